@@ -1,0 +1,1 @@
+"""Graphs, encoders, decoders, training and ranking. Knows nothing of chips or Lava."""

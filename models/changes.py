@@ -1,0 +1,65 @@
+"""Adding and removing facts without retraining."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.readers import Triples
+from kgc.models.trained import TrainedModel
+
+
+def update_model(
+    model: TrainedModel, add: Triples, remove: Triples
+) -> tuple[TrainedModel, dict[str, int]]:
+    """Remove, then add. A new entity starts blank; one that loses its last fact keeps its place."""
+    old = model.graph
+    graph = _with_new_entities(old, add)
+    newcomers = len(graph.entities) - len(old.entities)
+    if newcomers and not model.settings.convolutions:
+        raise InputError(
+            f"a {model.settings.model} model has no convolution to embed the new entity "
+            f"{graph.entities[len(old.entities)]!r}. Retrain, or use --model sr-gcn."
+        )
+    unwanted = graph.distinct(remove.numbered(old))
+    leaving, withdrawn = (
+        graph.contains(unwanted, graph.train),
+        graph.contains(unwanted, graph.valid),
+    )
+    train, valid = graph.train[~leaving], graph.valid[~withdrawn]
+    offered = graph.distinct(graph.encode(add.facts))
+    fresh = offered[~graph.contains(train, offered)]
+    # A validation fact that is added becomes an edge, and can judge the model no longer.
+    promoted = graph.contains(fresh, valid)
+    if not len(train) + len(fresh):
+        raise InputError("this would remove every fact of the graph.")
+    added = int((~leaving[: graph.added]).sum()) + len(fresh)
+    graph = replace(
+        graph, train=np.concatenate([fresh, train]), valid=valid[~promoted], added=added
+    )
+    own = np.concatenate([model.own, model.blank.repeat(newcomers, axis=0)])
+    removed = int(leaving.sum() + withdrawn.sum())
+    counts = {
+        "entities_added": newcomers,
+        "triples_added": len(fresh),
+        "triples_removed": removed,
+        "triples_already_present": len(add.facts) - len(fresh),
+        "triples_not_present": len(remove.facts) - removed,
+    }
+    return replace(model, graph=graph, own=own, resume_state=None), counts
+
+
+def _with_new_entities(graph: Graph, add: Triples) -> Graph:
+    for index, (_, relation, _) in enumerate(add.facts):
+        try:
+            graph.relation.number(relation, add.where(index))
+        except InputError as error:
+            raise InputError(
+                f"{error} A new relation has no frozen filter or decoder weights: retrain with it."
+            ) from None
+    names = (name for subject, _, target in add.facts for name in (subject, target))
+    unseen = dict.fromkeys(
+        graph.entity.expand(name) for name in names if graph.entity.find(name) < 0
+    )
+    return replace(graph, entities=graph.entities + list(unseen))

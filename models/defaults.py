@@ -1,0 +1,115 @@
+"""Settings for a graph: the default preset, which follows its statistics, and the paper's."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kgc.models.errors import unknown_name
+from kgc.models.graph.graph import Graph
+from kgc.models.settings import PRESETS, Settings, check_settings
+
+# The paper treats FB15k-237 apart; here, so is any graph with this many triples.
+LARGE = 100_000
+
+
+def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Settings:
+    """The preset's values for this graph, overruled by those in `chosen`."""
+    if preset not in PRESETS:
+        raise unknown_name("--preset", preset, PRESETS)
+    check_settings(chosen)
+    return Settings(**{**(_paper if preset == "paper" else _default)(graph, chosen), **chosen})
+
+
+def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    triples, entities = len(graph.train), len(graph.entities)
+    decoder, dense = chosen.get("decoder", "complex"), chosen.get("filters") == "dense"
+    dimension = 64 if entities <= 64 else 128 if triples < 8000 else 256
+    if decoder in ("rescal", "transr") or dense:
+        dimension = 64
+    elif decoder.startswith("transe"):
+        dimension = min(dimension, 128)
+    dimension = chosen.get("dimension", dimension)
+
+    def by_density(sparse: float, rich: float) -> float:
+        """Fewer facts per entity need more regularisation."""
+        return round(
+            float(np.interp(math.log(triples / entities), np.log([4, 16]), [sparse, rich])), 4
+        )
+
+    values = {
+        "dimension": dimension,
+        "messages": _message_width(dimension, dense, chosen),
+        "epochs": min(80, math.ceil(8000 / math.sqrt(triples))),
+        # Every step encodes every entity, so graphs with many take few, large steps.
+        "batch_size": int(
+            np.clip(
+                2 ** round(math.log2(max(triples / 32, entities / 4))),
+                256,
+                16384 if entities > 30_000 else 4096,
+            )
+        ),
+        "n3": by_density(0.05, 0.007),
+        "dropout": by_density(0.3, 0.2),
+        "relation_loss": 1.0 if entities < 1000 else 0.5,
+        "validations": 20 if triples < LARGE else 5,
+    }
+    if decoder != "complex" and decoder != "distmult":
+        values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
+    if decoder in ("rescal", "transr"):
+        values |= {"decoder_learning_rate": 0.005}
+    if chosen.get("model") == "rgcn":
+        values |= {"learning_rate": 0.01}
+    return values
+
+
+def _message_width(dimension: int, dense: bool, chosen: Mapping[str, Any]) -> int:
+    if not chosen.get("self_loop", True):
+        return 0
+    divisors = (m for m in range(min(64, dimension), 0, -1) if dimension % m == 0)
+    width = next(divisors)
+    return dimension if dense or width < max(8, chosen.get("taps", 2)) else width
+
+
+def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Caceres Chian et al. 2021, with its supplement. It names no margin or number of epochs."""
+    model, triples = chosen.get("model", "sr-gcn"), len(graph.train)
+    spiking = model in ("sr-gcn", "spike", "hybrid")
+    values = {
+        "decoder": "transe",
+        "dimension": {"sr-gcn": 32, "spike": 32, "hybrid": 64}.get(model, 128),
+        "neighbours": 0,
+        "normalise": "relation",
+        "filters": "dense",
+        "messages": 0,
+        "filter_law": "normal" if model == "sr-gcn" else "xavier",
+        "filter_mean": 1.0,
+        "filter_spread": 5.0,
+        # Inputs in [-1, 1] and tau = 0.5, in a window that ends at 2.
+        "time_scale": 3.0,
+        "input_span": 2 / 3,
+        "tau": 0.5 / 3,
+        "steps": 256 if model == "sr-gcn" else 128,
+        "inputs": {"sr-gcn": 16, "spike": 20}.get(model, 40),
+        "input_law": "normal",
+        "silence_penalty": 0.01,
+        "inverse_relations": False,
+        "decoder_terms": False,
+        "loss": "hinge",
+        "relation_loss": 0.0,
+        "n3": 0.0,
+        "l2": 0.0 if spiking else 0.01,
+        "own_penalty": 0.0,
+        "blank_rate": 0.0,
+        "dropout": 0.2 if model in ("rgcn", "frozen-rgcn") else 0.0,
+        "initial_spread": 1.0,
+        "batch_size": 64 if triples < LARGE else 20_000,
+        "learning_rate": 0.01 if model == "spike" else 0.001,
+        "schedule": "constant",
+        "validations": 30,
+    }
+    steps_per_epoch = math.ceil(triples / chosen.get("batch_size", values["batch_size"]))
+    values["epochs"] = min(1000, math.ceil(10_000 / steps_per_epoch))
+    values["decoder_learning_rate"] = chosen.get("learning_rate", values["learning_rate"])
+    return values

@@ -1,0 +1,1 @@
+"""Torch modules that turn a graph into one vector per entity."""

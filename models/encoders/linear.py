@@ -1,0 +1,132 @@
+"""The relational graph convolution on real-valued vectors, frozen or trained."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kgc.models import linear_kernels
+from kgc.models.filters import Filters
+from kgc.models.graph.wiring import Wiring, run_starts
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, vectors: Tensor, weights: Tensor, shifts: np.ndarray, wiring: Wiring
+    ) -> Tensor:
+        values, diagonals = vectors.detach().contiguous().numpy(), weights.detach().numpy()
+        ctx.state = values, diagonals, shifts, wiring
+        return torch.from_numpy(
+            linear_kernels.convolve(values, *wiring.by_target, shifts, diagonals)
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+        values, diagonals, shifts, wiring = ctx.state
+        pull = gradient.contiguous().numpy()
+        transposed = linear_kernels.transposed(shifts, diagonals)
+        for_vectors = torch.from_numpy(
+            linear_kernels.convolve(pull, *wiring.by_source, *transposed)
+        )
+        if not ctx.needs_input_grad[1]:
+            return for_vectors, None, None, None
+        for_weights = linear_kernels.filter_gradient(pull, values, *wiring.by_target, shifts)
+        return for_vectors, torch.from_numpy(for_weights), None, None
+
+
+class SparseConvolution(nn.Module):
+    """Filters of a few diagonals: one multiply-add per synapse."""
+
+    def __init__(self, filters: Filters, trained: bool) -> None:
+        super().__init__()
+        self.shifts = filters.shifts
+        self.weights = nn.Parameter(torch.tensor(filters.weights), requires_grad=trained)
+
+    def forward(self, vectors: Tensor, wiring: Wiring) -> Tensor:
+        if vectors.is_cpu:
+            return _Convolve.apply(vectors, self.weights, self.shifts, wiring)
+        return self.plain(vectors, wiring)
+
+    def plain(self, vectors: Tensor, wiring: Wiring) -> Tensor:
+        """The same in plain torch, for GPUs."""
+        target, source, chosen, gain, shifts = (
+            torch.as_tensor(array, device=vectors.device)
+            for array in (wiring.target, wiring.source, wiring.filter, wiring.gain, self.shifts)
+        )
+        width = vectors.shape[1]
+        columns = (torch.arange(width, device=vectors.device) + shifts[chosen][..., None]) % width
+        messages = (vectors[source[:, None, None], columns] * self.weights[chosen]).sum(1)
+        return vectors.new_zeros(wiring.nodes, width).index_add(0, target, messages * gain[:, None])
+
+    def filters(self) -> Filters:
+        weights = self.weights.detach().cpu().numpy().copy()
+        return Filters(self.shifts, weights, np.ones(len(weights), np.float32))
+
+
+class DenseConvolution(nn.Module):
+    """Full matrices: neighbours are summed per (relation, node) first, and only then multiplied."""
+
+    def __init__(self, filters: Filters, trained: bool) -> None:
+        super().__init__()
+        self.shifts = filters.shifts
+        width = filters.weights.shape[2]
+        # Entry [j, i] of a matrix lies on diagonal (j - i) % width.
+        diagonal = (np.arange(width)[:, None] - np.arange(width)) % width
+        matrices = np.take_along_axis(filters.weights, diagonal[None], axis=1)
+        self.matrices = nn.Parameter(torch.tensor(matrices), requires_grad=trained)
+        self._grouped: tuple[Wiring, tuple[Wiring, Tensor, list[int]]] | None = None
+
+    def forward(self, vectors: Tensor, wiring: Wiring) -> Tensor:
+        if self._grouped is None or self._grouped[0] is not wiring:
+            self._grouped = wiring, _group(wiring, len(self.matrices))
+        groups, owners, sizes = self._grouped[1]
+        sums = _GroupSums.apply(vectors, groups)
+        messages = [
+            rows @ matrix
+            for rows, matrix in zip(sums.split(sizes), self.matrices.unbind(), strict=True)
+        ]
+        return vectors.new_zeros(wiring.nodes, vectors.shape[1]).index_add_(
+            0, owners.to(vectors.device), torch.cat(messages)
+        )
+
+    def filters(self) -> Filters:
+        matrices = self.matrices.detach().cpu().numpy()
+        width = matrices.shape[2]
+        rows = (np.arange(width)[:, None] + np.arange(width)) % width
+        weights = np.take_along_axis(matrices, rows[None], axis=1)
+        return Filters(self.shifts, weights, np.ones(len(weights), np.float32))
+
+
+def _group(wiring: Wiring, filters: int) -> tuple[Wiring, Tensor, list[int]]:
+    """Wiring into (filter, node) groups, each group's node, and the groups per filter."""
+    keys, group = np.unique(wiring.filter * wiring.nodes + wiring.target, return_inverse=True)
+    order = np.argsort(group, kind="stable")
+    edges = group[order], wiring.source[order], wiring.filter[order], wiring.gain[order]
+    sizes = np.bincount(keys // wiring.nodes, minlength=filters).tolist()
+    groups = Wiring(run_starts(group, len(keys)), *edges, wiring.sources)
+    return groups, torch.tensor(keys % wiring.nodes), sizes
+
+
+class _GroupSums(torch.autograd.Function):
+    """A weighted bag sum whose gradient is another one; torch's own sorts the edges every time."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, groups: Wiring) -> Tensor:
+        ctx.groups = groups
+        return _bag_sums(vectors, groups.starts[:-1], groups.source, groups.gain)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        starts, target, _, gain = ctx.groups.by_source
+        return _bag_sums(gradient, starts[:-1], target, gain), None
+
+
+def _bag_sums(rows: Tensor, starts: np.ndarray, chosen: np.ndarray, gain: np.ndarray) -> Tensor:
+    offsets, index, weights = (
+        torch.as_tensor(a, device=rows.device) for a in (starts, chosen, gain)
+    )
+    return nn.functional.embedding_bag(
+        index, rows.detach().contiguous(), offsets, mode="sum", per_sample_weights=weights
+    )

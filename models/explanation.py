@@ -1,0 +1,78 @@
+"""Which facts carry a prediction: take each away, and compute the two entities again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kgc.models.graph.wiring import Edges, Wiring, select_edges, wire
+from kgc.models.scoring.scorer import Scorer
+from kgc.models.trained import TrainedModel
+
+# Computes the vectors of a model whose nodes are joined by a wiring: in torch, or on a chip.
+Embed = Callable[[TrainedModel, Wiring], np.ndarray]
+# Variants of the neighbourhood are simulated together, as one graph of about this many nodes.
+NODES_PER_RUN = 20_000
+
+
+def fact_effects(
+    model: TrainedModel, triple: np.ndarray, embed: Embed
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The triple's score; the training rows that it depends on; and what each adds to the score.
+
+    Taking a fact away is exactly what removing it by an update does: under the cap, the next
+    neighbour moves up.
+    """
+    ends = triple[[0, 2]]
+    whole = _Neighbourhood(model, ends)
+    rows = np.unique(whole.edges(-1).triple)
+    scores, batch, nodes = [], [], 0
+    for row in (-1, *rows):
+        batch.append(whole.edges(row))
+        nodes += len(batch[-1].source) + 2
+        if nodes >= NODES_PER_RUN or len(scores) + len(batch) > len(rows):
+            scores += _score_variants(model, triple, batch, embed)
+            batch, nodes = [], 0
+    return scores[0], rows, scores[0] - np.array(scores[1:])
+
+
+class _Neighbourhood:
+    def __init__(self, model: TrainedModel, ends: np.ndarray) -> None:
+        self.model, self.ends = model, ends
+        self._touching: dict[bytes, np.ndarray] = {}
+
+    def edges(self, without: int) -> Edges:
+        """The edges that reach `ends` through the convolutions, were row `without` not there."""
+        graph, settings, listeners = self.model.graph, self.model.settings, np.unique(self.ends)
+        edges = select_edges(graph, settings, np.empty(0, np.int64))
+        for _ in range(settings.convolutions):
+            key = listeners.tobytes()
+            if key not in self._touching:
+                self._touching[key] = np.flatnonzero(
+                    np.isin(graph.train[:, [0, 2]], listeners).any(axis=1)
+                )
+            rows = self._touching[key]
+            edges = select_edges(graph, settings, rows[rows != without])
+            edges = edges[np.isin(edges.target, listeners)]
+            listeners = np.union1d(listeners, edges.source)
+        return edges
+
+
+def _score_variants(
+    model: TrainedModel, triple: np.ndarray, variants: list[Edges], embed: Embed
+) -> list[float]:
+    """Lay the variants side by side as one graph, embed it, and score the triple in each."""
+    entities, triples, parts, start = [], [], [], 0
+    for edges in variants:
+        members = np.union1d(triple[[0, 2]], np.concatenate([edges.target, edges.source]))
+        target, source, (subject, answer) = (
+            start + np.searchsorted(members, x)
+            for x in (edges.target, edges.source, triple[[0, 2]])
+        )
+        parts.append(replace(edges, target=target, source=source))
+        triples.append((subject, triple[1], answer))
+        entities.append(members)
+        start += len(members)
+    wiring = wire(Edges.join(parts), start, len(model.graph.relations), model.settings)
+    vectors = embed(replace(model, own=model.own[np.concatenate(entities)]), wiring)
+    return Scorer(vectors, model.decoder).facts(np.array(triples)).tolist()

@@ -1,0 +1,1 @@
+"""Knowledge graphs, their readers, and the edges that a convolution follows."""

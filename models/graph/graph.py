@@ -1,0 +1,148 @@
+"""A knowledge graph as numbered names and arrays of triples."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from kgc.models.errors import unknown_name
+from kgc.models.graph.tables import clean
+
+Triple = tuple[str, str, str]
+
+VALIDATION_SHARE = 0.05
+VALIDATION_LIMIT = 5000
+
+
+class Vocabulary:
+    """Names and their numbers. An RDF name may be given in full or with its prefix."""
+
+    def __init__(self, kind: str, names: Sequence[str], prefixes: dict[str, str]) -> None:
+        self.kind = kind
+        self.names = names
+        self._prefixes = prefixes
+        self._numbers = {name: number for number, name in enumerate(names)}
+
+    def find(self, name: str) -> int:
+        """The name's number, or -1."""
+        number = self._numbers.get(name, -1)
+        return number if number >= 0 else self._numbers.get(self.expand(name), -1)
+
+    def expand(self, name: str) -> str:
+        """The spelling under which a name is stored."""
+        name = clean(name)
+        prefix, colon, rest = name.partition(":")
+        return self._prefixes[prefix] + rest if colon and prefix in self._prefixes else name
+
+    def number(self, name: str, where: str = "") -> int:
+        number = self.find(name)
+        if number < 0:
+            raise unknown_name(self.kind, self.expand(name), self.names, where)
+        return number
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Triples are rows of (subject, relation, object) numbers.
+
+    `train` is learned from and wired into the convolution; `valid` is neither. The first `added`
+    rows of `train` came from updates, newest first. `set_aside` tells that `valid` was carved out
+    of the user's one file.
+    """
+
+    entities: list[str]
+    relations: list[str]
+    train: np.ndarray
+    valid: np.ndarray
+    set_aside: bool = False
+    added: int = 0
+    prefixes: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def entity(self) -> Vocabulary:
+        return Vocabulary("entity", self.entities, self.prefixes)
+
+    @cached_property
+    def relation(self) -> Vocabulary:
+        return Vocabulary("relation", self.relations, self.prefixes)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return np.concatenate([self.train, self.valid])
+
+    @property
+    def triple_count(self) -> int:
+        return len(self.known if self.set_aside else self.train)
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """The triples that judge a model: training triples where the graph can spare none."""
+        return self.valid if len(self.valid) else self.train[:VALIDATION_LIMIT]
+
+    def encode(self, triples: Iterable[Triple]) -> np.ndarray:
+        """Number the triples, with -1 for each unknown name."""
+        entity, relation = self.entity.find, self.relation.find
+        rows = [(entity(s), relation(r), entity(o)) for s, r, o in triples]
+        return np.array(rows, dtype=np.int64).reshape(-1, 3)
+
+    def decode(self, triple: Iterable[int]) -> Triple:
+        subject, relation, target = triple
+        return self.entities[subject], self.relations[relation], self.entities[target]
+
+    def keys(self, triples: np.ndarray) -> np.ndarray:
+        """One integer per triple, for set operations."""
+        subjects, relations, objects = triples.astype(np.int64).T
+        return (subjects * len(self.relations) + relations) * len(self.entities) + objects
+
+    def contains(self, pool: np.ndarray, triples: np.ndarray) -> np.ndarray:
+        return np.isin(self.keys(triples), self.keys(pool))
+
+    def distinct(self, triples: np.ndarray) -> np.ndarray:
+        """The triples without repeats, in their first order."""
+        return triples[np.sort(np.unique(self.keys(triples), return_index=True)[1])]
+
+
+def build_graph(
+    train: Sequence[Triple],
+    valid: Sequence[Triple] | None = None,
+    seed: int = 0,
+    prefixes: dict[str, str] | None = None,
+) -> Graph:
+    """Number names in order of appearance; without `valid`, set a seeded part aside."""
+    entities = list(dict.fromkeys(name for s, _, o in train for name in (s, o)))
+    relations = list(dict.fromkeys(relation for _, relation, _ in train))
+    nothing = np.empty((0, 3), np.int64)
+    names = Graph(entities, relations, nothing, nothing, prefixes=prefixes or {})
+    facts = names.distinct(names.encode(train))
+    notes = {
+        "repeated_triples": len(train) - len(facts),
+        "self_loops": int((facts[:, 0] == facts[:, 2]).sum()),
+    }
+    # The order of `train` decides which neighbours survive the cap, so it must not be the file's.
+    facts = facts[np.random.default_rng(seed).permutation(len(facts))]
+    if valid is None:
+        spare = _spare_triples(facts)
+        facts, held = facts[~spare], facts[spare]
+    else:
+        listed = names.encode(valid)
+        named = listed[(listed >= 0).all(axis=1)]
+        held = names.distinct(named)
+        seen = names.contains(facts, held)
+        notes["valid_with_unknown_names"] = len(listed) - len(named)
+        notes["valid_repeated"] = len(named) - len(held)
+        notes["valid_also_in_train"] = int(seen.sum())
+        held = held[~seen]
+    return Graph(entities, relations, facts, held, valid is None, 0, names.prefixes, notes)
+
+
+def _spare_triples(facts: np.ndarray) -> np.ndarray:
+    """Mark triples to hold out, leaving every entity and relation at least one to learn from."""
+    needed = np.zeros(len(facts), bool)
+    needed[np.unique(facts[:, [0, 2]], return_index=True)[1] // 2] = True
+    needed[np.unique(facts[:, 1], return_index=True)[1]] = True
+    wanted = min(round(VALIDATION_SHARE * len(facts)), VALIDATION_LIMIT)
+    spare = np.zeros(len(facts), bool)
+    spare[np.flatnonzero(~needed)[::-1][:wanted]] = True
+    return spare

@@ -1,0 +1,1 @@
+"""From vectors to scores, ranks and probabilities. Needs no torch."""

@@ -1,0 +1,154 @@
+"""Scoring functions, written once for NumPy arrays and torch tensors.
+
+A query is an anchor's vector and a relation number. The table has one row of parameters per
+relation, then one per inverse relation. A higher score is more plausible.
+"""
+
+from abc import ABC, abstractmethod
+
+from kgc.models.scoring.arrays import Array, join, l1_distances, rows
+
+
+class Decoder(ABC):
+    def row_shape(self, width: int) -> tuple[int, ...]:
+        return (width,)
+
+    @abstractmethod
+    def inverse(self, table: Array) -> Array:
+        """The rows that score (o, r, s) as `table` scores (s, r, o)."""
+
+    @abstractmethod
+    def against_all(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        """Scores (queries x candidates) of candidates (n x width) shared by all queries."""
+
+    @abstractmethod
+    def against_own(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        """Scores (queries x n) of each query's own candidates (queries x n x width)."""
+
+    def against_relations(self, anchors: Array, table: Array, answers: Array) -> Array | None:
+        """Scores (pairs x rows) of every relation, for decoders where that is cheap."""
+        return None
+
+
+class Bilinear(Decoder):
+    @abstractmethod
+    def project(self, anchors: Array, parameters: Array) -> Array:
+        """The vector whose dot product with a candidate is its score."""
+
+    def against_all(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        return self.project(anchors, rows(table, relations)) @ candidates.T
+
+    def against_own(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        return (self.project(anchors, rows(table, relations))[:, None] * candidates).sum(-1)
+
+
+class DistMult(Bilinear):
+    def inverse(self, table: Array) -> Array:
+        return table
+
+    def project(self, anchors: Array, parameters: Array) -> Array:
+        return anchors * parameters
+
+    def against_relations(self, anchors: Array, table: Array, answers: Array) -> Array:
+        return self.project(self.inverse(anchors), answers) @ table.T
+
+
+class ComplEx(DistMult):
+    """DistMult over complex numbers: real parts first, then imaginary parts."""
+
+    def inverse(self, table: Array) -> Array:
+        real, imaginary = _halves(table)
+        return join([real, -imaginary], -1)
+
+    def project(self, anchors: Array, parameters: Array) -> Array:
+        (a, b), (c, d) = _halves(anchors), _halves(parameters)
+        return join([a * c - b * d, a * d + b * c], -1)
+
+
+class Rescal(Bilinear):
+    def row_shape(self, width: int) -> tuple[int, ...]:
+        return width, width
+
+    def inverse(self, table: Array) -> Array:
+        return table.swapaxes(1, 2)
+
+    def project(self, anchors: Array, parameters: Array) -> Array:
+        return (anchors[:, None] @ parameters)[:, 0]
+
+
+class TransE(Decoder):
+    """-|s + r - o| in the L1 norm."""
+
+    symmetric = False
+
+    def inverse(self, table: Array) -> Array:
+        return table if self.symmetric else -table
+
+    def against_all(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        return -l1_distances(anchors, rows(table, relations), candidates, self.symmetric)
+
+    def against_own(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        apart = candidates - anchors[:, None]
+        gaps = rows(table, relations)[:, None]
+        return -abs((abs(apart) if self.symmetric else apart) - gaps).sum(-1)
+
+
+class SymmetricTransE(TransE):
+    """-||s - o| - r| in the L1 norm."""
+
+    symmetric = True
+
+
+class TransR(Decoder):
+    """-|sM + r - oM|^2. A row holds the matrix M, with r beneath it."""
+
+    def row_shape(self, width: int) -> tuple[int, ...]:
+        return width + 1, width
+
+    def inverse(self, table: Array) -> Array:
+        return join([table[:, :-1], -table[:, -1:]], 1)
+
+    def against_all(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        parameters = rows(table, relations)
+        goal = anchors[:, None] @ parameters[:, :-1] + parameters[:, -1:]
+        cross = (goal @ parameters[:, :-1].swapaxes(1, 2))[:, 0] @ candidates.T
+        # Candidates are projected once for each relation in use.
+        listed = relations.tolist()
+        lengths = {r: ((candidates @ table[r, :-1]) ** 2).sum(-1)[None] for r in set(listed)}
+        return 2 * cross - (goal**2).sum(-1) - join([lengths[r] for r in listed], 0)
+
+    def against_own(
+        self, anchors: Array, relations: Array, table: Array, candidates: Array
+    ) -> Array:
+        parameters = rows(table, relations)
+        miss = (anchors[:, None] - candidates) @ parameters[:, :-1] + parameters[:, -1:]
+        return -(miss**2).sum(-1)
+
+
+def _halves(vectors: Array) -> tuple[Array, Array]:
+    half = vectors.shape[-1] // 2
+    return vectors[..., :half], vectors[..., half:]
+
+
+DECODERS: dict[str, Decoder] = {
+    "complex": ComplEx(),
+    "transe": TransE(),
+    "transe-symmetric": SymmetricTransE(),
+    "distmult": DistMult(),
+    "rescal": Rescal(),
+    "transr": TransR(),
+}

@@ -1,0 +1,143 @@
+"""Every training setting, once: the command line and TOML files are derived from this list."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kgc.models.errors import InputError, unknown_name
+
+MODELS = ("sr-gcn", "spike", "hybrid", "frozen-rgcn", "rgcn", "shallow")
+DECODERS = ("complex", "transe", "transe-symmetric", "distmult", "rescal", "transr")
+PRESETS = ("default", "paper")
+
+
+def _number(default: float, text: str, low: float = 0, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": text, "range": (low, high)})
+
+
+def _choice(choices: tuple[str, ...], text: str) -> Any:
+    return field(default=choices[0], metadata={"help": text, "choices": choices})
+
+
+def _switch(default: bool, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Times are fractions of the simulated window, and weights multiples of the threshold.
+
+    The values here are the starting point; `kgc.models.defaults` adapts them to a graph.
+    """
+
+    model: str = _choice(MODELS, "the encoder")
+    decoder: str = _choice(DECODERS, "the scoring function")
+    dimension: int = _number(128, "neurons per entity and layer", 2, 2048)
+    seed: int = _number(0, "seed of everything random", 0, 2**32 - 1)
+
+    layers: int = _number(1, "convolution layers", 1, 4)
+    self_loop: bool = _switch(True, "let a node hear its own previous layer")
+    neighbours: int = _number(16, "most neighbours a node hears; 0 for all")
+    normalise: str = _choice(
+        ("node", "relation"), "average a node's edges together, or by relation"
+    )
+    filters: str = _choice(("sparse", "dense"), "shape of the relation filters")
+    taps: int = _number(2, "synapses per neuron and neighbour, if sparse", 1, 2048)
+    messages: int = _number(64, "extra first-layer neurons that alone feed the neighbours", 0, 2048)
+    filter_law: str = _choice(("balanced", "normal", "xavier"), "how the filters are drawn")
+    filter_mean: float = _number(1.0, "mean of the filter weights, if normal", -100, 100)
+    filter_spread: float = _number(0.7, "spread of the filter weights, unless xavier", 0, 100)
+
+    steps: int = _number(64, "time steps in the window", 8, 1024)
+    tau: float = _number(1.0, "synaptic time constant", 0.05, 4)
+    inputs: int = _number(1, "input neurons", 1, 256)
+    input_span: float = _number(0.1875, "time of the last input spike", 0, 0.9)
+    input_law: str = _choice(("latency", "normal"), "train 1/weight, or the signed weight itself")
+    time_scale: float = _number(4.0, "embedding units in one window", 1e-3, 1e3)
+    silence_penalty: float = _number(1.0, "push on first-layer neurons that fire late or never")
+    spike_penalty: float = _number(0.0, "reward for earlier output spikes")
+
+    inverse_relations: bool = _switch(True, "learn separate parameters for (?, r, o) queries")
+    decoder_terms: bool = _switch(True, "learn an offset, and a score for an entity with itself")
+
+    loss: str = _choice(("cross-entropy", "hinge"), "the training objective")
+    candidates: int = _number(4096, "entities sampled for cross-entropy in larger graphs", 1)
+    negatives: int = _number(10, "negatives per triple under the hinge loss", 1, 1024)
+    margin: float = _number(1.0, "margin of the hinge loss")
+    relation_loss: float = _number(0.25, "weight of the loss that predicts the relation")
+    n3: float = _number(0.02, "weight of the cubic penalty on a triple's vectors")
+    l2: float = _number(0.0, "weight of the mean-square penalty on all vectors")
+    dropout: float = _number(0.0, "share of vector components dropped", 0, 0.95)
+    own_penalty: float = _number(0.3, "pull of each entity's first layer towards a blank one")
+    blank_rate: float = _number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
+    initial_spread: float = _number(0.1, "spread of the initial vectors", 1e-6, 10)
+
+    epochs: int = _number(50, "passes over the training triples", 1)
+    batch_size: int = _number(512, "triples per step", 1)
+    learning_rate: float = _number(0.03, "Adam's step for the encoder", 1e-9, 1e6)
+    decoder_learning_rate: float = _number(0.03, "Adam's step for the decoder", 1e-9, 1e6)
+    schedule: str = _choice(("linear", "constant"), "how the learning rate falls")
+    validations: int = _number(10, "times the validation MRR is measured", 1)
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            _check(spec.name, getattr(self, spec.name), spec.type, spec.metadata)
+        if self.decoder == "complex" and self.dimension % 2:
+            raise InputError(f"the complex decoder needs an even dimension, not {self.dimension}.")
+        messages = self.message_width
+        if messages and self.dimension % messages:
+            raise InputError(f"messages ({messages}) must divide the dimension ({self.dimension}).")
+        if self.convolutions and self.diagonals > (messages or self.dimension):
+            raise InputError(
+                f"a neuron cannot hear {self.diagonals} of a neighbour's "
+                f"{messages or self.dimension} neurons. Lower taps, or set messages to 0."
+            )
+
+    @property
+    def spiking_input(self) -> bool:
+        return self.model in ("sr-gcn", "spike", "hybrid")
+
+    @property
+    def convolutions(self) -> int:
+        return 0 if self.model in ("spike", "shallow") else self.layers
+
+    @property
+    def spiking_layers(self) -> int:
+        return 1 + self.layers if self.model == "sr-gcn" else int(self.spiking_input)
+
+    @property
+    def message_width(self) -> int:
+        return self.messages if self.convolutions else 0
+
+    @property
+    def first_width(self) -> int:
+        """Neurons per entity in the first layer: its own, then those that carry its messages."""
+        return self.dimension + self.message_width
+
+    @property
+    def diagonals(self) -> int:
+        """Synapses per neuron and edge."""
+        return self.dimension if self.filters == "dense" else self.taps
+
+
+def check_settings(values: Mapping[str, Any]) -> None:
+    """Refuse unknown keys and values out of range."""
+    specs = {spec.name: spec for spec in fields(Settings)}
+    for name, value in values.items():
+        if name not in specs:
+            raise unknown_name("setting", name, specs)
+        _check(name, value, specs[name].type, specs[name].metadata)
+
+
+def _check(name: str, value: Any, kind: Any, rules: Mapping[str, Any]) -> None:
+    accepted = (int, float) if kind is float else kind
+    if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
+        raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")
+    if "choices" in rules and value not in rules["choices"]:
+        raise unknown_name(name, value, rules["choices"])
+    if "range" in rules:
+        low, high = rules["range"]
+        if not (math.isfinite(value) and low <= value <= high):
+            span = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+            raise InputError(f"{name} must be {span}, not {value}.")

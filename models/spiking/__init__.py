@@ -1,0 +1,1 @@
+"""First spikes of non-leaky integrate-and-fire neurons, with gradients."""

@@ -1,0 +1,174 @@
+"""The one training loop: Adam, validation, the best epoch kept, interruption and resumption."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, rank_metrics, validation_mrr
+from kgc.models.settings import Settings
+from kgc.models.training.predictor import LinkPredictor
+
+# Validation triples ranked while training; the final figure uses all of them.
+WATCHED_TRIPLES = 3000
+WARM_UP = 0.05
+DIVERGED = "training diverged. Lower --learning-rate and --decoder-learning-rate."
+
+
+@dataclass
+class Outcome:
+    """The predictor holds the best epoch. `resume_state` is set if training was interrupted."""
+
+    predictor: LinkPredictor
+    valid_mrr: float
+    best_epoch: int
+    resume_state: dict[str, Any] | None
+
+
+class Trainer:
+    def __init__(self, predictor: LinkPredictor) -> None:
+        self.predictor, self.settings = predictor, predictor.settings
+        graph, settings = predictor.graph, predictor.settings
+        self.known = KnownAnswers(graph.known, len(graph.relations))
+        head = list(predictor.head.parameters())
+        encoder = [p for p in predictor.parameters() if all(p is not other for other in head)]
+        self.rates = settings.learning_rate, settings.decoder_learning_rate
+        self.optimiser = torch.optim.Adam(
+            [{"params": encoder}, {"params": head}], betas=(0.9, 0.99), eps=1e-12, fused=True
+        )
+        self.steps_per_epoch = math.ceil(len(graph.train) / settings.batch_size)
+        self.steps = settings.epochs * self.steps_per_epoch
+        self.step = 0
+        self.best: dict[str, Any] = {"mrr": -1.0, "epoch": 0, "weights": None}
+        self._batches: tuple[torch.Tensor, ...] = ()
+
+    def run_step(self) -> None:
+        """A step's chance depends on the seed and its number alone, so a resumed run repeats it."""
+        epoch, index = divmod(self.step, self.steps_per_epoch)
+        if index == 0 or not self._batches:
+            order = np.random.default_rng([self.settings.seed, epoch]).permutation(
+                len(self.predictor.graph.train)
+            )
+            self._batches = torch.from_numpy(order).tensor_split(self.steps_per_epoch)
+        torch.default_generator.manual_seed(
+            int(np.random.SeedSequence([self.settings.seed, epoch, index]).generate_state(1)[0])
+        )
+        self._set_rates((self.step + 0.5) / self.steps)
+        self.optimiser.zero_grad()
+        loss = self.predictor.loss(self._batches[index])
+        if not torch.isfinite(loss):
+            raise InputError(DIVERGED)
+        loss.backward()
+        self.optimiser.step()
+        self.predictor.source.constrain()
+        self.step += 1
+        due = (
+            epoch + 1
+        ) * self.settings.validations % self.settings.epochs < self.settings.validations
+        if due and index + 1 == self.steps_per_epoch:
+            self.validate()
+
+    def _set_rates(self, done: float) -> None:
+        falling = self.settings.schedule == "linear"
+        factor = min(done / WARM_UP, (1 - done) / (1 - WARM_UP)) if falling else 1
+        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
+            group["lr"] = rate * factor
+
+    def validate(self) -> None:
+        """A later epoch wins unless it is worse by more than one triple's worth of MRR."""
+        triples = self.predictor.graph.held_out
+        watched = triples[:: math.ceil(len(triples) / WATCHED_TRIPLES)]
+        mrr = rank_metrics(filtered_ranks(self.predictor.scorer(), watched, self.known))["mrr"]
+        if mrr >= self.best["mrr"] - 1 / len(watched):
+            self.best = {
+                "mrr": max(mrr, self.best["mrr"]),
+                "epoch": math.ceil(self.step / self.steps_per_epoch),
+                "weights": copy.deepcopy(self.predictor.state_dict()),
+            }
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "step": self.step,
+            "weights": copy.deepcopy(self.predictor.state_dict()),
+            "optimiser": self.optimiser.state_dict(),
+            "best": self.best,
+        }
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.step, self.best = state["step"], state["best"]
+        self.predictor.load_state_dict(state["weights"])
+        self.optimiser.load_state_dict(state["optimiser"])
+
+
+def fit(
+    graph: Graph,
+    settings: Settings,
+    *,
+    device: str = "cpu",
+    progress: bool = False,
+    resume_state: dict[str, Any] | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
+    build: Callable[[Graph, Settings], LinkPredictor] = LinkPredictor,
+) -> Outcome:
+    """Train a model. `should_stop` is asked after every step."""
+    place = torch_device(device)
+    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
+        torch.manual_seed(settings.seed)
+        trainer = Trainer(build(graph, settings).to(place))
+        if resume_state:
+            trainer.load(resume_state)
+        with tqdm(
+            desc="training",
+            total=trainer.steps,
+            initial=trainer.step,
+            disable=not progress,
+            leave=False,
+            mininterval=0.5,
+        ) as bar:
+            while trainer.step < trainer.steps:
+                trainer.run_step()
+                if trainer.best["epoch"]:
+                    bar.set_postfix_str(f"valid MRR {trainer.best['mrr']:.3f}", refresh=False)
+                bar.update()
+                if should_stop():
+                    break
+    state = trainer.state() if trainer.step < trainer.steps else None
+    if state:
+        trainer.validate()
+    trainer.predictor.load_state_dict(trainer.best["weights"])
+    if not state:
+        _check_alive(trainer.predictor)
+    return Outcome(
+        trainer.predictor,
+        validation_mrr(trainer.predictor.scorer(), graph),
+        trainer.best["epoch"],
+        state,
+    )
+
+
+def torch_device(name: str) -> torch.device:
+    if name.partition(":")[0] not in ("cpu", "cuda"):
+        raise InputError(f"unknown --device {name!r}. Use cpu or cuda.")
+    if name != "cpu" and not torch.cuda.is_available():
+        raise InputError(f"--device {name}: torch finds no CUDA device here. Use --device cpu.")
+    return torch.device(name)
+
+
+@torch.no_grad()
+def _check_alive(predictor: LinkPredictor) -> None:
+    vectors, spikes = predictor.encode()
+    if not all(torch.isfinite(part).all() for part in (vectors, *predictor.parameters())):
+        raise InputError(DIVERGED)
+    for depth, steps in enumerate(spikes, 1):
+        if (steps < predictor.settings.steps).float().mean() < 0.01:
+            raise InputError(
+                f"training left layer {depth} silent. "
+                "Raise --filter-mean or --silence-penalty, or lower --learning-rate."
+            )

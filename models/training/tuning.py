@@ -1,0 +1,88 @@
+"""Searching training settings on validation data, within a time budget."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import optuna
+from tqdm.auto import tqdm
+
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+from kgc.models.settings import Settings
+from kgc.models.training.loop import fit
+
+# Each setting's range, and whether it is searched on a logarithmic scale.
+SPACE = {
+    "n3": (1e-3, 0.2, True),
+    "dropout": (0.0, 0.5, False),
+    "relation_loss": (0.03, 4.0, True),
+    "own_penalty": (0.01, 3.0, True),
+    "blank_rate": (0.0, 1.0, False),
+    "learning_rate": (1e-3, 0.1, True),
+    "decoder_learning_rate": (1e-3, 0.1, True),
+}
+
+
+def search(
+    graph: Graph,
+    start: Settings,
+    fixed: Mapping[str, Any],
+    seconds: float,
+    device: str,
+    progress: bool,
+) -> dict[str, Any]:
+    """The first trial is `start` itself, so the result is never worse. `fixed` is not searched."""
+    end = time.monotonic() + seconds
+    space = {name: span for name, span in SPACE.items() if name not in fixed}
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=optuna.samplers.TPESampler(seed=start.seed, n_startup_trials=5),
+    )
+
+    def attempt(values: Mapping[str, Any]) -> float | None:
+        outcome = fit(
+            graph,
+            replace(start, **values),
+            device=device,
+            should_stop=lambda: time.monotonic() > end,
+        )
+        return None if outcome.resume_state else outcome.valid_mrr
+
+    with tqdm(desc="tuning", unit=" trials", disable=not progress, leave=False) as bar:
+        default = attempt({})
+        if default is None:
+            raise InputError(
+                f"one training run takes more than {seconds / 60:g} minutes. Raise --minutes, or lower --epochs."
+            )
+        distributions: dict[str, Any] = {
+            name: optuna.distributions.FloatDistribution(*span) for name, span in space.items()
+        }
+        nearest = {
+            name: float(np.clip(getattr(start, name), *span[:2])) for name, span in space.items()
+        }
+        study.add_trial(
+            optuna.trial.create_trial(params=nearest, distributions=distributions, value=default)
+        )
+        best: dict[str, Any] = {
+            "valid_mrr": default,
+            "settings": {name: getattr(start, name) for name in space},
+        }
+        trials = 1
+        while space and time.monotonic() < end:
+            bar.set_postfix_str(f"best valid MRR {best['valid_mrr']:.3f}")
+            bar.update()
+            trial = study.ask(distributions)
+            try:
+                mrr = attempt(trial.params)
+            except InputError:  # These settings diverge.
+                mrr = 0.0
+            if mrr is not None:
+                study.tell(trial, mrr)
+                trials += 1
+                if mrr > best["valid_mrr"]:
+                    best = {"valid_mrr": mrr, "settings": trial.params}
+    return {**best, "default_valid_mrr": default, "trials": trials}
