@@ -1,0 +1,1 @@
+"""What a chip can hold, and what a run on it costs."""

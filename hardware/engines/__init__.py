@@ -1,0 +1,1 @@
+"""The two ways to run a network; both give the same spikes."""

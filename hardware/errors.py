@@ -1,0 +1,16 @@
+"""What can go wrong between a program and a chip."""
+
+
+class ChipError(ValueError):
+    """A program, chip description or installation does not allow what was asked."""
+
+
+class EngineError(RuntimeError):
+    """A simulation failed or got stuck."""
+
+
+NO_EXTENSION = (
+    "running on Loihi needs Intel's Lava extension, on Python 3.10. Intel gives it, and access to "
+    "boards, to members of its Neuromorphic Research Community (INRC). Until then, "
+    "--engine lava or --engine event simulates this program."
+)
