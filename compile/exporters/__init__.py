@@ -1,0 +1,1 @@
+"""Writers for other software. Each refuses what its format would compute differently."""

@@ -1,0 +1,47 @@
+"""What a user can tell the compiler. A program keeps these, to be compiled again after an update."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kgc.models.errors import InputError, unknown_name
+
+TARGETS = ("loihi-sim", "loihi")
+OPTIONAL_PASSES = (
+    "merge-edges",
+    "drop-zeros",
+    "drop-unused",
+    "stop-early",
+    "share-axons",
+    "partition",
+)
+STEP_RANGE = (8, 1024)
+AUTO_STEPS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 96, 128, 192, 256, 384, 512, 768)
+
+
+@dataclass(frozen=True)
+class Options:
+    """`steps` is a number, "auto", or None for as many as in training."""
+
+    target: str = TARGETS[0]
+    steps: int | str | None = None
+    tolerance: float = 0.005
+    max_chips: int | None = None
+    without: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.target not in TARGETS:
+            raise unknown_name("--target", self.target, TARGETS)
+        low, high = STEP_RANGE
+        if self.steps not in (None, "auto") and not (
+            isinstance(self.steps, int) and low <= self.steps <= high
+        ):
+            raise InputError(
+                f"--steps must be auto, or a whole number from {low} to {high}, not {self.steps!r}."
+            )
+        if self.max_chips is not None and self.max_chips < 1:
+            raise InputError(f"--max-chips must be at least 1, not {self.max_chips}.")
+        if not 0 <= self.tolerance <= 1:
+            raise InputError(f"--tolerance must be between 0 and 1, not {self.tolerance}.")
+        for name in self.without:
+            if name not in OPTIONAL_PASSES:
+                raise unknown_name("pass", name, OPTIONAL_PASSES)
