@@ -1,0 +1,3 @@
+from kgc.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The functions behind the commands. They take paths or loaded objects, and print nothing."""

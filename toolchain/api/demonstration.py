@@ -1,0 +1,40 @@
+"""The whole path on a built-in graph."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from kgc.api.answers import query
+from kgc.api.compiling import compile_model
+from kgc.api.describing import report
+from kgc.api.running import run
+from kgc.api.training import train
+from kgc.files import PathLike
+
+EUROPE = Path(__file__).parents[1] / "data" / "europe.tsv"
+
+
+def demo(
+    output: PathLike | None = None, *, engine: str | None = None, progress: bool = False
+) -> dict[str, Any]:
+    """Each step's result by its command's name. Files are written only into the folder `output`.
+
+    The graph does not say that Austria lies in Europe; the query asks where it lies.
+    """
+    if output:
+        Path(output).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(EUROPE, Path(output, EUROPE.name))
+
+    def kept(name: str) -> Path | None:
+        return Path(output, name) if output else None
+
+    model = train(EUROPE, kept("model.pt"), progress=progress)
+    program = compile_model(model, kept("model.kgc"))
+    spikes = run(program, kept("spikes.npz"), engine=engine)
+    return {
+        "train": model.summary,
+        "compile": program.host["summary"],
+        "run": spikes.summary,
+        "query": query(program, subject="Austria", relation="located_in", top=3, spikes=spikes),
+        "report": report(kept("model.kgc") or program, kept("report.html"), spikes=spikes),
+    }

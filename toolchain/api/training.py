@@ -1,0 +1,203 @@
+"""Training and tuning."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgc.files import (
+    PathLike,
+    archive_kind,
+    atomic_write,
+    check_output,
+    load,
+    model_of,
+    read_toml,
+    save,
+)
+from kgc.memory import require_training_memory
+from kgc.models.defaults import choose_settings
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.readers import TripleSource, is_path, read_graph
+from kgc.models.settings import check_settings
+from kgc.models.trained import TrainedModel
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C during training. `model` is the best so far, and can be resumed."""
+
+    def __init__(self, model: TrainedModel) -> None:
+        super().__init__()
+        self.model = model
+
+
+def train(
+    graph: TripleSource,
+    output: PathLike | None = None,
+    *,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    columns: Sequence[str] | None = None,
+    resume: PathLike | TrainedModel | None = None,
+    device: str = "cpu",
+    progress: bool = False,
+    **settings: Any,
+) -> TrainedModel:
+    """Train a model, and save it if `output` is given. Its `summary` has the figures.
+
+    `settings` overrule the TOML file `config`, which overrules the preset.
+    """
+    if output:
+        check_output(output, graph, config)
+    preset, chosen = _chosen_settings(preset, config, settings)
+    state = None
+    if resume:
+        earlier = model_of(load(resume))
+        loaded, final, state = earlier.graph, earlier.settings, earlier.resume_state
+        _check_resumable(earlier, open_graph(graph, final.seed, columns), chosen)
+    else:
+        loaded = open_graph(graph, chosen.get("seed", 0), columns)
+        final = choose_settings(loaded, preset, chosen)
+    from kgc.models.training.loop import fit
+
+    require_training_memory(loaded, final)
+    start = time.perf_counter()
+    with _catching_interrupt() as interrupted:
+        outcome = fit(
+            loaded,
+            final,
+            device=device,
+            progress=progress,
+            resume_state=state,
+            should_stop=interrupted.is_set,
+        )
+    summary = {
+        "model": final.model,
+        "decoder": final.decoder,
+        **graph_summary(loaded),
+        "valid_mrr": outcome.valid_mrr,
+        "best_epoch": outcome.best_epoch,
+        "seconds": time.perf_counter() - start,
+    }
+    model = replace(outcome.predictor.trained(), summary=summary, resume_state=outcome.resume_state)
+    if output:
+        save(model, output)
+    if model.resume_state:
+        raise TrainingInterrupted(model)
+    return model
+
+
+def tune(
+    graph: TripleSource,
+    output: PathLike | None = None,
+    *,
+    minutes: float = 10,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    columns: Sequence[str] | None = None,
+    device: str = "cpu",
+    progress: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Search the settings that are not given, and write the best as a `config` for `train`."""
+    import tomli_w
+
+    from kgc.models.training.tuning import search
+
+    if not minutes > 0:
+        raise InputError(f"--minutes must be positive, not {minutes}.")
+    if output:
+        check_output(output, graph)
+    preset, chosen = _chosen_settings(preset, config, settings)
+    loaded = open_graph(graph, chosen.get("seed", 0), columns)
+    if not len(loaded.valid):
+        raise InputError(
+            "the graph is too small to spare validation triples, so there is nothing to tune on."
+        )
+    start = choose_settings(loaded, preset, chosen)
+    require_training_memory(loaded, start)
+    result = search(loaded, start, chosen, 60 * minutes, device, progress)
+    result["settings"] = {"preset": preset, **chosen, **result["settings"]}
+    if output:
+        with atomic_write(output) as file:
+            tomli_w.dump(result["settings"], file)
+    return result
+
+
+def open_graph(source: TripleSource, seed: int, columns: Sequence[str] | None) -> Graph:
+    if is_path(source) and Path(source).is_file() and archive_kind(source):
+        raise InputError(
+            f"{source} is a file that kgc wrote, not a graph. Give a triples file or a folder of them."
+        )
+    return read_graph(source, seed, columns)
+
+
+def graph_summary(graph: Graph) -> dict[str, Any]:
+    return {
+        "entities": len(graph.entities),
+        "relations": len(graph.relations),
+        "triples": graph.triple_count,
+        "valid_triples": len(graph.valid),
+        **graph.notes,
+    }
+
+
+def _chosen_settings(
+    preset: str | None, config: PathLike | None, settings: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    stored = (
+        {key.replace("-", "_"): value for key, value in read_toml(config).items()} if config else {}
+    )
+    stored_preset = str(stored.pop("preset", "default"))
+    try:
+        check_settings(stored)
+    except InputError as error:
+        raise InputError(f"{config}: {error}") from None
+    given = {
+        key: value.item() if isinstance(value, np.generic) else value
+        for key, value in settings.items()
+    }
+    check_settings(given)
+    return preset or stored_preset, stored | given
+
+
+def _check_resumable(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> None:
+    if not earlier.resume_state:
+        raise InputError(
+            "--resume: that model's training has finished. Train a new one without --resume."
+        )
+    if graph.entities != earlier.graph.entities or not np.array_equal(
+        graph.known, earlier.graph.known
+    ):
+        raise InputError("--resume: that model was trained on another graph.")
+    differing = [name for name, value in chosen.items() if getattr(earlier.settings, name) != value]
+    if differing:
+        raise InputError(
+            f"--resume keeps the earlier settings, and cannot change {', '.join(differing)}."
+        )
+
+
+@contextmanager
+def _catching_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C lets the step finish; a second one acts as usual."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+
+    def handle(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, handle)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

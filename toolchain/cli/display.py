@@ -1,0 +1,88 @@
+"""Results as tables for people."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tabulate import tabulate
+
+from kgc.formatting import cell
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    if not rows:
+        return "(none)"
+    align = ["left" if isinstance(value, str | bool) else "right" for value in rows[0].values()]
+    cells = [[cell(value) for value in row.values()] for row in rows]
+    return tabulate(
+        cells, [key.replace("_", " ") for key in rows[0]], disable_numparse=True, colalign=align
+    )
+
+
+def side_by_side(columns: Mapping[str, Mapping[str, Any]], keys: Sequence[str]) -> str:
+    cells = [
+        [key.replace("_", " "), *(cell(column.get(key, "")) for column in columns.values())]
+        for key in keys
+    ]
+    return tabulate(
+        cells,
+        ["", *map(cell, columns)],
+        disable_numparse=True,
+        colalign=["left"] + ["right"] * len(columns),
+    )
+
+
+def show(result: Mapping[str, Any]) -> str:
+    """Single values first, then each nested part under its name."""
+    single = [
+        [key.replace("_", " "), cell(value)]
+        for key, value in result.items()
+        if not isinstance(value, list | dict)
+    ]
+    parts = [tabulate(single, tablefmt="plain", disable_numparse=True)] if single else []
+    for key, value in result.items():
+        if isinstance(value, dict):
+            parts.append(f"{key}:\n{show(value)}")
+        elif isinstance(value, list) and value:
+            parts.append(
+                table(value) if isinstance(value[0], dict) else "\n".join(map(cell, value))
+            )
+    return "\n\n".join(parts)
+
+
+def show_compiled(result: Mapping[str, Any]) -> str:
+    mrr = {
+        "validation MRR": "",
+        "floating point": result["valid_mrr_float"],
+        "on the chip": result["valid_mrr_chip"],
+    }
+    rest = {key: value for key, value in result.items() if not key.startswith("valid_mrr")}
+    fit = "Cores and chips are estimates, with headroom: Intel's compiler does the final placement."
+    return f"{show(rest)}\n\n{table([mrr])}\n\n{fit}"
+
+
+def show_answers(result: Mapping[str, Any]) -> str:
+    parts = [f"engine  {result['engine']}"]
+    for each in result["results"]:
+        question = "  ".join(cell(each[part] or "?") for part in ("subject", "relation", "object"))
+        parts.append(f"{question}\n{table(each['answers'])}")
+    return "\n\n".join(parts)
+
+
+def show_report(result: Mapping[str, Any], by: str | None = None) -> str:
+    keys = [
+        key
+        for key, value in result.items()
+        if not isinstance(value, list) and key not in ("program", "cost_basis")
+    ]
+    if "programs" in result:
+        columns = {f"{k}: {each['program']}": each for k, each in enumerate(result["programs"], 1)}
+    else:
+        columns = {
+            "total": result,
+            **{f"layer {layer['layer']}": layer for layer in result["layers"]},
+        }
+    parts = [side_by_side(columns, keys), f"Energy and latency: {result['cost_basis']}."]
+    parts.append(
+        "A chip pays for every synaptic event; the causal ones are those that arrive in time to count."
+    )
+    return "\n\n".join(parts + ([table(result[f"by_{by}"])] if by else []))

@@ -1,0 +1,98 @@
+"""Calls the function behind a command, prints its result, and turns errors into exit codes."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import kgc
+from kgc.cli.arguments import build_parser
+from kgc.hardware.errors import ChipError, EngineError
+from kgc.models.errors import InputError
+
+DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED = 1, 2, 3, 130
+Result = dict[str, Any]
+
+
+def _train(resume: str | bool | None = None, **options: Any) -> Result:
+    try:
+        return kgc.train(
+            resume=options["output"] if resume is True else resume, progress=True, **options
+        ).summary
+    except kgc.TrainingInterrupted:
+        print(
+            f"The best model so far is in {options['output']}; go on with --resume.",
+            file=sys.stderr,
+        )
+        raise
+
+
+# Commands that are not simply the function of the same name.
+CALLS: dict[str, Callable[..., Result]] = {
+    "demo": lambda **options: kgc.demo(progress=True, **options),
+    "train": _train,
+    "tune": lambda **options: kgc.tune(progress=True, **options),
+    "compile": lambda **options: kgc.compile_model(**options).host["summary"],
+    "run": lambda **options: kgc.run(**options).summary,
+    "update": lambda **options: kgc.update(**options)[1],
+}
+
+
+def _as_text(command: str, result: Result, by: str | None = None) -> str:
+    from kgc.cli import display
+
+    if command == "demo":
+        return "\n\n".join(
+            f"== kgc {step}\n{_as_text(step, part)}" for step, part in result.items()
+        )
+    if command == "report":
+        return display.show_report(result, by)
+    return {"compile": display.show_compiled, "query": display.show_answers}.get(
+        command, display.show
+    )(result)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    options = vars(parser.parse_args(arguments))
+    if options.pop("version"):
+        from importlib.metadata import version
+
+        print("kgc", version("kgc-toolchain"))
+        return 0
+    command, as_json, by = (
+        options.pop("command"),
+        options.pop("json", False),
+        options.pop("by", None),
+    )
+    if command is None:
+        parser.error("choose a command; `kgc demo` is a good start")
+    try:
+        result = (CALLS.get(command) or getattr(kgc, command))(**options)
+        print(json.dumps(result) if as_json else _as_text(command, result, by), flush=True)
+    except BrokenPipeError:
+        # The reader has seen enough; keep Python from complaining as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, ChipError) as error:
+        return _fail(str(error), BAD_INPUT)
+    except OSError as error:
+        return _fail(
+            f"{error.filename}: {error.strerror}. Check the path."
+            if error.filename
+            else str(error),
+            BAD_INPUT,
+        )
+    except MemoryError:
+        return _fail("out of memory. Use a smaller --dimension, or a larger machine.", BAD_INPUT)
+    except EngineError as error:
+        return _fail(str(error), ENGINE_FAILED)
+    except KeyboardInterrupt:
+        return _fail("interrupted.", INTERRUPTED)
+    return DIFFERENT if command == "verify" and result["differing"] else 0
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"kgc: {message}", file=sys.stderr)
+    return code

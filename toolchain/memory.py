@@ -1,0 +1,101 @@
+"""Estimating memory, to refuse a job at once rather than be killed halfway."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+from kgc.models.errors import InputError
+from kgc.models.settings import Settings
+
+if TYPE_CHECKING:
+    from kgc.hardware.network import Network
+    from kgc.models.graph.graph import Graph
+
+# Peak bytes per synapse once they are expanded: by the compiler or a report, and by Lava.
+EXPANDED_BYTES = 26
+LAVA_BYTES = 60
+NEURON_BYTES = 120
+# Synapses and neurons are numbered with 32 bits.
+MAX_SYNAPSES = 2**31 - 1
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def available_memory() -> int:
+    """What the machine, the container and `ulimit -v` still allow this process."""
+    process = psutil.Process()
+    used, room = process.memory_info(), [psutil.virtual_memory().available]
+    for path in map(Path, CGROUP_LIMITS):
+        if path.is_file() and (limit := path.read_text().strip()).isdecimal():
+            room.append(int(limit) - used.rss)
+    if (
+        hasattr(psutil, "RLIMIT_AS")
+        and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY
+    ):
+        room.append(cap - used.vms)
+    return max(0, min(room))
+
+
+def require_memory(needed: int, job: str, advice: str) -> None:
+    room = available_memory()
+    if needed > room:
+        raise InputError(
+            f"{job} needs about {needed / 1e9:.1f} GB of memory, and {room / 1e9:.1f} GB are free. {advice}"
+        )
+
+
+def training_bytes(graph: "Graph", settings: Settings) -> int:
+    width, batch = settings.dimension, min(settings.batch_size, len(graph.train))
+    entities, rows = len(graph.entities), 2 * len(graph.relations)
+    row = width**2 if settings.decoder in ("rescal", "transr") else width
+    copies = (
+        8 * (settings.inputs if settings.spiking_input else 1) + 10 + 12 * settings.convolutions
+    )
+    floats = (entities + batch) * settings.first_width * copies + (8 * rows + 10 * batch) * row
+    floats += 6 * settings.convolutions * rows * settings.diagonals * width
+    if settings.filters == "dense" and settings.model != "sr-gcn":
+        floats += 5 * settings.convolutions * min(2 * len(graph.train), rows * entities) * width
+    if settings.loss == "hinge":
+        floats += 6 * batch * (settings.negatives + 4) * width
+    else:
+        pool = min(entities, settings.candidates + 512)
+        floats += 3 * batch * (pool + rows) + 3 * pool * width * (batch // 512 + 1)
+        floats += (
+            (settings.decoder == "transr") * 2 * pool * width * min(rows, 1024) * (batch // 512 + 1)
+        )
+    return 4 * floats + 400 * len(graph.train)
+
+
+def require_training_memory(graph: "Graph", settings: Settings) -> None:
+    smaller, room = replace(settings, messages=0, taps=1), available_memory()
+    while training_bytes(graph, smaller) * 2 > room and smaller.dimension > 16:
+        smaller = replace(
+            smaller,
+            dimension=smaller.dimension // 4 * 2,
+            batch_size=max(smaller.batch_size // 2, 64),
+        )
+    fits = training_bytes(graph, smaller) * 2 <= room
+    advice = (
+        f"--dimension {smaller.dimension} --batch-size {smaller.batch_size} would fit."
+        if fits
+        else "Use a smaller graph."
+    )
+    require_memory(training_bytes(graph, settings), "training", advice)
+
+
+def require_expansion_memory(
+    network: "Network", job: str, bytes_per_synapse: int = EXPANDED_BYTES
+) -> None:
+    from kgc.hardware.synapses import most_synapses
+
+    synapses = most_synapses(network)
+    needed = synapses * bytes_per_synapse + network.neurons * NEURON_BYTES
+    factor = max(needed / max(available_memory(), 1), synapses / MAX_SYNAPSES)
+    width = network.layers[-1].width
+    advice = f"Train with --dimension {max(2, int(width / max(factor, 1) / 2) * 2)} or less (it is {width}), or fewer --neighbours."
+    if synapses > MAX_SYNAPSES:
+        raise InputError(
+            f"{job} would expand {synapses:,} synapses, and the limit is {MAX_SYNAPSES:,}. {advice}"
+        )
+    require_memory(needed, f"{job} ({synapses:,} synapses)", advice)

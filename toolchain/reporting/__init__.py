@@ -1,0 +1,1 @@
+"""The sparsity report: its figures, its plots and its page."""

@@ -1,0 +1,124 @@
+"""One entity's spikes in the last two layers: as data for the page, and as a plot."""
+
+import base64
+import zlib
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from kgc.hardware.synapses import expand
+from kgc.reporting.figures import Report
+from kgc.reporting.plots import BLUE, GREY, RED, new_plot, plain
+
+# Characters that the rasters may add to the page.
+BUDGET = 8_500_000
+
+
+def raster_data(report: Report, first: int) -> dict[str, Any]:
+    """As many entities as fit the budget, `first` among them."""
+    entities = len(report.opened.spikes.entities)
+    # Packed spikes take some 0.8 characters each, and an entity brings its sources along.
+    shown = min(entities, BUDGET // report.network.layers[-1].width)
+    while True:
+        data = _pack(
+            report, np.union1d(np.arange(shown - 1), [first if first >= shown - 1 else shown - 1])
+        )
+        size = sum(len(array["data"]) for array in data["arrays"].values()) + sum(
+            len(n.encode()) + 3 for n in data["names"]
+        )
+        if size <= BUDGET or shown == 1:
+            return {**data, "first": report.opened.spikes.entities[first], "entities": entities}
+        shown = max(1, min(shown * 2 // 3, shown * BUDGET // size))
+
+
+def _pack(report: Report, nodes: np.ndarray) -> dict[str, Any]:
+    network, spikes = report.network, report.opened.spikes
+    depth = len(network.layers) - 1
+    projections = [projection.of_nodes(nodes) for projection in network.layers[depth].projections]
+    heard = np.unique(np.concatenate([projection.source for projection in projections]))
+    sent = spikes.layers[depth - 1] if depth else network.stimulus
+    owners = network.layers[depth - 1].entity[heard] if depth else nodes[:0]
+    named = np.concatenate([nodes, np.setdiff1d(owners, nodes)])
+    position = np.zeros(len(spikes.entities), np.int64)
+    position[named] = np.arange(len(named))
+    # Steps are stored plus one, so that silence is zero.
+    arrays = {
+        "fired": spikes.first_spike[nodes] + 1,
+        "sent": sent[heard] + 1,
+        "owners": position[owners],
+    }
+    for k, p in enumerate(projections):
+        arrays |= {
+            f"starts{k}": p.starts,
+            f"source{k}": np.searchsorted(heard, p.source),
+            f"filter{k}": p.filter,
+            f"shifts{k}": p.shifts,
+        }
+    return {
+        "steps": network.steps,
+        "layer": depth + 1,
+        "width": network.layers[depth].width,
+        "sentWidth": sent.shape[1],
+        "shown": len(nodes),
+        "names": [spikes.entities[entity] for entity in named],
+        "relations": report.opened.model.graph.relations,
+        "projections": [
+            {"name": p.name, "offset": p.offset, "span": p.span, "diagonals": p.shifts.shape[1]}
+            for p in projections
+        ],
+        "arrays": {name: _encode(array) for name, array in arrays.items()},
+    }
+
+
+def _encode(array: np.ndarray) -> dict[str, Any]:
+    small = array.astype(np.min_scalar_type(int(array.max(initial=0))).newbyteorder("<"))
+    return {
+        "bytes": small.itemsize,
+        "data": base64.b64encode(zlib.compress(small.tobytes(), 4)).decode(),
+    }
+
+
+def raster_plot(report: Report, entity: int) -> Figure:
+    """The paper's Figure 6: a population, and the inputs of its earliest neuron."""
+    network, spikes = report.network, report.opened.spikes
+    depth, fired = len(network.layers) - 1, spikes.first_spike[entity]
+    chosen = int(np.where(fired < 0, network.steps, fired).argmin())
+    layer, only = network.layers[depth], np.array([entity])
+    alone = network.with_layer(
+        depth, used=layer.used[only], projections=[p.of_nodes(only) for p in layer.projections]
+    )
+    synapses = [expand(alone, depth, projection) for projection in alone.layers[depth].projections]
+    heard = np.unique(np.concatenate([each.source for each in synapses]))
+    inputs = np.isin(
+        heard,
+        np.concatenate(
+            [each.source[each.starts[chosen] : each.starts[chosen + 1]] for each in synapses]
+        ),
+    )
+    sent = (spikes.layers[depth - 1] if depth else network.stimulus).ravel()[heard]
+    causal = (sent < fired[chosen]) | (fired[chosen] < 0)
+    figure, axes = new_plot("time step", "")
+    height = np.linspace(0, 1.9, len(heard))
+    groups = (
+        (~inputs, GREY, 3, "other inputs"),
+        (inputs & causal, BLUE, 18, "causal inputs"),
+        (inputs & ~causal, "black", 18, "late inputs"),
+    )
+    for group, colour, size, label in groups:
+        axes.scatter(
+            sent[group & (sent >= 0)],
+            height[group & (sent >= 0)],
+            size,
+            colour,
+            linewidths=0,
+            label=label,
+        )
+    axes.scatter(
+        fired[fired >= 0], np.linspace(2.1, 3, len(fired))[fired >= 0], 6, RED, linewidths=0
+    )
+    axes.axvline(fired[chosen], color=RED, linewidth=0.8)
+    axes.set_yticks([1, 2.55], [f"layer {depth}" if depth else "input", f"layer {depth + 1}"])
+    axes.set(xlim=(-0.5, network.steps), title=f"{plain(spikes.entities[entity])}, neuron {chosen}")
+    axes.legend(frameon=False, loc="lower right", fontsize=8)
+    return figure
