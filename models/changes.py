@@ -62,4 +62,6 @@ def _with_new_entities(graph: Graph, add: Triples) -> Graph:
     unseen = dict.fromkeys(
         graph.entity.expand(name) for name in names if graph.entity.find(name) < 0
     )
-    return replace(graph, entities=graph.entities + list(unseen))
+    return replace(
+        graph, entities=graph.entities + list(unseen), newcomers=graph.newcomers + len(unseen)
+    )

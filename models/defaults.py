@@ -8,7 +8,7 @@ import numpy as np
 
 from kgc.models.errors import unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.models.settings import PRESETS, Settings, check_settings
+from kgc.models.settings import PRESETS, Settings, check_fields
 
 # The paper treats FB15k-237 apart; here, so is any graph with this many triples.
 LARGE = 100_000
@@ -18,7 +18,7 @@ def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Set
     """The preset's values for this graph, overruled by those in `chosen`."""
     if preset not in PRESETS:
         raise unknown_name("--preset", preset, PRESETS)
-    check_settings(chosen)
+    check_fields(Settings, chosen)
     return Settings(**{**(_paper if preset == "paper" else _default)(graph, chosen), **chosen})
 
 
@@ -32,6 +32,8 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         dimension = min(dimension, 128)
     dimension = chosen.get("dimension", dimension)
 
+    small = entities < 1000
+
     def by_density(sparse: float, rich: float) -> float:
         """Fewer facts per entity need more regularisation."""
         return round(
@@ -41,7 +43,7 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     values = {
         "dimension": dimension,
         "messages": _message_width(dimension, dense, chosen),
-        "epochs": min(80, math.ceil(8000 / math.sqrt(triples))),
+        "epochs": min(80, math.ceil(11_000 / math.sqrt(triples))),
         # Every step encodes every entity, so graphs with many take few, large steps.
         "batch_size": int(
             np.clip(
@@ -50,9 +52,9 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
                 16384 if entities > 30_000 else 4096,
             )
         ),
-        "n3": by_density(0.05, 0.007),
-        "dropout": by_density(0.3, 0.2),
-        "relation_loss": 1.0 if entities < 1000 else 0.5,
+        "n3": by_density(0.03, 0.007 if small else 0.004),
+        "dropout": by_density(0.3, 0.2 if small else 0.3),
+        "relation_loss": 1.0 if small else 0.25,
         "validations": 20 if triples < LARGE else 5,
     }
     if decoder != "complex" and decoder != "distmult":
@@ -76,6 +78,10 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Caceres Chian et al. 2021, with its supplement. It names no margin or number of epochs."""
     model, triples = chosen.get("model", "sr-gcn"), len(graph.train)
     spiking = model in ("sr-gcn", "spike", "hybrid")
+    # The supplement's 0.01 does not say what it multiplies. Where TransE meets the N(0, 1) start
+    # directly, a mean square needs this much to wear that noise off in a few hundred epochs.
+    direct = chosen.get("decoder", "transe") == "transe" and chosen.get("self_loop", True)
+    mixed = direct and model in ("rgcn", "frozen-rgcn", "hybrid")
     values = {
         "decoder": "transe",
         "dimension": {"sr-gcn": 32, "spike": 32, "hybrid": 64}.get(model, 128),
@@ -97,11 +103,13 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         "inverse_relations": False,
         "decoder_terms": False,
         "loss": "hinge",
+        "margin": 10.0 if mixed else 4.0,
         "relation_loss": 0.0,
         "n3": 0.0,
-        "l2": 0.0 if spiking else 0.01,
+        "l2": 0.0 if spiking else 30.0 if mixed else 10.0 if direct else 0.01,
         "own_penalty": 0.0,
         "blank_rate": 0.0,
+        "absent_rate": 0.0,
         "dropout": 0.2 if model in ("rgcn", "frozen-rgcn") else 0.0,
         "initial_spread": 1.0,
         "batch_size": 64 if triples < LARGE else 20_000,
@@ -110,6 +118,6 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         "validations": 30,
     }
     steps_per_epoch = math.ceil(triples / chosen.get("batch_size", values["batch_size"]))
-    values["epochs"] = min(1000, math.ceil(10_000 / steps_per_epoch))
+    values["epochs"] = 100 if triples >= LARGE else min(1000, math.ceil(20_000 / steps_per_epoch))
     values["decoder_learning_rate"] = chosen.get("learning_rate", values["learning_rate"])
     return values

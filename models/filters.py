@@ -48,7 +48,10 @@ def draw_filters(settings: Settings, relations: int, depth: int) -> Filters:
         shifts[:-1] = rng.permuted(shifts[:-1], axis=1)
     noise = rng.standard_normal((count, diagonals, width))
     if settings.filter_law == "xavier":
-        weights = noise * math.sqrt(2 / diagonals)
+        # The paper builds on DGL, which draws all relations as one tensor: torch then counts a
+        # whole matrix as the fan-in, and the relations come out far weaker than the self-loop.
+        weights = noise * math.sqrt(4 / diagonals / (width + 2 * relations))
+        weights[-1] = noise[-1] * math.sqrt(2 / diagonals)
     elif settings.filter_law == "normal":
         weights = settings.filter_mean + settings.filter_spread * noise
     else:

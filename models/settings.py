@@ -12,15 +12,15 @@ DECODERS = ("complex", "transe", "transe-symmetric", "distmult", "rescal", "tran
 PRESETS = ("default", "paper")
 
 
-def _number(default: float, text: str, low: float = 0, high: float = math.inf) -> Any:
+def number(default: float, text: str, low: float = 0, high: float = math.inf) -> Any:
     return field(default=default, metadata={"help": text, "range": (low, high)})
 
 
-def _choice(choices: tuple[str, ...], text: str) -> Any:
+def choice(choices: tuple[str, ...], text: str) -> Any:
     return field(default=choices[0], metadata={"help": text, "choices": choices})
 
 
-def _switch(default: bool, text: str) -> Any:
+def switch(default: bool, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
 
@@ -31,58 +31,56 @@ class Settings:
     The values here are the starting point; `kgc.models.defaults` adapts them to a graph.
     """
 
-    model: str = _choice(MODELS, "the encoder")
-    decoder: str = _choice(DECODERS, "the scoring function")
-    dimension: int = _number(128, "neurons per entity and layer", 2, 2048)
-    seed: int = _number(0, "seed of everything random", 0, 2**32 - 1)
+    model: str = choice(MODELS, "the encoder")
+    decoder: str = choice(DECODERS, "the scoring function")
+    dimension: int = number(128, "neurons per entity and layer", 2, 2048)
+    seed: int = number(0, "seed of everything random", 0, 2**32 - 1)
 
-    layers: int = _number(1, "convolution layers", 1, 4)
-    self_loop: bool = _switch(True, "let a node hear its own previous layer")
-    neighbours: int = _number(16, "most neighbours a node hears; 0 for all")
-    normalise: str = _choice(
-        ("node", "relation"), "average a node's edges together, or by relation"
-    )
-    filters: str = _choice(("sparse", "dense"), "shape of the relation filters")
-    taps: int = _number(2, "synapses per neuron and neighbour, if sparse", 1, 2048)
-    messages: int = _number(64, "extra first-layer neurons that alone feed the neighbours", 0, 2048)
-    filter_law: str = _choice(("balanced", "normal", "xavier"), "how the filters are drawn")
-    filter_mean: float = _number(1.0, "mean of the filter weights, if normal", -100, 100)
-    filter_spread: float = _number(0.7, "spread of the filter weights, unless xavier", 0, 100)
+    layers: int = number(1, "convolution layers", 1, 4)
+    self_loop: bool = switch(True, "let a node hear its own previous layer")
+    neighbours: int = number(16, "most neighbours a node hears; 0 for all")
+    normalise: str = choice(("node", "relation"), "average a node's edges together, or by relation")
+    filters: str = choice(("sparse", "dense"), "shape of the relation filters")
+    taps: int = number(2, "synapses per neuron and neighbour, if sparse", 1, 2048)
+    messages: int = number(64, "extra first-layer neurons that alone feed the neighbours", 0, 2048)
+    filter_law: str = choice(("balanced", "normal", "xavier"), "how the filters are drawn")
+    filter_mean: float = number(1.0, "mean of the filter weights, if normal", -100, 100)
+    filter_spread: float = number(0.7, "spread of the filter weights, unless xavier", 0, 100)
 
-    steps: int = _number(64, "time steps in the window", 8, 1024)
-    tau: float = _number(1.0, "synaptic time constant", 0.05, 4)
-    inputs: int = _number(1, "input neurons", 1, 256)
-    input_span: float = _number(0.1875, "time of the last input spike", 0, 0.9)
-    input_law: str = _choice(("latency", "normal"), "train 1/weight, or the signed weight itself")
-    time_scale: float = _number(4.0, "embedding units in one window", 1e-3, 1e3)
-    silence_penalty: float = _number(1.0, "push on first-layer neurons that fire late or never")
-    spike_penalty: float = _number(0.0, "reward for earlier output spikes")
+    steps: int = number(64, "time steps in the window", 8, 1024)
+    tau: float = number(1.0, "synaptic time constant", 0.05, 4)
+    inputs: int = number(1, "input neurons", 1, 256)
+    input_span: float = number(0.1875, "time of the last input spike", 0, 0.9)
+    input_law: str = choice(("latency", "normal"), "train 1/weight, or the signed weight itself")
+    time_scale: float = number(4.0, "embedding units in one window", 1e-3, 1e3)
+    silence_penalty: float = number(1.0, "push on first-layer neurons that fire late or never")
+    spike_penalty: float = number(0.0, "reward for earlier output spikes")
 
-    inverse_relations: bool = _switch(True, "learn separate parameters for (?, r, o) queries")
-    decoder_terms: bool = _switch(True, "learn an offset, and a score for an entity with itself")
+    inverse_relations: bool = switch(True, "learn separate parameters for (?, r, o) queries")
+    decoder_terms: bool = switch(True, "learn an offset, and a score for an entity with itself")
 
-    loss: str = _choice(("cross-entropy", "hinge"), "the training objective")
-    candidates: int = _number(4096, "entities sampled for cross-entropy in larger graphs", 1)
-    negatives: int = _number(10, "negatives per triple under the hinge loss", 1, 1024)
-    margin: float = _number(1.0, "margin of the hinge loss")
-    relation_loss: float = _number(0.25, "weight of the loss that predicts the relation")
-    n3: float = _number(0.02, "weight of the cubic penalty on a triple's vectors")
-    l2: float = _number(0.0, "weight of the mean-square penalty on all vectors")
-    dropout: float = _number(0.0, "share of vector components dropped", 0, 0.95)
-    own_penalty: float = _number(0.3, "pull of each entity's first layer towards a blank one")
-    blank_rate: float = _number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
-    initial_spread: float = _number(0.1, "spread of the initial vectors", 1e-6, 10)
+    loss: str = choice(("cross-entropy", "hinge"), "the training objective")
+    candidates: int = number(4096, "entities sampled for cross-entropy in larger graphs", 1)
+    negatives: int = number(10, "negatives per triple under the hinge loss", 1, 1024)
+    margin: float = number(1.0, "margin of the hinge loss")
+    relation_loss: float = number(0.25, "weight of the loss that predicts the relation")
+    n3: float = number(0.02, "weight of the cubic penalty on a triple's vectors")
+    l2: float = number(0.0, "weight of the mean-square penalty on all vectors")
+    dropout: float = number(0.0, "share of vector components dropped", 0, 0.95)
+    own_penalty: float = number(0.3, "pull of each entity's first layer towards a blank one")
+    blank_rate: float = number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
+    absent_rate: float = number(0.04, "share of entities that strangers replace in a step", 0, 1)
+    initial_spread: float = number(0.1, "spread of the initial vectors", 1e-6, 10)
 
-    epochs: int = _number(50, "passes over the training triples", 1)
-    batch_size: int = _number(512, "triples per step", 1)
-    learning_rate: float = _number(0.03, "Adam's step for the encoder", 1e-9, 1e6)
-    decoder_learning_rate: float = _number(0.03, "Adam's step for the decoder", 1e-9, 1e6)
-    schedule: str = _choice(("linear", "constant"), "how the learning rate falls")
-    validations: int = _number(10, "times the validation MRR is measured", 1)
+    epochs: int = number(50, "passes over the training triples", 1)
+    batch_size: int = number(512, "triples per step", 1)
+    learning_rate: float = number(0.03, "Adam's step for the encoder", 1e-9, 1e6)
+    decoder_learning_rate: float = number(0.03, "Adam's step for the decoder", 1e-9, 1e6)
+    schedule: str = choice(("linear", "constant"), "how the learning rate falls")
+    validations: int = number(10, "times the validation MRR is measured", 1)
 
     def __post_init__(self) -> None:
-        for spec in fields(self):
-            _check(spec.name, getattr(self, spec.name), spec.type, spec.metadata)
+        check_fields(Settings, vars(self))
         if self.decoder == "complex" and self.dimension % 2:
             raise InputError(f"the complex decoder needs an even dimension, not {self.dimension}.")
         messages = self.message_width
@@ -121,9 +119,9 @@ class Settings:
         return self.dimension if self.filters == "dense" else self.taps
 
 
-def check_settings(values: Mapping[str, Any]) -> None:
+def check_fields(kind: type, values: Mapping[str, Any]) -> None:
     """Refuse unknown keys and values out of range."""
-    specs = {spec.name: spec for spec in fields(Settings)}
+    specs = {spec.name: spec for spec in fields(kind)}
     for name, value in values.items():
         if name not in specs:
             raise unknown_name("setting", name, specs)

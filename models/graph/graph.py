@@ -47,8 +47,8 @@ class Graph:
     """Triples are rows of (subject, relation, object) numbers.
 
     `train` is learned from and wired into the convolution; `valid` is neither. The first `added`
-    rows of `train` came from updates, newest first. `set_aside` tells that `valid` was carved out
-    of the user's one file.
+    rows of `train` came from updates, newest first, and so did the last `newcomers` entities.
+    `set_aside` tells that `valid` was carved out of the user's one file.
     """
 
     entities: list[str]
@@ -57,6 +57,7 @@ class Graph:
     valid: np.ndarray
     set_aside: bool = False
     added: int = 0
+    newcomers: int = 0
     prefixes: dict[str, str] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
 
@@ -134,7 +135,9 @@ def build_graph(
         notes["valid_repeated"] = len(named) - len(held)
         notes["valid_also_in_train"] = int(seen.sum())
         held = held[~seen]
-    return Graph(entities, relations, facts, held, valid is None, 0, names.prefixes, notes)
+    return Graph(
+        entities, relations, facts, held, valid is None, prefixes=names.prefixes, notes=notes
+    )
 
 
 def _spare_triples(facts: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from kgc.models.settings import Settings
 
 # Gains are whole multiples of 1 / GAIN_STEPS, so that training and the chip round alike.
 GAIN_STEPS = 4096
+# Places for facts from updates, as a multiple of the cap.
+ADDED_PLACES = 2
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,9 @@ def self_filter(relations: int) -> int:
 def select_edges(graph: Graph, settings: Settings, rows: np.ndarray | None = None) -> Edges:
     """Choose each node's neighbours among the training triples, or among `rows` of them.
 
-    Under the cap, facts from updates come first; then relations take turns, so that a rare one
-    is not crowded out.
+    Under the cap, relations take turns, so that a rare one is not crowded out. Facts from updates
+    have places of their own, newest first. A blank entity has nothing to tell and would only
+    dilute the others, so a node hears one at most.
     """
     triple = np.arange(len(graph.train)) if rows is None else rows
     subjects, relations, objects = graph.train[triple].T
@@ -90,10 +93,15 @@ def select_edges(graph: Graph, settings: Settings, rows: np.ndarray | None = Non
     group = edges.target * 2 * len(graph.relations) + edges.filter
     order = np.argsort(group * len(graph.train) + edges.triple)
     edges, turn = edges[order], _position_in_run(group[order])
-    turn[edges.triple < graph.added] = -1
     edges = edges[np.lexsort((edges.triple, turn, edges.target))]
     if settings.neighbours:
-        edges = edges[_position_in_run(edges.target) < settings.neighbours]
+        # Three queues at each node: trained facts, added ones, and added ones from blank entities.
+        blank = len(graph.entities) - graph.newcomers
+        queue = (edges.triple < graph.added) * (1 + (edges.source >= blank))
+        order = np.lexsort((edges.triple * (queue > 0), queue, edges.target))
+        edges, queue = edges[order], queue[order]
+        places = np.array([settings.neighbours, ADDED_PLACES * settings.neighbours, 1])
+        edges = edges[_position_in_run(edges.target * 3 + queue) < places[queue]]
     return edges
 
 

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,16 +28,18 @@ class Outcome:
     """The predictor holds the best epoch. `resume_state` is set if training was interrupted."""
 
     predictor: LinkPredictor
-    valid_mrr: float
     best_epoch: int
     resume_state: dict[str, Any] | None
+
+    @cached_property
+    def valid_mrr(self) -> float:
+        return validation_mrr(self.predictor.scorer(), self.predictor.graph)
 
 
 class Trainer:
     def __init__(self, predictor: LinkPredictor) -> None:
         self.predictor, self.settings = predictor, predictor.settings
         graph, settings = predictor.graph, predictor.settings
-        self.known = KnownAnswers(graph.known, len(graph.relations))
         head = list(predictor.head.parameters())
         encoder = [p for p in predictor.parameters() if all(p is not other for other in head)]
         self.rates = settings.learning_rate, settings.decoder_learning_rate
@@ -85,7 +88,7 @@ class Trainer:
         """A later epoch wins unless it is worse by more than one triple's worth of MRR."""
         triples = self.predictor.graph.held_out
         watched = triples[:: math.ceil(len(triples) / WATCHED_TRIPLES)]
-        mrr = rank_metrics(filtered_ranks(self.predictor.scorer(), watched, self.known))["mrr"]
+        mrr = self.predictor.mrr(watched)
         if mrr >= self.best["mrr"] - 1 / len(watched):
             self.best = {
                 "mrr": max(mrr, self.best["mrr"]),
@@ -147,7 +150,6 @@ def fit(
         _check_alive(trainer.predictor)
     return Outcome(
         trainer.predictor,
-        validation_mrr(trainer.predictor.scorer(), graph),
         trainer.best["epoch"],
         state,
     )

@@ -27,8 +27,6 @@ def link_loss(
     loss = (_hinge if settings.loss == "hinge" else _cross_entropy)(head, vectors, triples, askers)
     if settings.n3:
         loss = loss + settings.n3 * _cubic_penalty(head, vectors, triples)
-    if settings.l2:
-        loss = loss + settings.l2 * (vectors.square().mean() + head.rows.square().mean())
     return loss
 
 
@@ -38,7 +36,7 @@ def _queries(head: DecoderHead, triples: Tensor) -> tuple[Tensor, Tensor, Tensor
     return torch.cat([subjects, objects]), asked, torch.cat([objects, subjects])
 
 
-def _dropout(vectors: Tensor, rate: float) -> Tensor:
+def dropout(vectors: Tensor, rate: float) -> Tensor:
     if not rate:
         return vectors
     return vectors * torch.rand_like(vectors).ge_(rate).div_(1 - rate)
@@ -57,7 +55,7 @@ def _cross_entropy(head: DecoderHead, vectors: Tensor, triples: Tensor, askers: 
     total = vectors.new_zeros(())
     for index, (anchors, relations, answers) in enumerate(chunks):
         candidates = found[len(chunks) + index] if sampled else vectors[:entities]
-        asking = _dropout(found[index], settings.dropout)
+        asking = dropout(found[index], settings.dropout)
         with _precision(vectors, len(anchors) * len(candidates)):
             scores = head.decoder.against_all(asking, relations, table, candidates)
         if sampled:
@@ -124,7 +122,7 @@ def _relation_loss(head: DecoderHead, anchors: Tensor, relations: Tensor, table:
 def _hinge(head: DecoderHead, vectors: Tensor, triples: Tensor, askers: Tensor) -> Tensor:
     """Half of a triple's negatives replace its object, and half its subject."""
     settings = head.settings
-    vectors = _dropout(vectors, settings.dropout) + head.offset
+    vectors = dropout(vectors, settings.dropout) + head.offset
     anchors, relations, answers = _queries(head, triples)
     shape = len(answers), (settings.negatives + 1) // 2
     negatives = torch.randint(len(head.mention_share), shape, device=vectors.device)

@@ -26,7 +26,7 @@ from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
-from kgc.models.settings import check_settings
+from kgc.models.settings import Settings, check_fields
 from kgc.models.trained import TrainedModel
 
 
@@ -157,14 +157,14 @@ def _chosen_settings(
     )
     stored_preset = str(stored.pop("preset", "default"))
     try:
-        check_settings(stored)
+        check_fields(Settings, stored)
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
     given = {
         key: value.item() if isinstance(value, np.generic) else value
         for key, value in settings.items()
     }
-    check_settings(given)
+    check_fields(Settings, given)
     return preset or stored_preset, stored | given
 
 

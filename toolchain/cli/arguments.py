@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from kgc.compile.options import OPTIONAL_PASSES, TARGETS
+from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.settings import PRESETS, Settings
 
 Parser = argparse.ArgumentParser
@@ -17,7 +18,7 @@ def build_parser() -> Parser:
     parser = Parser(prog="kgc", description="Take a knowledge graph to a neuromorphic chip.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for add in (_add_building, _add_running, _add_asking, _add_describing):
+    for add in (_add_building, _add_running, _add_asking, _add_describing, _add_attributes):
         add(commands)
     return parser
 
@@ -56,10 +57,12 @@ def _settings(parser: Parser) -> None:
     parser.add_argument("--preset", choices=PRESETS, help="the settings to start from")
     parser.add_argument("--config", metavar="TOML", help="a file of settings; options overrule it")
     parser.add_argument("--device", help="cpu (default) or cuda")
-    group = parser.add_argument_group(
-        "settings", "Defaults follow the graph; `kgc info model.pt` shows those used."
-    )
-    for spec in fields(Settings):
+    _fields(parser, Settings, "Defaults follow the graph; `kgc info model.pt` shows those used.")
+
+
+def _fields(parser: Parser, kind: type, about: str) -> None:
+    group = parser.add_argument_group("settings", about)
+    for spec in fields(kind):
         flag, text = "--" + spec.name.replace("_", "-"), spec.metadata["help"]
         if spec.type is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
@@ -204,3 +207,33 @@ def _add_describing(commands: Any) -> None:
             commands, "info", "describe a graph, a model or a program", source=f"{GRAPH}; or {FILE}"
         )
     )
+
+
+def _add_attributes(commands: Any) -> None:
+    parser = commands.add_parser("attributes", help="predict node attributes from embeddings")
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    train = command(actions, "train", "learn a node attribute", graph=GRAPH)
+    train.add_argument(
+        "--literals",
+        required=True,
+        metavar="TABLE",
+        help="entity, attribute, value rows, or an RDF file",
+    )
+    train.add_argument("--attribute", required=True, metavar="NAME", help="the attribute to learn")
+    train.add_argument(
+        "--embedding",
+        metavar="KIND|FILE",
+        help=f"{', '.join(EMBEDDINGS)} (default: the first); or a model, a program or a table of vectors",
+    )
+    output(train, "the trained head", default="head.pt")
+    columns(train)
+    engine(train)
+    _fields(train, HeadSettings, "The first choice of each is its default.")
+
+    predict = command(actions, "predict", "values for the entities that lack one", head="a head.pt")
+    output(predict, "also write the values there, as CSV or TSV")
+
+    study = command(actions, "study", "run a grid of experiments", plan="a TOML file of the grid")
+    output(study, "a folder for results and caches", default="study")
+    study.add_argument("--jobs", type=int, metavar="N", help="cells to run at once (default: 1)")
+    study.add_argument("--dask", metavar="ADDRESS", help="send the cells to this Dask scheduler")

@@ -28,6 +28,14 @@ def _train(resume: str | bool | None = None, **options: Any) -> Result:
         raise
 
 
+def _attributes(action: str, **options: Any) -> Result:
+    if action == "predict":
+        return kgc.attributes.predict(**options)
+    if action == "study":
+        return kgc.attributes.study(progress=True, **options)
+    return kgc.attributes.train(progress=True, **options).summary
+
+
 # Commands that are not simply the function of the same name.
 CALLS: dict[str, Callable[..., Result]] = {
     "demo": lambda **options: kgc.demo(progress=True, **options),
@@ -36,6 +44,7 @@ CALLS: dict[str, Callable[..., Result]] = {
     "compile": lambda **options: kgc.compile_model(**options).host["summary"],
     "run": lambda **options: kgc.run(**options).summary,
     "update": lambda **options: kgc.update(**options)[1],
+    "attributes": _attributes,
 }
 
 

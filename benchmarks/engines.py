@@ -1,0 +1,110 @@
+"""The engines beside a bare graph of stock Lava processes, and beside Brian2's C++ mode."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+
+import numpy as np
+
+import kgc
+from benchmarks.common import Row, Workspace, main, measured
+from kgc.compile.exporters.matrices import layer_matrix
+from kgc.hardware.fixed_point import DECAY_UNITY, STATE_SHIFT
+from kgc.hardware.network import Network
+
+# The stock processes alone: no readout, and the weights expanded before the clock starts.
+BARE = """
+import sys, time, kgc
+graph = kgc.lava_graph(sys.argv[1], readout=False)
+start = time.perf_counter()
+graph.run()
+print(time.perf_counter() - start)
+"""
+
+
+def _median_seconds(program: object, engine: str, repeats: int) -> float:
+    return statistics.median(
+        kgc.run(program, engine=engine).summary["seconds"] for _ in range(repeats)
+    )
+
+
+def lava(space: Workspace) -> Iterator[Row]:
+    for name in space.chosen("umls", "codex-s"):
+        program = kgc.load(space.program(name))
+        event, whole = _median_seconds(program, "event", 15), _median_seconds(program, "lava", 3)
+        bare = statistics.median(
+            float(measured("-c", BARE, space.program(name))[2]) for _ in range(3)
+        )
+        differing = kgc.verify(program)["differing"]
+        yield {
+            "graph": name,
+            "event s": event,
+            "lava s": whole,
+            "bare s": bare,
+            "lava / event": whole / event,
+            "lava / bare": whole / bare,
+            "differing": differing,
+        }
+
+
+def brian2(space: Workspace) -> Iterator[Row]:
+    for name in space.chosen("codex-s"):
+        program = kgc.load(space.program(name))
+        theirs, first = min(
+            (_run_brian2(program.network, threads) for threads in (0, 2)), key=lambda run: run[0]
+        )
+        ours, same = (
+            _median_seconds(program, "event", 15),
+            first == kgc.run(program, engine="event").first_spike.ravel(),
+        )
+        yield {
+            "graph": name,
+            "event s": ours,
+            "Brian2 s": theirs,
+            "ratio": theirs / ours,
+            "equal spikes": float(same.mean()),
+        }
+
+
+def _run_brian2(network: Network, threads: int) -> tuple[float, np.ndarray]:
+    """The seconds of Brian2's simulation loop alone, and the last layer's first spikes."""
+    import brian2 as b
+
+    b.set_device("cpp_standalone", build_on_run=False)
+    b.device.reinit()
+    b.device.activate(build_on_run=False)
+    b.prefs.devices.cpp_standalone.openmp_threads = threads
+    b.defaultclock.dt = b.ms
+    inputs = network.stimulus[0]
+    sender = b.SpikeGeneratorGroup(len(inputs), np.arange(len(inputs)), inputs * b.ms)
+    parts = [sender]
+    for depth, layer in enumerate(network.layers):
+        inhibition = layer.inhibition << layer.inhibition_exponent + STATE_SHIFT
+        group = b.NeuronGroup(
+            int(layer.used.sum()),
+            "u : integer\nv : integer\na : integer",
+            threshold=f"v > {layer.threshold << STATE_SHIFT}",
+            reset=f"v = 0\na -= {inhibition}",
+        )
+        group.run_regularly(
+            f"u = int(u * {(DECAY_UNITY - 1 - layer.decay) / DECAY_UNITY!r}) + a\nv += u\na = 0"
+        )
+        matrix, synapses = (
+            layer_matrix(network, depth).T.tocsr().tocoo(),
+            b.Synapses(sender, group, "w : integer", on_pre="a += w"),
+        )
+        synapses.connect(i=matrix.row, j=matrix.col)
+        synapses.w = matrix.data << STATE_SHIFT
+        parts += [group, synapses]
+        sender = group
+    monitor = b.SpikeMonitor(sender)
+    b.Network(*parts, monitor).run(network.steps * b.ms)
+    with tempfile.TemporaryDirectory() as folder:
+        b.device.build(directory=folder, with_output=False)
+        first = np.full(len(sender), -1)
+        first[monitor.i[:][::-1]] = np.rint(monitor.t[:] / b.ms)[::-1]
+        return b.device._last_run_time, first
+
+
+if __name__ == "__main__":
+    main(lava, brian2)

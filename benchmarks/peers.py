@@ -1,0 +1,91 @@
+"""Training and ranking speed beside PyTorch Geometric, plain torch and PyKEEN."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+
+import kgc
+from benchmarks.common import Row, Workspace, main, seconds
+from kgc.api.running import Opened
+from kgc.models.defaults import choose_settings
+from kgc.models.filters import as_sources
+from kgc.models.graph.readers import read_graph, read_triples
+from kgc.models.graph.wiring import select_edges, wire_graph
+from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
+from kgc.models.spiking import functions, reference
+from kgc.models.spiking.grid import TimeGrid, input_unit
+from kgc.models.training import losses
+from kgc.models.training.predictor import LinkPredictor
+from tests.peers import pykeen_ranker, rgcn_conv_like
+
+
+def frozen_step(space: Workspace) -> Iterator[Row]:
+    """Forward, loss, backward and Adam, with the same frozen dense filters and all edges."""
+    graph = read_graph(space.data / "codex-s")
+    predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
+    peer = rgcn_conv_like(predictor.stack.linear[0], select_edges(graph, predictor.settings))
+    optimiser, batch = (
+        torch.optim.Adam(predictor.parameters(), fused=True),
+        predictor.triples[:1024],
+    )
+
+    def step(encode: object) -> None:
+        optimiser.zero_grad()
+        losses.link_loss(predictor.head, encode(), batch).backward()
+        optimiser.step()
+
+    ours, theirs = (
+        seconds(partial(step, encode), 15)
+        for encode in (lambda: predictor.encode()[0], lambda: peer(predictor.source()))
+    )
+    yield {"job": "frozen R-GCN step", "kgc s": ours, "RGCNConv s": theirs, "ratio": theirs / ours}
+
+
+def spiking_kernels(space: Workspace) -> Iterator[Row]:
+    """Both layers, forward and backward."""
+    model = kgc.load(space.model("codex-s"))
+    settings, bank = model.settings, model.filters[0]
+    grid, wiring = TimeGrid.of(settings), wire_graph(model.graph, settings)
+    weights = torch.tensor(model.own, dtype=torch.float32, requires_grad=True)
+
+    def both_ways(backend: object) -> None:
+        first = backend.population_spikes(weights, input_unit(settings), grid)
+        backend.convolution_spikes(
+            *as_sources(first, wiring, settings, len(bank.shifts)), bank, grid
+        ).square().sum().backward()
+
+    ours, plain = (seconds(partial(both_ways, backend)) for backend in (functions, reference))
+    yield {"job": "SR-GCN layers", "kgc s": ours, "plain torch s": plain, "ratio": plain / ours}
+
+
+def evaluation(space: Workspace) -> Iterator[Row]:
+    for name in space.chosen("codex-s"):
+        opened = Opened(space.program(name), "event", None)
+        graph, scorer = opened.model.graph, opened.scorer
+        test = graph.encode(read_triples(space.data / name / "test.txt").facts)
+        test = test[(test >= 0).all(axis=1)]
+        peer = partial(pykeen_ranker(scorer), test, graph.known)
+
+        def rank(
+            test: np.ndarray = test, graph: object = graph, scorer: object = scorer
+        ) -> np.ndarray:
+            return filtered_ranks(
+                scorer,
+                test,
+                KnownAnswers(np.concatenate([graph.known, test]), len(graph.relations)),
+            )
+
+        ours, theirs = seconds(rank), seconds(peer, 1)
+        yield {
+            "graph": name,
+            "kgc s": ours,
+            "PyKEEN s": theirs,
+            "ratio": theirs / ours,
+            "equal ranks": float((rank() == peer()).mean()),
+        }
+
+
+if __name__ == "__main__":
+    main(frozen_step, spiking_kernels, evaluation)

@@ -1,0 +1,1 @@
+"""Predicting node attributes from embeddings, after Sola Espinosa (2022)."""

@@ -1,0 +1,106 @@
+"""What the training values around an entity suggest about its own. Its own never takes part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.wiring import Edges, run_members, run_starts, select_edges
+from kgc.models.settings import Settings
+
+# Edges followed from one entity; relations take turns, as in the convolution.
+NEIGHBOURS = 64
+FEATURES = 6
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Each hint has a `value`, and is about row `owner` of the entities asked for.
+
+    It is a neighbour's value, or the mean over the other entities that share the edge's relation
+    and neighbour. `kind` numbers that choice and the relation; `features` tell how far to trust it.
+    """
+
+    owner: Tensor
+    kind: Tensor
+    value: Tensor
+    features: Tensor
+
+
+class Neighbourhoods:
+    def __init__(self, graph: Graph) -> None:
+        everything = Graph(graph.entities, graph.relations, graph.known, graph.valid[:0])
+        edges = select_edges(everything, Settings(neighbours=0))
+        self._all = edges[edges.target != edges.source]
+        self._starts = run_starts(self._all.target, len(graph.entities))
+        self.degree = np.diff(self._starts)
+        self.kinds = 4 * len(graph.relations)
+        self._group = np.unique(
+            self._all.source * self.kinds + self._all.filter, return_inverse=True
+        )[1]
+
+    def _rows(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return run_members(self._starts[entities], np.minimum(self.degree[entities], NEIGHBOURS))
+
+    def edges(self) -> Edges:
+        return self._all[self._rows(np.arange(len(self.degree)))[1]]
+
+    def hints(self, entities: np.ndarray, known: np.ndarray, values: np.ndarray) -> Hints:
+        """`known` are the training entities, and `values` their encoded values."""
+        from scipy import sparse
+
+        # Per entity: 1, its value's squared length, and its value; all zero where unknown.
+        table = np.zeros((len(self.degree), 2 + values.shape[1]))
+        table[known] = np.column_stack([np.ones(len(known)), (values**2).sum(axis=1), values])
+        members = sparse.csr_matrix(
+            (np.ones(len(self._group)), (self._group, self._all.target)),
+            (self._group.max(initial=0) + 1, len(table)),
+        )
+        owner, rows = self._rows(entities)
+        edges = self._all[rows]
+        sums = np.concatenate(
+            [table[edges.source], (members @ table)[self._group[rows]] - table[edges.target]]
+        )
+        kind = np.concatenate([edges.filter, edges.filter + self.kinds // 2])
+        kept = sums[:, 0] > 0.5
+        owner, via, sums, kind = (
+            np.tile(owner, 2)[kept],
+            np.tile(edges.source, 2)[kept],
+            sums[kept],
+            kind[kept],
+        )
+        value = sums[:, 2:] / sums[:, :1]
+        spread = np.sqrt(np.maximum(sums[:, 1] / sums[:, 0] - (value**2).sum(axis=1), 0))
+        direct = kind < self.kinds // 2
+        apart = np.abs(value - _consensus(owner, value, direct, len(entities))[owner]).sum(axis=1)
+        features = (
+            np.log(sums[:, 0]),
+            np.log(spread + 0.02),
+            np.log(apart + 0.02),
+            np.log(self.degree[via]),
+            np.log(self.degree[entities][owner]),
+            direct,
+        )
+        return Hints(
+            torch.tensor(owner),
+            torch.tensor(kind),
+            torch.tensor(value).float(),
+            torch.tensor(np.column_stack(features)).float(),
+        )
+
+
+def _consensus(owner: np.ndarray, value: np.ndarray, direct: np.ndarray, owners: int) -> np.ndarray:
+    """Each owner's median number or mean class: of its neighbours' own values, if it has any."""
+    voting = direct | (np.bincount(owner[direct], minlength=owners) == 0)[owner]
+    owner, value = owner[voting], value[voting]
+    starts, result = run_starts(owner, owners), np.zeros((owners, value.shape[1]))
+    counts = np.diff(starts)
+    if value.shape[1] > 1:
+        np.add.at(result, owner, value / counts[owner, None])
+    else:
+        result[counts > 0] = value[np.lexsort((value[:, 0], owner))][
+            (starts[:-1] + counts // 2)[counts > 0]
+        ]
+    return result

@@ -1,0 +1,71 @@
+"""Strangers: extra nodes that stand in for entities during a training step.
+
+A stranger is blank, and has its entity's edges except those that the step asks about. That is how
+a new entity will look, and it makes the messages say what an entity's own neurons would otherwise
+learn by heart.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.wiring import (
+    ADDED_PLACES,
+    Edges,
+    Wiring,
+    run_members,
+    run_starts,
+    select_edges,
+    wire,
+)
+from kgc.models.settings import Settings
+
+# An entity with this many facts asks as a stranger half as often as one with none.
+FEW_FACTS = 20
+
+
+@dataclass(frozen=True)
+class Cast:
+    """`nodes` lists the node that plays each entity, then the strangers that only ask.
+
+    `askers` are positions in that list, for the batch's subjects and then its objects.
+    """
+
+    wiring: Wiring
+    nodes: np.ndarray
+    askers: np.ndarray
+
+
+class Casting:
+    def __init__(self, graph: Graph, settings: Settings, edges: Edges) -> None:
+        self.graph, self.settings, self.edges = graph, settings, edges
+        self.heard = select_edges(
+            graph, replace(settings, neighbours=ADDED_PLACES * settings.neighbours)
+        )
+        self.starts = run_starts(self.heard.target, len(graph.entities))
+        facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(graph.entities))
+        self.chance = settings.blank_rate * FEW_FACTS / (FEW_FACTS + facts)
+
+    def draw(self, batch: np.ndarray) -> Cast:
+        """Absent entities are replaced throughout; others only in some of their own queries."""
+        entities, askers = len(self.chance), self.graph.train[batch][:, [0, 2]].T.flatten()
+        absent = np.flatnonzero(torch.rand(entities).numpy() < self.settings.absent_rate)
+        strange = np.flatnonzero(torch.rand(len(askers)).numpy() < self.chance[askers])
+        played = np.concatenate([askers[strange], absent])
+        stranger, rows = run_members(self.starts[played], np.diff(self.starts)[played])
+        copied = replace(self.heard[rows], target=entities + stranger)
+        in_batch = np.zeros(len(self.graph.train), bool)
+        in_batch[batch] = True
+        asked = np.concatenate([batch[strange % len(batch)], np.full(len(absent), -1)])[stranger]
+        hidden = np.where(asked < 0, in_batch[copied.triple], copied.triple == asked)
+        nodes = np.arange(entities + len(strange))
+        nodes[absent] = len(nodes) + np.arange(len(absent))
+        askers[strange] = entities + np.arange(len(strange))
+        edges = Edges.join([self.edges, copied[~hidden]])
+        return Cast(
+            wire(edges, entities + len(played), len(self.graph.relations), self.settings),
+            nodes,
+            askers,
+        )

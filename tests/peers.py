@@ -1,0 +1,65 @@
+"""Our models rebuilt in peer libraries, for the tests and the benchmarks."""
+
+import numpy as np
+import torch
+
+
+def rgcn_conv_like(layer, edges):
+    """PyTorch Geometric's RGCNConv with the frozen weights of a dense convolution."""
+    from torch_geometric.nn import RGCNConv
+
+    count, width, _ = layer.matrices.shape
+    peer = RGCNConv(width, width, count - 1, bias=False).requires_grad_(False)
+    peer.weight.copy_(layer.matrices.detach()[:-1])
+    peer.root.copy_(layer.matrices.detach()[-1])
+    index, kinds = torch.tensor(np.stack([edges.source, edges.target])), torch.tensor(edges.filter)
+    return lambda vectors: peer(vectors, index, kinds)
+
+
+def pykeen_ranker(scorer):
+    """A function of test and known triples that gives PyKEEN's filtered, realistic ranks."""
+    from pykeen.evaluation import RankBasedEvaluator
+    from pykeen.models import ComplEx
+    from pykeen.nn.init import PretrainedInitializer
+    from pykeen.triples import KGInfo
+
+    def preset(rows):
+        pairs = torch.tensor(rows).view(len(rows), 2, -1).transpose(1, 2)
+        return PretrainedInitializer(pairs.contiguous())
+
+    relations, reflexive = scorer.relations, torch.tensor(scorer.weights.reflexive)
+
+    class Reciprocal(ComplEx):
+        """PyKEEN's ComplEx, with our inverse relations and our term for an entity with itself."""
+
+        def score_t(self, hr_batch, **options):
+            scores = super().score_t(hr_batch, **options)
+            scores[torch.arange(len(scores)), hr_batch[:, 0]] += reflexive[hr_batch[:, 1]]
+            return scores
+
+        def score_h(self, rt_batch, **options):
+            return self.score_t(rt_batch.flip(1) + torch.tensor([0, relations]))
+
+    model = Reciprocal(
+        triples_factory=KGInfo(len(scorer.vectors), 2 * relations, False),
+        embedding_dim=scorer.vectors.shape[1] // 2,
+        entity_initializer=preset(scorer.vectors),
+        relation_initializer=preset(scorer.weights.table),
+        regularizer=None,
+        random_seed=0,
+    )
+
+    def ranks(test, known):
+        evaluator = RankBasedEvaluator(clear_on_finalize=False)
+        evaluator.evaluate(
+            model,
+            torch.tensor(test),
+            batch_size=256,
+            additional_filter_triples=[torch.tensor(known)],
+            use_tqdm=False,
+        )
+        return np.concatenate(
+            [part for side in ("tail", "head") for part in evaluator.ranks[side, "realistic"]]
+        )
+
+    return ranks

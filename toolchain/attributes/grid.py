@@ -1,0 +1,154 @@
+"""Running a study's cells through joblib, keeping each result as it arrives."""
+
+import contextlib
+import functools
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from tqdm.auto import tqdm
+
+from kgc.attributes.plan import Cell, Recipe, read_plan
+from kgc.files import PathLike, atomic_write, write_table
+from kgc.models.attributes.embeddings import train_embedding
+from kgc.models.attributes.head import fit_head
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+
+METRICS = ("mae", "mse", "rmse", "accuracy", "cross_entropy")
+# Makes the bytes of one cache file.
+Job = Callable[[], bytes]
+
+
+def study(
+    plan: PathLike,
+    output: PathLike = "study",
+    *,
+    jobs: int = 1,
+    dask: str | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Run the grid, and write results.csv and the plots into `output`.
+
+    Embeddings and cells are cached there by their inputs' content, so a study resumes by itself.
+    """
+    from kgc.attributes.gains import save_gain_plots
+
+    if jobs < 1:
+        raise InputError(f"--jobs must be at least 1, not {jobs}.")
+    cells, cache = read_plan(Path(plan)), Path(output, "cache")
+    cache.mkdir(parents=True, exist_ok=True)
+
+    @functools.cache
+    def graph_key(graph: Graph) -> str:
+        return joblib.hash((graph.entities, graph.train, graph.valid))
+
+    @functools.cache
+    def recipe_file(recipe: Recipe) -> Path:
+        return (
+            cache / f"{recipe.kind}-{joblib.hash((graph_key(recipe.graph), recipe.literals))}.npy"
+        )
+
+    @functools.cache
+    def trained(recipe: Recipe) -> np.ndarray:
+        return np.load(recipe_file(recipe), allow_pickle=False)
+
+    with _backend(jobs, dask):
+        recipes = [cell.vectors for cell in cells if isinstance(cell.vectors, Recipe)]
+        _fill(
+            {recipe_file(r): functools.partial(_embed, r) for r in recipes}, "embeddings", progress
+        )
+        files, work = [], {}
+        for cell in cells:
+            vectors = trained(cell.vectors) if isinstance(cell.vectors, Recipe) else cell.vectors
+            files.append(
+                cache
+                / f"{joblib.hash((graph_key(cell.graph), vectors, cell.column.entities, cell.column.values, vars(cell.settings)))}.json"
+            )
+            work[files[-1]] = functools.partial(
+                _measure, cell.graph, vectors, cell.column, cell.settings
+            )
+        computed = _fill(work, "cells", progress)
+    rows = _summarise(cells, [json.loads(file.read_bytes()) for file in files])
+    write_table(Path(output, "results.csv"), list(rows[0]), [list(row.values()) for row in rows])
+    save_gain_plots(rows, Path(output))
+    return {"folder": str(output), "cells": len(cells), "cells_computed": computed, "results": rows}
+
+
+def _embed(recipe: Recipe) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, train_embedding(recipe.kind, recipe.graph, recipe.literals, 0))
+    return buffer.getvalue()
+
+
+def _measure(*inputs: Any) -> bytes:
+    return json.dumps(fit_head(*inputs).summary).encode()
+
+
+def _fill(jobs: dict[Path, Job], name: str, progress: bool) -> int:
+    """Make the files that are missing. Only this process writes, so workers need no shared disk."""
+    missing = [path for path in jobs if not path.exists()]
+    results = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)(
+        joblib.delayed(jobs[path])() for path in missing
+    )
+    for content, path in zip(
+        tqdm(
+            results,
+            name,
+            len(jobs),
+            initial=len(jobs) - len(missing),
+            disable=not (progress and jobs),
+        ),
+        missing,
+        strict=True,
+    ):
+        with atomic_write(path) as file:
+            file.write(content)
+    return len(missing)
+
+
+@contextlib.contextmanager
+def _backend(jobs: int, address: str | None) -> Iterator[None]:
+    if address is None:
+        with joblib.parallel_config(n_jobs=jobs):
+            yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--dask needs Dask: pip install distributed.") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--dask {address}: no scheduler answers there ({error}).") from error
+    with client, joblib.parallel_config("dask", n_jobs=-1):
+        yield
+
+
+def _summarise(cells: list[Cell], results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One row for the repeats of each combination: means, standard deviations and the baseline."""
+    repeats = defaultdict(list)
+    for cell, result in zip(cells, results, strict=True):
+        repeats[tuple(cell.labels.items())].append(result)
+    present = [metric for metric in METRICS if any(metric in result for result in results)]
+    rows = []
+    for labels, runs in repeats.items():
+        row = dict(labels, repeats=len(runs))
+        for metric in present:
+            row |= dict.fromkeys((metric, f"{metric}_std", f"{metric}_baseline"))
+            if metric in runs[0]:
+                values = [run[metric] for run in runs]
+                row[metric], row[f"{metric}_std"] = (
+                    float(np.mean(values)),
+                    float(np.std(values, ddof=len(runs) > 1)),
+                )
+                row[f"{metric}_baseline"] = float(
+                    np.mean([run["baseline"][metric] for run in runs])
+                )
+        rows.append(row)
+    return rows

@@ -1,0 +1,79 @@
+"""Learning one attribute, and filling in its missing values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kgc.api.running import Spikes
+from kgc.api.training import open_graph
+from kgc.attributes.vectors import given_vectors
+from kgc.files import PathLike, atomic_write, check_output, read_stored, write_table
+from kgc.models.attributes.embeddings import train_embedding
+from kgc.models.attributes.head import Head, check_column, fit_head, read_head, write_head
+from kgc.models.attributes.literals import Column, Literals, read_literals
+from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
+from kgc.models.graph.readers import TripleSource
+from kgc.models.settings import check_fields
+
+
+def train(
+    graph: TripleSource,
+    output: PathLike | None = None,
+    *,
+    literals: Any,
+    attribute: str,
+    embedding: Any = EMBEDDINGS[0],
+    columns: Sequence[str] | None = None,
+    engine: str | None = None,
+    spikes: PathLike | Spikes | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Head:
+    """Learn `attribute`. The head's `summary` has its errors on the held-out values.
+
+    `embedding` is a kind to train, a model, a program, or a table of vectors. `settings` are the
+    fields of `HeadSettings`.
+    """
+    if output:
+        check_output(output, graph, literals, embedding, spikes)
+    check_fields(HeadSettings, settings)
+    chosen = HeadSettings(**settings)
+    loaded = open_graph(graph, chosen.seed, columns)
+    values = read_literals(literals, loaded)
+    column = target_column(values, attribute, chosen)
+    if embedding in EMBEDDINGS:
+        vectors = train_embedding(
+            embedding, loaded, values.matrix(attribute), chosen.seed, progress
+        )
+        notes = {"embedding": embedding}
+    else:
+        vectors, notes = given_vectors(embedding, loaded, engine, spikes)
+    head = fit_head(loaded, vectors, column, chosen, progress)
+    head.summary.update(attribute=attribute, **notes)
+    if output:
+        with atomic_write(output) as file:
+            write_head(head, file)
+    return head
+
+
+def target_column(literals: Literals, attribute: str, settings: HeadSettings) -> Column:
+    column = literals.column(attribute, "auto" if settings.bins else settings.task)
+    check_column(column, attribute, settings)
+    return column
+
+
+def predict(head: PathLike | Head, output: PathLike | None = None) -> dict[str, Any]:
+    """A value for each of the graph's entities that has none."""
+    if output:
+        check_output(output, head)
+    loaded = head if isinstance(head, Head) else read_stored(head, "an attribute head", read_head)
+    lacking = np.setdiff1d(np.arange(len(loaded.graph.entities)), loaded.valued)
+    values = loaded.target.decode(loaded.outputs(lacking)).tolist() if len(lacking) else []
+    rows = [
+        (loaded.graph.entities[entity], value)
+        for entity, value in zip(lacking, values, strict=True)
+    ]
+    if output:
+        write_table(output, ("entity", "value"), rows)
+    return {"results": [{"entity": entity, "value": value} for entity, value in rows]}

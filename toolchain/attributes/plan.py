@@ -1,0 +1,163 @@
+"""Reading a study's TOML file, and the graphs and folders that it names."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgc.api.training import open_graph
+from kgc.attributes.heads import target_column
+from kgc.attributes.vectors import given_vectors
+from kgc.files import read_toml
+from kgc.models.attributes.embeddings import uses_literals
+from kgc.models.attributes.literals import LITERAL_ROLES, Column, Literals, read_literals
+from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
+from kgc.models.errors import InputError, unknown_name
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.tables import pick_columns, read_rows
+from kgc.models.settings import check_fields
+
+# Each may stand at the top of the file, or in one graph's table.
+DEFAULTS: dict[str, Any] = {
+    "train_sizes": [0.2, 0.5, 0.8],
+    "optimisers": ["adam"],
+    "heads": ["mlp", "gnn"],
+    "repeats": 3,
+    "embeddings": [],
+    "settings": {},
+    "name": "",
+    "graph": "",
+    "literals": "",
+    "attributes": [],
+    "folder": "",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """An embedding still to be trained."""
+
+    kind: str
+    graph: Graph
+    literals: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    labels: dict[str, Any]
+    graph: Graph
+    column: Column
+    vectors: np.ndarray | Recipe
+    settings: HeadSettings
+
+
+def read_plan(path: Path) -> list[Cell]:
+    """Every cell of the grid. Paths in the file are relative to it."""
+    plan = read_toml(path)
+    entries = plan.pop("graphs", None)
+    if not (
+        isinstance(entries, list) and entries and all(isinstance(entry, dict) for entry in entries)
+    ):
+        raise InputError(f"{path} needs a [[graphs]] table for each graph.")
+    cells = []
+    for entry in entries:
+        for key, value in (plan | entry).items():
+            if key not in DEFAULTS:
+                raise unknown_name("key", key, DEFAULTS, str(path))
+            if type(value) is not type(DEFAULTS[key]):
+                raise InputError(
+                    f"{path}: {key} must be a {type(DEFAULTS[key]).__name__}, not {value!r}."
+                )
+        cells += _cells(DEFAULTS | plan | entry, path)
+    if not cells:
+        raise InputError(f"{path} describes no cell: a list is empty, or repeats is 0.")
+    return cells
+
+
+def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
+    graph, literals, attributes, embeddings = (_thesis_folder if entry["folder"] else _named_files)(
+        entry, path
+    )
+    name = entry["name"] or Path(entry["folder"] or entry["graph"]).name
+    check_fields(HeadSettings, entry["settings"])
+    ready = {
+        label: given_vectors(source, graph)[0]
+        for label, source in embeddings.items()
+        if source not in EMBEDDINGS
+    }
+    for attribute in attributes:
+        column = target_column(literals, attribute, HeadSettings(**entry["settings"]))
+        others = literals.matrix(attribute) if len(ready) < len(embeddings) else np.empty(0)
+        for label in embeddings:
+            vectors = (
+                ready[label]
+                if label in ready
+                else Recipe(label, graph, others if uses_literals(label) else np.empty(0))
+            )
+            axes = (
+                entry["train_sizes"],
+                entry["optimisers"],
+                entry["heads"],
+                range(entry["repeats"]),
+            )
+            for size, optimiser, head, seed in itertools.product(*axes):
+                varied = {"train_size": size, "optimiser": optimiser, "head": head}
+                labels = {"graph": name, "attribute": attribute, "embedding": label, **varied}
+                yield Cell(
+                    labels,
+                    graph,
+                    column,
+                    vectors,
+                    HeadSettings(**entry["settings"] | varied | {"seed": seed}),
+                )
+
+
+Inputs = tuple[Graph, Literals, list[str], dict[str, str | Path]]
+
+
+def _named_files(entry: dict[str, Any], path: Path) -> Inputs:
+    if not (entry["graph"] and entry["literals"] and entry["attributes"]):
+        raise InputError(
+            f"{path}: a [[graphs]] table needs graph, literals and attributes; or folder."
+        )
+    graph = open_graph(path.parent / entry["graph"], 0, None)
+    listed = map(str, entry["embeddings"] or EMBEDDINGS)
+    embeddings: dict[str, str | Path] = {
+        name: name if name in EMBEDDINGS else path.parent / name for name in listed
+    }
+    return (
+        graph,
+        read_literals(path.parent / entry["literals"], graph),
+        entry["attributes"],
+        embeddings,
+    )
+
+
+def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
+    """NAME.edges, embeddings/KIND/NAME.nodes and TASK/NAME.preds."""
+    folder = path.parent / entry["folder"]
+    edges, tasks, tables = (
+        sorted(folder.glob(p)) for p in ("*.edges", "*/*.preds", "embeddings/*/*.nodes")
+    )
+    if len(edges) != 1 or not tasks or not tables:
+        raise InputError(
+            f"{folder} needs one .edges file, a TASK/*.preds file and an embeddings/KIND/*.nodes file."
+        )
+    graph, rows = open_graph(edges[0], 0, None), []
+    for file in tasks:
+        table = pick_columns(read_rows(file), LITERAL_ROLES[::2], None, str(file), "value")
+        rows += [(line, [entity, file.parent.name, value]) for line, (entity, value) in table.rows]
+    found = {file.parent.name: file for file in tables}
+    for name in entry["embeddings"]:
+        if name not in found:
+            raise unknown_name("embedding", str(name), found, str(folder))
+    embeddings: dict[str, str | Path] = {name: found[name] for name in entry["embeddings"] or found}
+    return (
+        graph,
+        Literals(rows, f"{folder}/*/*.preds", graph),
+        entry["attributes"] or [file.parent.name for file in tasks],
+        embeddings,
+    )

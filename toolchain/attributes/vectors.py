@@ -1,0 +1,81 @@
+"""Vectors for a graph's entities from a model, a program or a user's table."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kgc.api.running import Opened, Spikes
+from kgc.files import PathLike, archive_kind, from_text
+from kgc.models.attributes.numbers import parse_numbers
+from kgc.models.attributes.options import EMBEDDINGS
+from kgc.models.errors import InputError, unknown_name
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.readers import is_path
+from kgc.models.graph.tables import read_rows
+
+
+def given_vectors(
+    source: Any, graph: Graph, engine: str | None = None, spikes: PathLike | Spikes | None = None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """A row for each entity, the mean where the source has none; and notes on what was found."""
+    if is_path(source) and not Path(source).exists():
+        raise unknown_name("embedding or file", str(source), EMBEDDINGS)
+    if is_path(source) and not archive_kind(source):
+        names, rows, notes = _read_table(Path(source), graph)
+    else:
+        opened = Opened(source, engine, spikes)
+        names, rows, notes = (
+            opened.model.graph.entities,
+            opened.scorer.vectors,
+            {"engine": opened.engine},
+        )
+    numbers = np.array([graph.entity.find(name) for name in names])
+    found = numbers >= 0
+    if not found.any():
+        raise InputError("the embedding has none of the graph's entities. Is it of this graph?")
+    vectors = np.tile(rows[found].mean(axis=0), (len(graph.entities), 1))
+    vectors[numbers[found]] = rows[found]
+    notes["entities_without_vector"] = len(graph.entities) - int(found.sum())
+    return vectors, {name: note for name, note in notes.items() if note}
+
+
+def _read_table(path: Path, graph: Graph) -> tuple[list[str], np.ndarray, dict[str, Any]]:
+    """Rows of an entity and its numbers. Other rows, such as a header, and text columns are left out."""
+    every, rows = read_rows(path), {}
+    for line, cells in every:
+        name = cells[0] if graph.entity.find(cells[0]) >= 0 else from_text(cells[0])
+        if (
+            graph.entity.find(name) >= 0
+            and rows.setdefault(name, (line, cells[1:]))[1] != cells[1:]
+        ):
+            raise InputError(f"{path}, line {line}: {name!r} has a second vector. Keep one.")
+    if not rows:
+        raise InputError(f"{path} has no row that begins with one of the graph's entities.")
+    lines, table = zip(*rows.values(), strict=True)
+    for line, cells in rows.values():
+        if len(cells) != len(table[0]) or not cells:
+            raise InputError(
+                f"{path}, line {line}: expected an entity and {len(table[0]) or 'its'} numbers, found {len(cells)}."
+            )
+    columns = [_numbers(cells, lines, path) for cells in zip(*table, strict=True)]
+    numeric = [column for column in columns if column is not None]
+    if not numeric:
+        raise InputError(f"{path} has no column of numbers.")
+    notes = {
+        "vector_rows_left_out": len(every) - len(rows),
+        "text_columns_left_out": len(columns) - len(numeric),
+    }
+    return list(rows), np.stack(numeric, axis=1), notes
+
+
+def _numbers(cells: tuple[str, ...], lines: tuple[int, ...], path: Path) -> np.ndarray | None:
+    try:
+        values: np.ndarray | None = np.array(cells, float)
+    except ValueError:
+        values = parse_numbers(cells, lambda k: f"{path}, line {lines[k]}")
+    if values is not None and not np.isfinite(values).all():
+        raise InputError(
+            f"{path}, line {lines[np.isfinite(values).argmin()]}: a number is missing."
+        )
+    return values
