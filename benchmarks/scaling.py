@@ -22,7 +22,7 @@ print(time.perf_counter() - start)
 
 
 def generate(folder: Path, triples: int) -> None:
-    """Twenty triples an entity; objects follow Zipf's law, so the largest hub grows with the graph."""
+    """Twenty triples an entity; objects follow Zipf's law, so hubs grow with the graph."""
     folder.mkdir(exist_ok=True)
     rng, entities = np.random.default_rng(0), triples // 20
     popularity = 1 / np.arange(1, entities + 1)

@@ -58,7 +58,7 @@ def _lower_spiking(model: TrainedModel, wiring: Wiring, grid: TimeGrid) -> Netwo
 
 
 def _spiking_layer(projections: list[Projection], unit: float, grid: TimeGrid) -> Layer:
-    """A weight w lifts the potential by w * 4096 / decay in all; the threshold is weight 1 / unit."""
+    """A weight w lifts the potential by w * 4096 / decay; the threshold is weight 1 / unit."""
     # Cutting the current to whole numbers loses half a unit a step, summed up twice.
     lost = (resting_time(grid.settings, 1) * grid.steps) ** 2 / 4 / 2**STATE_SHIFT
     threshold = round(DECAY_UNITY / grid.decay / unit - lost)

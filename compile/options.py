@@ -1,4 +1,4 @@
-"""What a user can tell the compiler. A program keeps these, to be compiled again after an update."""
+"""What a user can tell the compiler. A program keeps these, to compile again after an update."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

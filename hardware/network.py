@@ -167,7 +167,8 @@ class Network:
             for projection in layer.projections:
                 if not _fits(projection, layer, *self.source_shape(depth)):
                     raise ChipError(
-                        f"projection {projection.name!r} does not fit between layers {depth} and {depth + 1}."
+                        f"projection {projection.name!r} does not fit between layers {depth} and "
+                        f"{depth + 1}."
                     )
 
 

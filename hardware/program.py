@@ -92,7 +92,8 @@ def _read(file: IO[bytes]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             raise ValueError("it is not a program")
         if header["version"] > VERSION:
             raise ChipError(
-                f"it has program format {header['version']}, and this kgc reads up to {VERSION}. Upgrade kgc."
+                f"it has program format {header['version']}, and this kgc reads up to {VERSION}. "
+                "Upgrade kgc."
             )
         return header, dict(archive)
 

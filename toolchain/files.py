@@ -148,7 +148,8 @@ def load(source: Source) -> "TrainedModel | Program":
     if kind == "program":
         return read_stored(source, "a kgc program", _read_whole_program)
     raise InputError(
-        f"{source} is neither a model nor a program. `kgc train` makes a model, and `kgc compile` a program."
+        f"{source} is neither a model nor a program. `kgc train` makes a model, and `kgc compile` "
+        "a program."
     )
 
 

@@ -41,7 +41,8 @@ def require_memory(needed: int, job: str, advice: str) -> None:
     room = available_memory()
     if needed > room:
         raise InputError(
-            f"{job} needs about {needed / 1e9:.1f} GB of memory, and {room / 1e9:.1f} GB are free. {advice}"
+            f"{job} needs about {needed / 1e9:.1f} GB of memory, and {room / 1e9:.1f} GB are free. "
+            f"{advice}"
         )
 
 
@@ -93,7 +94,9 @@ def require_expansion_memory(
     needed = synapses * bytes_per_synapse + network.neurons * NEURON_BYTES
     factor = max(needed / max(available_memory(), 1), synapses / MAX_SYNAPSES)
     width = network.layers[-1].width
-    advice = f"Train with --dimension {max(2, int(width / max(factor, 1) / 2) * 2)} or less (it is {width}), or fewer --neighbours."
+    # Dense filters grow with the square of the dimension, so this errs on the safe side.
+    fitting = max(2, int(width / max(factor, 1) / 2) * 2)
+    advice = f"Train with --dimension {fitting} or less (it is {width}), or fewer --neighbours."
     if synapses > MAX_SYNAPSES:
         raise InputError(
             f"{job} would expand {synapses:,} synapses, and the limit is {MAX_SYNAPSES:,}. {advice}"

@@ -13,7 +13,8 @@ SMALLER = "Train with a smaller --dimension or on fewer entities, or export embe
 def require_spiking(network: Network, format_name: str) -> None:
     if not network.spiking:
         raise ChipError(
-            f"{format_name} has no neuron that computes this model's graded sums. Export a spiking model, or embeddings."
+            f"{format_name} has no neuron that computes this model's graded sums. Export a spiking "
+            "model, or embeddings."
         )
 
 

@@ -4,6 +4,7 @@ NetX has one exponent per layer, for forward weights and inhibition alike. Where
 large for it, the sending layer is copied, and the copies share the weight between them.
 """
 
+import itertools
 import math
 from typing import IO
 
@@ -34,11 +35,10 @@ def write_netx(network: Network, entities: list[str], file: IO[bytes]) -> list[s
         or abs(matrices[0]).max() > HIGHEST
     ):
         raise ChipError(
-            f"NetX needs even weights, some in every layer, and at most {HIGHEST} from the inputs. This program's are not so."
+            f"NetX needs even weights, some in every layer, and at most {HIGHEST} from the inputs. "
+            "This program's are not so."
         )
-    copies = [_copies(own, onward) for own, onward in zip(matrices, matrices[1:], strict=False)] + [
-        1
-    ]
+    copies = [_copies(own, onward) for own, onward in itertools.pairwise(matrices)] + [1]
     _require_size([count * matrix.shape[0] for count, matrix in zip(copies, matrices, strict=True)])
     with h5py.File(file, "w") as root:
         for depth, (layer, matrix) in enumerate(zip(network.layers, matrices, strict=True)):
@@ -73,7 +73,8 @@ def write_netx(network: Network, entities: list[str], file: IO[bytes]) -> list[s
 def _require_size(sizes: list[int]) -> None:
     if max(sizes) > MAX_NEURONS:
         raise ChipError(
-            f"NetX stores weights densely, so a layer may have {MAX_NEURONS:,} neurons; this one needs {max(sizes):,}. {SMALLER}"
+            f"NetX stores weights densely, so a layer may have {MAX_NEURONS:,} neurons; this one "
+            f"needs {max(sizes):,}. {SMALLER}"
         )
 
 

@@ -1,5 +1,6 @@
 """NIR: each layer as Delay -> Linear -> LI (the current) -> IF, with a loop that inhibits it."""
 
+import itertools
 from typing import IO
 
 import nir
@@ -12,8 +13,10 @@ from kgc.hardware.network import Network
 
 MAX_WEIGHTS = 2**29
 NOTES = [
-    "The unit of time is one step. Forward Euler with dt = 1 gives first spikes within a step of the chip's.",
-    "NIR cannot express integer rounding, wrap-around and saturation, sparse storage, or the placement on cores.",
+    "The unit of time is one step. Forward Euler with dt = 1 gives first spikes within a step of "
+    "the chip's.",
+    "NIR cannot express integer rounding, wrap-around and saturation, sparse storage, or the "
+    "placement on cores.",
     "NIR has no refractory period; a loop through a Scale node keeps each neuron to one spike.",
     "Send input neuron k one spike at step metadata['input_steps'][k].",
 ]
@@ -22,10 +25,11 @@ NOTES = [
 def write_nir(network: Network, entities: list[str], file: IO[bytes]) -> list[str]:
     require_spiking(network, "NIR")
     sizes = layer_sizes(network)
-    weights = sum(a * b for a, b in zip(sizes, sizes[1:], strict=False))
+    weights = sum(a * b for a, b in itertools.pairwise(sizes))
     if weights > MAX_WEIGHTS:
         raise ChipError(
-            f"NIR stores weights densely: this program needs {weights:,}, and the limit is {MAX_WEIGHTS:,}. {SMALLER}"
+            f"NIR stores weights densely: this program needs {weights:,}, and the limit is "
+            f"{MAX_WEIGHTS:,}. {SMALLER}"
         )
     nodes: dict[str, nir.NIRNode] = {
         "input": nir.Input(np.array(sizes[:1])),

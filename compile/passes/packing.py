@@ -55,7 +55,8 @@ def _require_fit(use: Array, budget: Array, chip: Chip, depth: int) -> None:
     for resource, need, limit in zip(LIMITS, use.max(axis=0), budget, strict=True):
         if need > limit:
             raise ChipError(
-                f"one neuron of layer {depth + 1} needs {need:,} {resource.replace('_', ' ')}, and a "
+                f"one neuron of layer {depth + 1} needs {need:,} {resource.replace('_', ' ')}, and "
+                "a "
                 f"{chip.name} core allows {limit:,} with headroom. {SHRINK}"
             )
 

@@ -124,8 +124,10 @@ def _does_not_fit(packing: Packing, chip: Chip, max_chips: int) -> str:
     scarce = int(np.bincount((packing.use / budget).argmax(axis=1)).argmax())
     cores = len(packing.use)
     return (
-        f"the program needs {cores:,} cores ({math.ceil(cores / chip.cores)} {chip.name} chips), and "
+        f"the program needs {cores:,} cores ({math.ceil(cores / chip.cores)} {chip.name} chips), "
+        "and "
         f"--max-chips {max_chips} allows {max_chips * chip.cores:,}. Most cores run out of "
-        f"{LIMITS[scarce].replace('_', ' ')}: it needs {packing.use[:, scarce].sum():,}, and the limit "
+        f"{LIMITS[scarce].replace('_', ' ')}: it needs {packing.use[:, scarce].sum():,}, and the "
+        "limit "
         f"is {budget[scarce]:,} a core with headroom. {SHRINK}"
     )

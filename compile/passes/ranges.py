@@ -68,6 +68,5 @@ def _check_weights(network: Network, depth: int, projection: Projection) -> None
 def _require(what: str, values: list[int], allowed: tuple[int, int], advice: str = "") -> None:
     for value in values:
         if not allowed[0] <= value <= allowed[1]:
-            raise ChipError(
-                f"{what} is {value:,}; the chip allows {allowed[0]:,} to {allowed[1]:,}. {advice}".strip()
-            )
+            span = f"{allowed[0]:,} to {allowed[1]:,}"
+            raise ChipError(f"{what} is {value:,}; the chip allows {span}. {advice}".strip())

@@ -44,7 +44,7 @@ class Activity:
 
 
 def spike_steps(network: Network, outputs: list[Array]) -> list[Array]:
-    """When the stimulus and each layer sent, flat. A graded neuron sends once, unless it is zero."""
+    """When the stimulus and each layer sent, flat. A graded neuron sends once, unless zero."""
     arrays = [network.stimulus, *outputs]
     if not network.spiking:
         arrays = [np.where(values != 0, step, SILENT) for step, values in enumerate(arrays)]

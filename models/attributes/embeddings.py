@@ -95,7 +95,7 @@ class Neural(Attributive):
 
 
 class MTKGNN(Neural):
-    """Tay et al. 2017: RelNet judges triples and AttrNet regresses attributes, on shared vectors."""
+    """Tay et al. 2017: RelNet judges triples, AttrNet regresses attributes, on shared vectors."""
 
     def add_layers(self, width: int) -> None:
         # One layer on the concatenation of subject, relation and object, kept in three parts.

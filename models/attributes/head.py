@@ -38,7 +38,7 @@ WEIGHT_DECAY = 5e-4
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """All that a prediction needs. Of the held-out entities it knows only that they have a value."""
+    """All that a prediction needs. Of held-out entities it knows only that they have a value."""
 
     settings: HeadSettings
     target: Target
@@ -130,7 +130,8 @@ def fit_head(
 def check_column(column: Column, attribute: str, settings: HeadSettings) -> None:
     if len(column.values) < FEWEST_VALUES:
         raise InputError(
-            f"{attribute} has a value for {len(column.values)} of the graph's entities, and needs {FEWEST_VALUES}. Are the names the graph's?"
+            f"{attribute} has a value for {len(column.values)} of the graph's entities, and needs "
+            f"{FEWEST_VALUES}. Are the names the graph's?"
         )
     if not column.numeric and len(set(column.values)) > MOST_CLASSES:
         raise InputError(

@@ -58,7 +58,8 @@ class Literals:
         )
         if numbers is None and task == "regression":
             raise InputError(
-                f"{self._origin}, line {lines[0]}: regression needs numbers, and {attribute} has {cells[0]!r}."
+                f"{self._origin}, line {lines[0]}: regression needs numbers, and {attribute} has "
+                f"{cells[0]!r}."
             )
         entities = np.array([self._graph.entity.find(name) for name in names])
         values = np.array(cells) if numbers is None else numbers
@@ -68,7 +69,8 @@ class Literals:
             grouped[entities[k]].append(k)
             if numbers is None and values[k] != values[grouped[entities[k]][0]]:
                 raise InputError(
-                    f"{self._origin}, line {lines[k]}: {names[k]!r} has a second class for {attribute}. Keep one."
+                    f"{self._origin}, line {lines[k]}: {names[k]!r} has a second class for "
+                    f"{attribute}. Keep one."
                 )
         order = sorted(grouped)
         chosen = [

@@ -41,7 +41,8 @@ def parse_numbers(cells: Sequence[str], where: Callable[[int], str]) -> np.ndarr
         if not doubtful:
             return pointed if present else None
         raise InputError(
-            f"{where(doubtful[0])}: {cells[doubtful[0]]!r} may have a decimal comma or a thousands separator. Write it with a decimal point and no separator."
+            f"{where(doubtful[0])}: {cells[doubtful[0]]!r} may have a decimal comma or a thousands "
+            "separator. Write it with a decimal point and no separator."
         )
     if not bad_with_comma:
         return commaed
@@ -49,7 +50,8 @@ def parse_numbers(cells: Sequence[str], where: Callable[[int], str]) -> np.ndarr
         return None
     first = min(bad, bad_with_comma, key=len)[0]
     raise InputError(
-        f"{where(first)}: {cells[first]!r} is not a plain number or a YYYY-MM-DD date. Correct it, or use --task classification."
+        f"{where(first)}: {cells[first]!r} is not a plain number or a YYYY-MM-DD date. Correct it, "
+        "or use --task classification."
     )
 
 

@@ -11,7 +11,7 @@ HEAVY_TAIL = 25
 
 @dataclass(frozen=True)
 class Quantity:
-    """Standardised numbers; heavy-tailed ones through asinh(value / knee), much like a logarithm."""
+    """Standardised numbers; heavy-tailed ones through asinh(value / knee), like a logarithm."""
 
     knee: float
     centre: float

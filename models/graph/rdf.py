@@ -33,7 +33,7 @@ def read_rdf(path: Path) -> RdfContent:
     statements = []
 
     class Recorder(Memory):
-        """Keeps the file's order: rdflib's own, and its blank nodes' names, differ from run to run."""
+        """Keeps the file's order: rdflib's own, and its blank nodes' names, vary between runs."""
 
         def add(self, triple: Any, context: Any, quoted: bool = False) -> None:
             if not quoted:

@@ -18,7 +18,8 @@ ONLY_RELATION = "related_to"
 TRIPLE_ROLES = (
     Role.called("subject head source from subj src start entity1 node1 s h"),
     Role.called(
-        "relation predicate relationship rel pred property edge edgetype relationtype type label p r",
+        "relation predicate relationship rel pred property edge edgetype relationtype type label p "
+        "r",
         optional=True,
     ),
     Role.called("object tail target to obj dst destination end entity2 node2 o t"),
@@ -149,7 +150,8 @@ def split_file(folder: Path, split: str) -> Path | None:
     )
     if len(found) > 1:
         raise InputError(
-            f"{folder} has more than one {split} file: {', '.join(p.name for p in found)}. Keep one."
+            f"{folder} has more than one {split} file: {', '.join(p.name for p in found)}. Keep "
+            "one."
         )
     return found[0] if found else None
 
@@ -163,7 +165,8 @@ def read_splits(
     files = {split: split_file(Path(source), split) for split in splits}
     if not files[splits[0]]:
         raise InputError(
-            f"{source} has no {splits[0]} file, such as {splits[0]}.txt. Name a file or a folder that has one."
+            f"{source} has no {splits[0]} file, such as {splits[0]}.txt. Name a file or a folder "
+            "that has one."
         )
     return {split: read_triples(path, columns) for split, path in files.items() if path}
 

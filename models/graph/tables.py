@@ -106,7 +106,7 @@ def _unwrap(cell: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` hold one cell per role, in the roles' order; "" for an optional role without a column."""
+    """`rows` hold one cell per role, in order; "" for an optional role without a column."""
 
     rows: list[Row]
     skipped: int
@@ -141,8 +141,10 @@ def pick_columns(
                 role.name for role, at in zip(roles, positions, strict=True) if at >= 0
             )
             raise InputError(
-                f"{path}, line {line}: expected {width} cells ({expected}), found {sum(map(bool, cells))}: "
-                f"{str(cells)[:120]}. Separate cells by tabs, commas or semicolons, and quote names that contain them."
+                f"{path}, line {line}: expected {width} cells ({expected}), found "
+                f"{sum(map(bool, cells))}: "
+                f"{str(cells)[:120]}. Separate cells by tabs, commas or semicolons, and quote "
+                "names that contain them."
             )
         picked.append((line, [padded[at] for at in positions]))
     return Table(picked, len(rows) - len(picked), width - sum(at >= 0 for at in positions))
@@ -165,7 +167,8 @@ def _layout(
     header = find_header(rows, wanted)
     if columns and not numbered and not header:
         raise InputError(
-            f"{path} has no header with the columns {', '.join(columns)}. Its first row is {rows[0][1][:8]}."
+            f"{path} has no header with the columns {', '.join(columns)}. Its first row is "
+            f"{rows[0][1][:8]}."
         )
     if header and not numbered:
         return header[0] + 1, header[1], len(rows[header[0]][1])
@@ -200,8 +203,10 @@ def _by_role(items: list, roles: Sequence[Role], missing: object, where: str) ->
         remaining = iter(items)
         return [missing if role.optional else next(remaining) for role in roles]
     raise InputError(
-        f"{where}: expected the columns {', '.join(role.name for role in roles)}, found {len(items)}. "
-        "Separate them by tabs, commas or semicolons; if there are more, choose with a header or --columns."
+        f"{where}: expected the columns {', '.join(role.name for role in roles)}, found "
+        f"{len(items)}. "
+        "Separate them by tabs, commas or semicolons; if there are more, choose with a header or "
+        "--columns."
     )
 
 
@@ -244,6 +249,8 @@ def _refuse_doubtful_header(rows: list[Row], roles: Sequence[Role], path: str) -
         others = {cell for _, cells in rows[1:] for cell in cells}
         if not others.intersection(first):
             raise InputError(
-                f"{path}, line {line}: {first[:8]} looks like a header, but does not say which column is "
-                f"the {' or '.join(role.name for role in roles)}. Rename its cells so, or name them with --columns."
+                f"{path}, line {line}: {first[:8]} looks like a header, but does not say which "
+                "column is "
+                f"the {' or '.join(role.name for role in roles)}. Rename its cells so, or name "
+                "them with --columns."
             )

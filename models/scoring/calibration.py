@@ -12,7 +12,7 @@ NEWTON_STEPS = 30
 
 
 def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each triple with its subject or object replaced at random, less those that are known facts."""
+    """Each triple with its subject or object replaced at random, less the known facts."""
     changed = triples.copy()
     changed[np.arange(len(triples)), 2 * rng.integers(2, size=len(triples))] = rng.integers(
         len(graph.entities), size=len(triples)
@@ -23,7 +23,7 @@ def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.n
 class Calibration:
     """Logistic regression on the score, with a correction for each relation.
 
-    True and false examples weigh the same in all. Without `negatives`, validation facts are corrupted.
+    True and false examples weigh the same in all. The default `negatives` are corrupted facts.
     """
 
     def __init__(self, scorer: Scorer, graph: Graph, negatives: np.ndarray | None = None) -> None:

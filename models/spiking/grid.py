@@ -65,7 +65,7 @@ def input_times(settings: Settings) -> np.ndarray:
 
 
 def resting_time(settings: Settings, layer: int) -> float:
-    """When a neuron of this layer fires if its entity has nothing to say; layers share the window."""
+    """When a blank entity's neurons fire in this layer; layers share the window."""
     return layer / (settings.spiking_layers + 1.25)
 
 

@@ -23,8 +23,15 @@ def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: Tim
     """The next layer's spike steps from those of the layer before."""
     target, source, chosen, gain, shifts, levels, scales = (
         torch.as_tensor(array, device=sent.device)
-        for array in (wiring.target, wiring.source, wiring.filter, wiring.gain)
-        + (filters.shifts, filters.weights, filters.scales)
+        for array in (
+            wiring.target,
+            wiring.source,
+            wiring.filter,
+            wiring.gain,
+            filters.shifts,
+            filters.weights,
+            filters.scales,
+        )
     )
     width = sent.shape[1]
     neuron = torch.arange(width, device=sent.device)

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, rank_metrics, validation_mrr
+from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.settings import Settings
 from kgc.models.training.predictor import LinkPredictor
 

@@ -1,7 +1,5 @@
 """An encoder and a decoder as one trainable torch module."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,16 +8,16 @@ from kgc.models.encoders.sources import InputWeights, VectorTable
 from kgc.models.encoders.stack import LayerStack
 from kgc.models.filters import draw_filters, rounded
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import Edges, Wiring, run_members, run_starts, select_edges, wire
+from kgc.models.graph.wiring import select_edges, wire
+from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, rank_metrics
 from kgc.models.scoring.scorer import Scorer
 from kgc.models.settings import Settings
 from kgc.models.spiking.grid import resting_time
 from kgc.models.trained import TrainedModel
 from kgc.models.training import losses
-from kgc.models.scoring.arrays import rows
-from kgc.models.training.strangers import Casting
 from kgc.models.training.head import DecoderHead
+from kgc.models.training.strangers import Casting
 
 # The part of `own_penalty` that falls on message neurons.
 MESSAGE_PENALTY = 0.1

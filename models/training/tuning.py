@@ -56,7 +56,8 @@ def search(
         default = attempt({})
         if default is None:
             raise InputError(
-                f"one training run takes more than {seconds / 60:g} minutes. Raise --minutes, or lower --epochs."
+                f"one training run takes more than {seconds / 60:g} minutes. Raise --minutes, or "
+                "lower --epochs."
             )
         distributions: dict[str, Any] = {
             name: optuna.distributions.FloatDistribution(*span) for name, span in space.items()

@@ -38,7 +38,7 @@ def evaluate(
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
 ) -> dict[str, Any]:
-    """Filtered ranking of a folder's split, or of all triples in one file. A triple is two queries."""
+    """Filtered ranking of a folder's split, or of one file. A triple is two queries."""
     if split not in SPLITS:
         raise unknown_name("--split", split, SPLITS)
     opened = Opened(source, engine, spikes)
@@ -49,7 +49,8 @@ def evaluate(
     triples = saved.distinct(named[split])
     if not len(triples):
         raise InputError(
-            f"{parts[split].origin} has no triple whose names the model knows. Is it this model's graph?"
+            f"{parts[split].origin} has no triple whose names the model knows. Is it this model's "
+            "graph?"
         )
     known = KnownAnswers(np.concatenate([saved.known, *named.values()]), len(saved.relations))
     return {
@@ -190,7 +191,8 @@ def explain(
     )
     if not model.settings.convolutions:
         raise InputError(
-            f"a {model.settings.model} model has no convolution, so no fact enters its computation. Use --model sr-gcn."
+            f"a {model.settings.model} model has no convolution, so no fact enters its "
+            "computation. Use --model sr-gcn."
         )
     if spikes is not None:
         _ = opened.spikes  # Checked, though masked graphs must be simulated anew.

@@ -134,7 +134,8 @@ def tune(
 def open_graph(source: TripleSource, seed: int, columns: Sequence[str] | None) -> Graph:
     if is_path(source) and Path(source).is_file() and archive_kind(source):
         raise InputError(
-            f"{source} is a file that kgc wrote, not a graph. Give a triples file or a folder of them."
+            f"{source} is a file that kgc wrote, not a graph. Give a triples file or a folder of "
+            "them."
         )
     return read_graph(source, seed, columns)
 

@@ -66,10 +66,8 @@ def study(
         files, work = [], {}
         for cell in cells:
             vectors = trained(cell.vectors) if isinstance(cell.vectors, Recipe) else cell.vectors
-            files.append(
-                cache
-                / f"{joblib.hash((graph_key(cell.graph), vectors, cell.column.entities, cell.column.values, vars(cell.settings)))}.json"
-            )
+            inputs = graph_key(cell.graph), vectors, cell.column.entities, cell.column.values
+            files.append(cache / f"{joblib.hash((*inputs, vars(cell.settings)))}.json")
             work[files[-1]] = functools.partial(
                 _measure, cell.graph, vectors, cell.column, cell.settings
             )

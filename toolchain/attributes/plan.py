@@ -144,7 +144,8 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
     )
     if len(edges) != 1 or not tasks or not tables:
         raise InputError(
-            f"{folder} needs one .edges file, a TASK/*.preds file and an embeddings/KIND/*.nodes file."
+            f"{folder} needs one .edges file, a TASK/*.preds file and an embeddings/KIND/*.nodes "
+            "file."
         )
     graph, rows = open_graph(edges[0], 0, None), []
     for file in tasks:

@@ -41,7 +41,7 @@ def given_vectors(
 
 
 def _read_table(path: Path, graph: Graph) -> tuple[list[str], np.ndarray, dict[str, Any]]:
-    """Rows of an entity and its numbers. Other rows, such as a header, and text columns are left out."""
+    """Rows of an entity and its numbers. Other rows, such as a header, and text are left out."""
     every, rows = read_rows(path), {}
     for line, cells in every:
         name = cells[0] if graph.entity.find(cells[0]) >= 0 else from_text(cells[0])
@@ -56,7 +56,8 @@ def _read_table(path: Path, graph: Graph) -> tuple[list[str], np.ndarray, dict[s
     for line, cells in rows.values():
         if len(cells) != len(table[0]) or not cells:
             raise InputError(
-                f"{path}, line {line}: expected an entity and {len(table[0]) or 'its'} numbers, found {len(cells)}."
+                f"{path}, line {line}: expected an entity and {len(table[0]) or 'its'} numbers, "
+                f"found {len(cells)}."
             )
     columns = [_numbers(cells, lines, path) for cells in zip(*table, strict=True)]
     numeric = [column for column in columns if column is not None]

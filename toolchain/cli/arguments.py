@@ -223,7 +223,7 @@ def _add_attributes(commands: Any) -> None:
     train.add_argument(
         "--embedding",
         metavar="KIND|FILE",
-        help=f"{', '.join(EMBEDDINGS)} (default: the first); or a model, a program or a table of vectors",
+        help=f"{', '.join(EMBEDDINGS)} (default: the first); or a model, program or table",
     )
     output(train, "the trained head", default="head.pt")
     columns(train)

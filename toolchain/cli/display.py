@@ -83,6 +83,7 @@ def show_report(result: Mapping[str, Any], by: str | None = None) -> str:
         }
     parts = [side_by_side(columns, keys), f"Energy and latency: {result['cost_basis']}."]
     parts.append(
-        "A chip pays for every synaptic event; the causal ones are those that arrive in time to count."
+        "A chip pays for every synaptic event; the causal ones are those that arrive in time to "
+        "count."
     )
     return "\n\n".join(parts + ([table(result[f"by_{by}"])] if by else []))

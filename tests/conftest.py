@@ -1,0 +1,57 @@
+import json
+
+import pytest
+
+import kgc
+from kgc.cli.main import main
+from kgc.hardware.engines.run import lava_installed
+from tests.graphs import clubs, write
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lava: needs Lava, and so Python 3.10")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lava") and not lava_installed():
+        pytest.skip("Lava needs Python 3.10")
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """The clubs graph in three splits, with its model and program."""
+    path, facts = tmp_path_factory.mktemp("clubs"), clubs()
+    spare = [fact for fact in facts if fact[1] == "knows"]
+    valid, test = spare[::11], spare[5::11]
+    write(path / "train.txt", [fact for fact in facts if fact not in valid + test])
+    write(path / "valid.txt", valid)
+    write(path / "test.txt", test)
+    kgc.compile_model(kgc.train(path, path / "model.pt"), path / "model.kgc")
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(folder):
+    return kgc.load(folder / "model.pt")
+
+
+@pytest.fixture(scope="session")
+def program(folder):
+    return kgc.load(folder / "model.kgc")
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder. Gives its JSON, its text, or its error message."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments, code=0):
+        capsys.readouterr()
+        assert main(list(map(str, arguments))) == code
+        out, err = capsys.readouterr()
+        if code >= 2:
+            assert not out
+            return err
+        return json.loads(out) if "--json" in arguments else out
+
+    return call

@@ -1,0 +1,219 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import kgc
+from kgc.hardware.engines.event import simulate
+from kgc.hardware.engines.run import run_network
+from kgc.hardware.fixed_point import STATE_LIMIT, next_current, next_potential
+from kgc.hardware.network import Network
+from tests.graphs import one_neuron_layer, random_network, single_synapses
+
+SEEDS = range(8)
+
+
+def test_arithmetic_worked_by_hand():
+    assert next_current(1000, 0, 0) == 999  # Even a decay of 0 leaks.
+    assert next_current(-1000, 0, 0) == -999
+    assert next_current(1000, 4095, 2) == 128
+    assert next_current(0, 0, 140_000) == -7_817_216
+    assert next_current(0, 0, -131_072) == 8_388_608
+    assert next_potential(8_388_000, 5000) == 8_388_607
+
+
+def test_a_trace_worked_by_hand():
+    # Halving from 6400, the potential is 6400, 9600, 11200 in steps 3, 4, 5: 64 * (100, 150, 175).
+    steps = []
+    for threshold in (99, 100, 149, 150, 200):
+        layer = one_neuron_layer(
+            single_synapses("in", [(0, 0, 100)], 1), threshold=threshold, decay=2047
+        )
+        steps.append(simulate(Network(20, np.array([[2]]), [layer]))[0].output.item())
+    assert steps == [3, 4, 4, 5, -1]
+
+
+def test_the_random_networks_reach_the_edges():
+    traces = [
+        trace
+        for seed in SEEDS
+        if seed % 4 != 3
+        for trace in simulate(random_network(seed), watch_ranges=True)
+    ]
+    assert max(trace.current_extremes[1] for trace in traces) > STATE_LIMIT
+    assert min(trace.current_extremes[0] for trace in traces) < -STATE_LIMIT
+    assert max(trace.most_spikes for trace in traces[::2]) > 1
+    assert all(0 < (trace.output < 0).mean() < 1 for trace in traces)
+
+
+@pytest.mark.lava
+@pytest.mark.parametrize("seed", SEEDS)
+def test_event_equals_lava_on_random_networks(seed):
+    network = random_network(seed)
+    for ours, theirs in zip(
+        *(run_network(network, engine).outputs for engine in ("event", "lava")), strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_answers_come_from_the_simulation(program):
+    network, before = program.network, kgc.embeddings(program)[1]
+    own, neighbours = network.layers[1].projections
+    levels = neighbours.levels.copy()
+    levels[neighbours.filter[0], 0, 0] = -127 * np.sign(levels[neighbours.filter[0], 0, 0])
+    reweighted = network.with_layer(1, projections=[own, replace(neighbours, levels=levels)])
+    changed = kgc.embeddings(replace(program, network=reweighted))[1] != before
+    assert changed[:, 0].any()
+    assert not changed[:, 1:].any()
+    delayed = replace(network, stimulus=network.stimulus + 2)
+    assert (kgc.embeddings(replace(program, network=delayed))[1] > before).mean() > 0.9
+
+
+def leftovers():
+    """Lava's processes, our descriptors, and the machine's shared memory."""
+    workers = [
+        p.pid
+        for p in psutil.process_iter(["cmdline"])
+        if "kgc.hardware.lava.worker" in (p.info["cmdline"] or [])
+    ]
+    return workers, psutil.Process().num_fds(), set(Path("/dev/shm").glob("psm_*"))
+
+
+def running_workers(parent):
+    """Wait until the worker under `parent` has started Lava's processes."""
+    end = time.monotonic() + 60
+    while time.monotonic() < end:
+        time.sleep(0.1)
+        for worker in parent.children():
+            if len(worker.children()) >= 12:
+                time.sleep(1)
+                return sorted(worker.children(), key=lambda process: process.pid)
+    raise TimeoutError
+
+
+def endless(program):
+    return replace(program, network=replace(program.network, steps=30_000))
+
+
+@pytest.mark.lava
+@pytest.mark.parametrize(
+    ("fault", "message", "deadline"),
+    [("kill", "ended before", 60), ("suspend", "did not finish", 6)],
+)
+def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault, message, deadline):
+    before = leftovers()
+    saboteur = threading.Thread(
+        target=lambda: getattr(running_workers(psutil.Process())[-3], fault)()
+    )
+    saboteur.start()
+    with pytest.raises(kgc.EngineError, match=message):
+        kgc.run(endless(program), engine="lava", deadline=deadline)
+    saboteur.join()
+    assert leftovers() == before
+
+
+@pytest.mark.lava
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop):
+    kgc.save(endless(program), tmp_path / "p.kgc")
+    before = leftovers()
+    command = subprocess.Popen(
+        [sys.executable, "-m", "kgc", "run", tmp_path / "p.kgc"],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    running_workers(psutil.Process(command.pid))
+    command.send_signal(stop)
+    assert command.wait(20) == (130 if stop == signal.SIGINT else -stop)
+    end = time.monotonic() + 10
+    while leftovers() != before and time.monotonic() < end:
+        time.sleep(0.1)
+    assert leftovers() == before
+
+
+def run_script(script, *arguments):
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    ).stdout
+
+
+@pytest.mark.lava
+def test_lava_runs_after_torch_and_a_chosen_start_method(folder):
+    before = leftovers()
+    script = """
+import multiprocessing, sys, torch, kgc
+multiprocessing.set_start_method("spawn")
+torch.ones(500, 500) @ torch.ones(500, 500)
+print(kgc.verify(sys.argv[1])["differing"])
+"""
+    assert run_script(script, folder / "model.kgc") == "0\n"
+    assert leftovers() == before
+
+
+@pytest.mark.lava
+def test_users_own_lava_code_records_the_spikes_that_we_report(tmp_path):
+    """A stock sink on each layer of a graph that is cut into one process per chip."""
+    chip = tmp_path / "chip.toml"
+    chip.write_text(
+        'name = "tiny"\ncores = 2\nneurons = 12\nsynapse_entries = 0\n'
+        "synapses_per_entry = 1\ninput_axons = 0\noutput_axons = 0\nthresholds = 0"
+    )
+    model = kgc.train(
+        [("a", "r", "b"), ("b", "r", "c"), ("c", "r", "d")], dimension=4, messages=0, epochs=5
+    )
+    program = kgc.compile_model(model, tmp_path / "p.kgc", chip=chip)
+    script = """
+import sys, numpy, kgc
+from lava.magma.core.run_conditions import RunSteps
+from lava.proc.io.sink import RingBuffer
+graph = kgc.lava_graph(sys.argv[1], per_chip=True)
+blocks = [block for layer in graph.layers for block in layer]
+sinks = [RingBuffer(shape=block.port.shape, buffer=graph.network.steps) for block in blocks]
+for block, sink in zip(blocks, sinks):
+    block.port.connect(sink.a_in)
+graph.source.run(RunSteps(graph.network.steps), graph.config)
+raster = numpy.concatenate([sink.data.get() for sink in sinks])
+graph.source.stop()
+print(len(blocks), int(raster.sum()), int(raster.sum(axis=1).max()), graph.outputs()[-1].tolist())
+"""
+    blocks, spikes, most, first = run_script(script, tmp_path / "p.kgc").strip().split(" ", 3)
+    assert int(blocks) > 2
+    assert (int(spikes), int(most)) == (kgc.report(program)["spikes"], 1)
+    assert first == str(kgc.run(program, engine="event").first_spike.tolist())
+
+
+@pytest.mark.lava
+def test_the_board_graph_refuses_to_fall_back_to_the_cpu(folder):
+    """Pass-through adapters and a configuration of CPU models stand in for Intel's extension."""
+    script = """
+import sys, types, kgc
+from lava.magma.core.run_configs import Loihi2SimCfg
+from lava.proc.graded.process import GradedVec
+from kgc.hardware.lava import board
+made = []
+def adapter(shape):
+    made.append(GradedVec(shape=shape))
+    return types.SimpleNamespace(inp=made[-1].a_in, out=made[-1].s_out)
+adapters = types.SimpleNamespace(PyToNxAdapter=adapter, NxToPyAdapter=adapter)
+sys.modules["lava.proc.embedded_io.spike"] = adapters
+board.loihi.is_installed = lambda: True
+board.Loihi2HwCfg = lambda: Loihi2SimCfg(select_tag="fixed_pt")
+try:
+    board.board_graph(kgc.load(sys.argv[1]).network, 2)
+except kgc.ChipError as error:
+    print(len(made), error)
+"""
+    assert run_script(script, folder / "model.kgc").startswith(
+        "3 Lava would run 7 processes (Dense, LIF, Sparse) on the CPU"
+    )

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import torch
+
+from kgc.models.encoders.linear import DenseConvolution, SparseConvolution
+from kgc.models.filters import draw_filters
+from kgc.models.graph.graph import build_graph
+from kgc.models.graph.wiring import select_edges, wire_graph
+from kgc.models.settings import Settings
+from tests.graphs import clubs
+from tests.peers import rgcn_conv_like
+
+GRAPH = build_graph(clubs(2, 5), [])
+SETTINGS = Settings(
+    model="rgcn",
+    dimension=6,
+    messages=0,
+    neighbours=0,
+    normalise="relation",
+    filters="dense",
+    filter_law="normal",
+)
+WIRING, FILTERS = wire_graph(GRAPH, SETTINGS), draw_filters(SETTINGS, 4, 0)
+
+
+def with_gradients(function, *parameters):
+    vectors = torch.randn(
+        WIRING.nodes, 6, generator=torch.Generator().manual_seed(0)
+    ).requires_grad_()
+    output = function(vectors)
+    return output, *torch.autograd.grad(output.square().sum(), [vectors, *parameters])
+
+
+@pytest.mark.parametrize("kind", [DenseConvolution, SparseConvolution])
+def test_convolution_equals_pytorch_geometric(kind):
+    layer = kind(FILTERS, trained=False)
+    peer = rgcn_conv_like(DenseConvolution(FILTERS, False), select_edges(GRAPH, SETTINGS))
+    # Our 1 / |N| is a multiple of 1 / 4096.
+    torch.testing.assert_close(
+        with_gradients(lambda x: layer(x, WIRING)), with_gradients(peer), rtol=5e-3, atol=0.1
+    )
+    np.testing.assert_array_equal(layer.filters().weights, FILTERS.weights)
+
+
+def test_kernel_gradients_equal_plain_torch():
+    layer = SparseConvolution(FILTERS, trained=True)
+    ours, plain = (
+        with_gradients(lambda x, f=f: f(x, WIRING), layer.weights) for f in (layer, layer.plain)
+    )
+    torch.testing.assert_close(ours, plain, rtol=1e-4, atol=1e-2)
+
+
+def test_cap_lets_relations_take_turns():
+    facts = [("hub", "common", f"leaf{k}") for k in range(50)] + [("hub", "rare", "one")]
+    graph = build_graph(facts, [])
+    edges = select_edges(graph, Settings(neighbours=4))
+    heard = [graph.entities[source] for source in edges.source[edges.target == 0]]
+    assert len(heard) == 4
+    assert "one" in heard

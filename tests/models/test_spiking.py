@@ -1,0 +1,100 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import brentq
+
+from kgc.models.filters import draw_filters, rounded
+from kgc.models.graph.graph import build_graph
+from kgc.models.graph.wiring import wire_graph
+from kgc.models.settings import Settings
+from kgc.models.spiking import functions, reference
+from kgc.models.spiking.grid import TimeGrid
+from tests.graphs import clubs
+
+BACKENDS = pytest.mark.parametrize("backend", [functions, reference])
+
+
+def crossing(weights, arrivals, grid):
+    """When the potential first reaches 1, by root finding on the neuron's equation."""
+
+    def excess(time):
+        return (weights * -np.expm1(-np.maximum(time - arrivals, 0) / grid.tau)).sum() - 1
+
+    step = next(step for step in range(1, grid.steps + 1) if excess(step) > 0)
+    return brentq(excess, step - 1, step, xtol=1e-12)
+
+
+def numerical_gradient(function, point):
+    return np.array(
+        [
+            (function(point + step) - function(point - step)) / 2e-6
+            for step in np.eye(len(point)) * 1e-6
+        ]
+    )
+
+
+def convolution_case(**settings):
+    settings = Settings(dimension=8, messages=0, **settings)
+    graph = build_graph(clubs(2, 3), [])
+    wiring = wire_graph(graph, settings)
+    sent = torch.tensor(np.random.default_rng(0).integers(8, 32, (wiring.nodes, 8))).float()
+    return sent, wiring, rounded(draw_filters(settings, 4, 0), wiring), TimeGrid.of(settings)
+
+
+@BACKENDS
+def test_one_input_fires_when_the_closed_form_says(backend):
+    grid = TimeGrid.of(Settings(tau=0.5))
+    steps = backend.population_spikes(torch.tensor([[[2.0, 4.0, 1.0, -3.0]]]), 1.0, grid)
+    # The input arrives at time 1, and t = 1 + tau * ln(w / (w - 1)).
+    assert steps.tolist() == [[int(1 + 32 * math.log(2)), int(1 + 32 * math.log(4 / 3)), 64, 64]]
+
+
+@BACKENDS
+def test_weight_gradients_match_numerical_ones(backend):
+    grid = TimeGrid.of(Settings(inputs=6, input_span=0.5, tau=0.4))
+    values = np.random.default_rng(1).normal(0.9, 0.6, (5, 6, 3))
+    weights = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+    steps = backend.population_spikes(weights, 1.0, grid)
+    steps.sum().backward()
+    for node, neuron in np.ndindex(5, 3):
+        own = values[node, :, neuron]
+        assert steps[node, neuron] == int(crossing(own, grid.input_steps + 1, grid))
+        expected = numerical_gradient(lambda w: crossing(w, grid.input_steps + 1, grid), own)
+        np.testing.assert_allclose(weights.grad[node, :, neuron], expected, rtol=2e-3, atol=1e-3)
+
+
+@BACKENDS
+def test_spike_time_gradients_match_numerical_ones(backend):
+    sent, wiring, filters, grid = convolution_case()
+    steps = backend.convolution_spikes(sent.requires_grad_(), wiring, filters, grid)
+    for node, neuron in ((0, 0), (3, 5), (7, 2)):
+        weights = np.zeros(sent.shape)
+        for edge in range(wiring.starts[node], wiring.starts[node + 1]):
+            f = wiring.filter[edge]
+            levels = np.rint(filters.weights[f, :, neuron] * wiring.gain[edge])
+            weights[wiring.source[edge], (neuron + filters.shifts[f]) % 8] += (
+                levels * filters.scales[f]
+            )
+        expected = numerical_gradient(
+            lambda t, w=weights: crossing(w.ravel(), t + 1, grid),
+            sent.detach().double().numpy().ravel(),
+        )
+        (gradient,) = torch.autograd.grad(steps[node, neuron], sent, retain_graph=True)
+        np.testing.assert_allclose(gradient.ravel(), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"self_loop": False}, {"filters": "dense", "filter_law": "normal", "filter_mean": 0.15}],
+)
+def test_kernels_equal_plain_torch_with_silent_neurons(settings):
+    sent, *network = convolution_case(**settings)
+    sent[::2, ::3] = 64
+    results = []
+    for backend in (functions, reference):
+        steps = backend.convolution_spikes(sent.requires_grad_(), *network)
+        results.append((steps.detach(), *torch.autograd.grad(steps.square().sum(), sent)))
+    assert 0 < (results[0][0] == 64).sum() < sent.numel()
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-2)

@@ -1,0 +1,147 @@
+import itertools
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+import kgc
+from kgc.models.graph.graph import build_graph
+from kgc.models.settings import DECODERS, MODELS, Settings
+from kgc.models.training import losses
+from kgc.models.training.head import DecoderHead
+from kgc.models.training.loop import Trainer
+from tests.graphs import clubs
+
+# A random ranking of the clubs graph scores about 0.1.
+LEARNED = 0.4
+QUICK = {"dimension": 16, "epochs": 30, "validations": 2}
+
+
+@pytest.mark.parametrize(("encoder", "decoder"), list(itertools.product(MODELS, DECODERS)))
+def test_every_encoder_learns_with_every_decoder(folder, encoder, decoder):
+    model = kgc.train(folder, model=encoder, decoder=decoder, **QUICK)
+    assert kgc.evaluate(model, folder, split="train")["mrr"] > LEARNED
+
+
+VARIANTS = [
+    {"self_loop": False},
+    {"layers": 2},
+    {"filters": "dense"},
+    {"loss": "hinge"},
+    {"preset": "paper", "learning_rate": 0.03},
+]
+
+
+@pytest.mark.parametrize("encoder", ["sr-gcn", "hybrid", "frozen-rgcn", "rgcn"])
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_every_variant_compiles_to_what_it_was_trained_as(folder, tmp_path, encoder, variant):
+    model = kgc.train(folder, tmp_path / "m.pt", model=encoder, **QUICK | variant)
+    exact, chip = kgc.embeddings(tmp_path / "m.pt")[1], kgc.embeddings(kgc.compile_model(model))[1]
+    assert np.abs(chip - exact).mean() < 0.1 * exact.std(axis=0).mean()
+
+
+def test_only_rgcn_changes_its_filters(folder):
+    for encoder, frozen in (("sr-gcn", True), ("frozen-rgcn", True), ("rgcn", False)):
+        early, late = (
+            kgc.train(folder, model=encoder, epochs=epochs).filters[0].weights for epochs in (1, 3)
+        )
+        assert np.array_equal(early, late) == frozen
+
+
+def test_cross_entropy_equals_torchs():
+    graph = build_graph(clubs(2, 3), [])
+    head = DecoderHead(graph, Settings(dimension=4, messages=0, n3=0, relation_loss=0))
+    torch.nn.init.normal_(head.self_scores)
+    vectors, triples = (
+        torch.randn(len(graph.entities), 4, requires_grad=True),
+        torch.tensor(graph.train),
+    )
+    anchors, answers = triples[:, [0, 2]].T.flatten(), triples[:, [2, 0]].T.flatten()
+    relations = torch.cat([triples[:, 1], triples[:, 1] + 4])
+    scores = head.decoder.against_all(vectors[anchors], relations, head.table(), vectors)
+    scores = scores + functional.one_hot(anchors, len(vectors)) * head.reflexive()[relations, None]
+    both = losses.link_loss(head, vectors, triples), functional.cross_entropy(scores, answers)
+    torch.testing.assert_close(
+        *(
+            (loss, *torch.autograd.grad(loss, [vectors, head.rows, head.self_scores]))
+            for loss in both
+        )
+    )
+
+
+def test_sampled_candidates_learn_too():
+    model = kgc.train(clubs(150, 4), candidates=64, dimension=32, epochs=12, validations=1)
+    assert model.summary["valid_mrr"] > LEARNED
+
+
+def test_a_seed_repeats_and_another_differs(folder):
+    first, again, other = (kgc.train(folder, seed=seed, epochs=5).own for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_ctrl_c_saves_and_resuming_ends_where_one_run_would(folder, tmp_path, monkeypatch):
+    settings, step = {"epochs": 6, "batch_size": 64}, Trainer.run_step
+    whole = kgc.train(folder, **settings)
+
+    def interrupted_step(trainer):
+        step(trainer)
+        if trainer.step == 9:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(Trainer, "run_step", interrupted_step)
+    with pytest.raises(KeyboardInterrupt):
+        kgc.train(folder, tmp_path / "m.pt", **settings)
+    assert kgc.info(tmp_path / "m.pt")["interrupted"]
+    with pytest.raises(kgc.InputError, match="another graph"):
+        kgc.train(clubs(2), resume=tmp_path / "m.pt")
+    np.testing.assert_array_equal(kgc.train(folder, resume=tmp_path / "m.pt").own, whole.own)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (
+            {"model": "rgcn", "layers": 4, "learning_rate": 1e6, "decoder_learning_rate": 1e6},
+            "diverged",
+        ),
+        ({"filter_law": "normal", "filter_mean": -1.0, "filter_spread": 0.1}, "silent"),
+    ],
+)
+def test_a_failed_training_saves_nothing(folder, tmp_path, settings, cause):
+    with pytest.raises(kgc.InputError, match=cause):
+        kgc.train(folder, tmp_path / "m.pt", epochs=10, **settings)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        [("a", "r", "b"), ("b", "r", "c"), ("c", "r", "a")],
+        [("a", "r", "a")],
+        [("hub", "r", f"leaf{k}") for k in range(3000)],
+        [(f"e{k % 50}", f"r{k}", f"e{k % 47}") for k in range(2000)],
+    ],
+    ids=["three triples", "one loop", "star", "many relations"],
+)
+def test_graphs_of_odd_shape_reach_a_report(facts):
+    report = kgc.report(kgc.compile_model(kgc.train(facts, epochs=2, dimension=16)))
+    assert report["silent_fraction"] < 0.1
+    assert len(report["by_relation"]) == len({relation for _, relation, _ in facts})
+
+
+def test_tuning_writes_settings_that_train_to_its_figure(folder, tmp_path):
+    result = kgc.tune(folder, tmp_path / "c.toml", minutes=0.04, epochs=3, dimension=16)
+    assert result["trials"] > 1
+    assert result["valid_mrr"] >= result["default_valid_mrr"]
+    assert kgc.train(folder, config=tmp_path / "c.toml").summary["valid_mrr"] == result["valid_mrr"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("encoder", MODELS)
+def test_training_on_a_gpu(folder, encoder):
+    model = kgc.train(folder, model=encoder, device="cuda", **QUICK)
+    assert kgc.evaluate(model, folder, split="train")["mrr"] > LEARNED

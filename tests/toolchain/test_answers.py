@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+
+import kgc
+from tests.graphs import clubs
+
+NEWCOMER = [("newcomer", "knows", f"person3.{k}") for k in range(3)]
+
+
+def answers(source, **question):
+    return kgc.query(source, **question)["results"][0]["answers"]
+
+
+def fact_score(source, fact):
+    return kgc.score(source, [fact])["results"][0]["score"]
+
+
+def test_known_facts_are_left_out_or_marked(program):
+    question = {"object": "club2", "relation": "member_of", "top": 0}
+    everything = answers(program, include_known=True, **question)
+    assert len(everything) == 44
+    assert {row["entity"] for row in everything if row["known"]} == {
+        f"person2.{k}" for k in range(6)
+    }
+    assert [row["score"] for row in everything] == sorted(
+        (row["score"] for row in everything), reverse=True
+    )
+    assert answers(program, **question) == [row for row in everything if not row["known"]]
+    assert answers(program, **question | {"top": 3}) == answers(program, **question)[:3]
+
+
+def test_a_file_of_queries_is_answered_in_its_order(program):
+    results = kgc.query(program, file=[("?", "knows", "person1.1"), ("club0", "meets_in", "?")])[
+        "results"
+    ]
+    singles = (
+        answers(program, object="person1.1", relation="knows"),
+        answers(program, subject="club0", relation="meets_in"),
+    )
+    assert [(row["subject"], row["object"]) for row in results] == [
+        (None, "person1.1"),
+        ("club0", None),
+    ]
+    for row, single in zip(results, singles, strict=True):
+        assert [a["score"] for a in row["answers"]] == pytest.approx(
+            [a["score"] for a in single], abs=1e-4
+        )
+
+
+def test_probabilities_tell_true_from_false(folder, program):
+    false = [(f"person0.{k}", "knows", f"person1.{k}") for k in range(6)]
+    assert (
+        np.mean([row["probability"] for row in kgc.score(program, folder / "test.txt")["results"]])
+        > 0.8
+    )
+    assert np.mean([row["probability"] for row in kgc.score(program, false)["results"]]) < 0.2
+    mixed = [("person0.0", "knows", "person0.1"), false[0], ("person2.0", "knows", "person2.1")]
+    assert (
+        kgc.score(program, mixed, least_plausible_first=True)["results"][0]["object"] == "person1.0"
+    )
+    # Told that true facts are the negatives, calibration can say no more than "even odds".
+    assert kgc.score(program, mixed, negatives=folder / "valid.txt")["results"][0][
+        "probability"
+    ] == pytest.approx(0.5)
+
+
+def test_a_new_entity_is_placed_by_its_neighbours(program):
+    updated, counts = kgc.update(program, add=NEWCOMER)
+    assert (counts["entities_added"], counts["triples_added"]) == (1, 3)
+    assert answers(updated, subject="newcomer", relation="member_of")[0]["entity"] == "club3"
+
+
+def test_updating_a_program_equals_updating_its_model_and_compiling(model):
+    change = {"add": NEWCOMER, "remove": [("club0", "meets_in", "town0")]}
+    programs = (
+        kgc.update(kgc.compile_model(model, steps=48), **change)[0],
+        kgc.compile_model(kgc.update(model, **change)[0], steps=48),
+    )
+    np.testing.assert_array_equal(*(kgc.run(each, engine="event").first_spike for each in programs))
+
+
+def test_a_new_fact_takes_effect_at_a_capped_node_and_can_be_taken_back(model):
+    town, fact = model.graph.entity.number("town0"), [("person1.0", "lives_in", "town0")]
+    assert (model.graph.train[:, 2] == town).sum() > model.settings.neighbours
+    added = kgc.update(model, add=fact)[0]
+    before, during, after = (
+        kgc.embeddings(each)[1] for each in (model, added, kgc.update(added, remove=fact)[0])
+    )
+    assert (before[town] != during[town]).any()
+    np.testing.assert_array_equal(before, after)
+
+
+def test_what_an_update_cannot_do_is_refused(folder, model):
+    with pytest.raises(kgc.InputError, match="retrain"):
+        kgc.update(model, add=[("club0", "rivals", "club1")])
+    with pytest.raises(kgc.InputError, match="no convolution"):
+        kgc.update(kgc.train(folder, model="spike", epochs=1), add=NEWCOMER)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"layers": 2, "neighbours": 3}, {"model": "hybrid"}, {"model": "frozen-rgcn"}],
+    ids=str,
+)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_effect_is_what_removing_the_fact_does(settings, compiled):
+    source, fact = (
+        kgc.train(clubs(), epochs=15, dimension=16, **settings),
+        ("person0.0", "lives_in", "town0"),
+    )
+    source = kgc.compile_model(source) if compiled else source
+    # A graded program's number format follows the graph that it is lowered with.
+    tolerance = 0.03 if compiled and settings.get("model") == "frozen-rgcn" else 1e-4
+    result = kgc.explain(source, *fact)
+    assert result["score"] == pytest.approx(fact_score(source, fact), abs=tolerance)
+    assert result["edges"][0]["effect"] > 0
+    for edge in (result["edges"][0], result["edges"][-1]):
+        without = kgc.update(source, remove=[(edge["subject"], edge["relation"], edge["object"])])[
+            0
+        ]
+        assert edge["effect"] == pytest.approx(
+            result["score"] - fact_score(without, fact), abs=tolerance
+        )

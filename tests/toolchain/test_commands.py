@@ -1,0 +1,153 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kgc
+from tests.graphs import write
+
+KEYS = {
+    "train": "model decoder entities relations triples valid_mrr seconds",
+    "compile": "target chip steps neurons synapses cores chips valid_mrr_float valid_mrr_chip",
+    "run": "engine steps spikes seconds",
+    "evaluate": "mrr hits@1 hits@3 hits@10 queries skipped engine",
+    "query": "results engine",
+    "score": "results engine",
+    "explain": "score edges engine",
+    "report": "spikes activation_sparsity connection_sparsity silent_fraction causal_fraction "
+    "synaptic_events dense_macs last_spike_step energy_joules layers engine",
+    "update": "entities_added triples_added triples_removed",
+    "export": "path",
+    "info": "entities relations triples",
+}
+
+
+def test_the_whole_path_as_json_and_as_text(cli, folder):
+    commands = [
+        ("train", folder, "--epochs", 5),
+        ("compile", "model.pt", "--target", "loihi-sim"),
+        ("run", "model.kgc", "--engine", "event", "-o", "spikes.npz"),
+        ("evaluate", "model.kgc", folder, "--spikes", "spikes.npz"),
+        ("query", "model.kgc", "--subject", "club0", "--relation", "meets_in"),
+        ("score", "model.pt", folder / "test.txt"),
+        ("explain", "model.kgc", "club0", "meets_in", "town0"),
+        ("report", "model.kgc", "--by", "core"),
+        ("update", "model.pt", "--add", folder / "test.txt", "-o", "new.pt"),
+        ("export", "model.kgc", "--format", "embeddings", "-o", "v.tsv"),
+        *(("info", what) for what in (folder, "model.pt", "model.kgc")),
+    ]
+    for command in commands:
+        keys = KEYS[command[0]].split()
+        assert set(keys) <= set(cli(*command, "--json"))
+        assert keys[-1].rstrip("s").split("_")[0] in cli(*command)
+    with np.load("spikes.npz", allow_pickle=False) as spikes:
+        assert spikes["first_spike"].shape == (len(spikes["entities"]), 64)
+
+
+def test_demo(cli, tmp_path):
+    result = cli("demo", "-o", "out", "--json")
+    assert result["query"]["results"][0]["answers"][0]["entity"] == "Europe"
+    assert {"model.pt", "model.kgc", "report.html"} <= {
+        path.name for path in (tmp_path / "out").iterdir()
+    }
+
+
+@pytest.mark.lava
+def test_verify_reports_each_differing_spike(cli, folder):
+    assert cli("run", folder / "model.kgc", "-o", "s.npz", "--json")["engine"] == "lava"
+    assert cli("verify", folder / "model.kgc", "--spikes", "s.npz", "--json")["differing"] == 0
+    arrays = dict(np.load("s.npz"))
+    arrays["first_spike"][2, 5] -= 1
+    np.savez("s.npz", **arrays)
+    (difference,) = cli("verify", folder / "model.kgc", "--spikes", "s.npz", "--json", code=1)[
+        "differences"
+    ]
+    assert (difference["entity"], difference["neuron"]) == (arrays["entities"][2], 5)
+
+
+def test_the_loihi_target_compiles_and_says_how_to_get_a_chip(cli, folder):
+    assert (
+        cli("compile", folder / "model.pt", "--target", "loihi", "--chip", "loihi1", "--json")[
+            "chip"
+        ]
+        == "loihi1"
+    )
+    assert "INRC" in cli("run", "model.kgc", code=2)
+    assert cli("run", "model.kgc", "--engine", "event", "--json")["spikes"] > 0
+
+
+def test_without_lava_the_message_says_how_to_get_it(cli, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lava", None)
+    assert "Python 3.10" in cli("run", folder / "model.kgc", "--engine", "lava", code=2)
+    assert cli("run", folder / "model.kgc", "--json")["engine"] == "event"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train nowhere.tsv", "nowhere.tsv"),
+        ("train @model.pt", "not a graph"),
+        ("train @ --dimension 7", "even dimension"),
+        ("train @ --epochs 0", "epochs must be at least 1"),
+        ("train @ --config @train.txt", "not valid TOML"),
+        ("train @ --device tpu", "--device"),
+        ("train @ -o @train.txt", "also an input"),
+        ("train @ -o missing/m.pt", "cannot write"),
+        ("compile @train.txt", "neither a model nor a program"),
+        ("compile @model.kgc", "already"),
+        ("compile @model.pt --steps 2", "--steps"),
+        ("compile @model.pt --chip loihi3", "loihi2"),
+        ("run @model.pt", "Compile it first"),
+        ("run @model.kgc --spikes @model.pt", "not a spikes file"),
+        ("query @model.kgc --subject clubb0 --relation knows", "Did you mean 'club0'"),
+        ("query @model.kgc --subject club0 --relation know", "Did you mean 'knows'"),
+        ("query @model.kgc --relation knows", "either --subject or --object"),
+        ("query @model.kgc --file @test.txt", "line 1"),
+        ("query @model.pt --subject club0 --relation knows --engine event", "compiled program"),
+        ("update @model.pt -o new.pt", "--add"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(cli, folder, tmp_path, command, message):
+    assert message in cli(*(word.replace("@", f"{folder}/") for word in command.split()), code=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_shallow_model_says_why_it_does_not_compile(folder):
+    with pytest.raises(kgc.ChipError, match="nothing for a chip to compute"):
+        kgc.compile_model(kgc.train(folder, model="shallow", epochs=1))
+
+
+def test_options_overrule_the_config(cli, folder, tmp_path):
+    (tmp_path / "c.toml").write_text('preset = "paper"\nmodel = "spike"\nepochs = 9\n')
+    cli("train", folder, "--config", "c.toml", "--epochs", 1)
+    settings = kgc.load("model.pt").settings
+    assert (settings.model, settings.loss, settings.epochs) == ("spike", "hinge", 1)
+
+
+def test_evaluate_counts_what_it_cannot_or_should_not_rank(program, tmp_path):
+    facts = [("club0", "meets_in", "town0")] * 2 + [
+        ("stranger", "knows", "club0"),
+        ("club0", "knows", "club1"),
+    ]
+    result = kgc.evaluate(program, write(tmp_path / "t.tsv", facts))
+    assert [
+        result[key] for key in ("queries", "skipped", "repeated_triples", "triples_also_in_train")
+    ] == [4, 2, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("command", "unwanted"),
+    [("--help", "numpy numba torch"), ("query @ --subject club0 --relation knows", "torch lava")],
+)
+def test_commands_import_no_more_than_they_need(folder, command, unwanted):
+    words = command.replace("@", str(folder / "model.kgc")).split()
+    log = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "kgc", *words],
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stderr
+    assert not set(unwanted.split()) & {
+        line.rpartition("|")[2].strip() for line in log.splitlines()
+    }

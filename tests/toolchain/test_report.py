@@ -1,0 +1,151 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import kgc
+from kgc.compile.exporters.matrices import layer_matrix
+from kgc.hardware.chips.activity import count_activity, spike_steps
+from kgc.hardware.engines.event import simulate
+from kgc.hardware.network import Network
+from kgc.reporting import raster
+from kgc.reporting.figures import run_figures
+from tests.graphs import clubs, one_neuron_layer, single_synapses
+
+
+def test_figures_of_a_network_counted_by_hand():
+    """With a current that lasts one step, a neuron fires as soon as its weights pass 10."""
+    neuron = {"threshold": 10, "decay": 4095, "inhibition": 255}
+    # Inputs fire at 0 and 3. First layer: steps 1, 4 and never. Second layer: steps 2 and 5.
+    first = one_neuron_layer(
+        single_synapses("input", [(0, 0, 20), (1, 1, 20), (2, 0, 4)], 3), **neuron
+    )
+    edges = [(0, 0, 20), (0, 1, 2), (1, 0, 6), (1, 1, 6), (1, 2, 6)]
+    second = one_neuron_layer(single_synapses("neighbours", edges, 2), **neuron)
+    layers = [
+        replace(first, core=np.zeros((3, 1), int)),
+        replace(second, core=np.ones((2, 1), int)),
+    ]
+    network = Network(
+        6, np.array([[0], [3]]), layers, share_axons=True, chip_of_core=np.array([0, 1])
+    )
+    outputs = [trace.output for trace in simulate(network)]
+    figures = run_figures(
+        network, count_activity(network, outputs), spike_steps(network, outputs)[1:]
+    )
+    expected = {
+        "spikes": 4,
+        "silent_fraction": 1 / 5,
+        "activation_sparsity": 1 - 4 / 30,
+        "connection_sparsity": 1 - 8 / 12,
+        "dense_macs": 8,
+        # Three from the inputs, four between the layers, and all inhibitions but the last spike's.
+        "synaptic_events": 3 + 4 + 3,
+        "causal_fraction": 3 / 4,
+        "last_spike_step": 5,
+        "messages": 2 + 2 + 3,
+        "messages_between_chips": 2,
+        "energy_joules": (10 * 33.6 + 30 * 72.8 + 4 * 69.3 + 5 * 111) * 1e-12,
+    }
+    assert {key: figures[key] for key in expected} == pytest.approx(expected, rel=1e-9, abs=0)
+    assert [layer["synaptic_events"] for layer in figures["layers"]] == [5, 5]
+
+
+def test_breakdowns_add_up(program):
+    report = kgc.report(program)
+    for part in ("layers", "by_entity", "by_core"):
+        for key in ("spikes", "synaptic_events"):
+            assert sum(row[key] for row in report[part]) == report[key]
+    on_edges = sum(row["synaptic_events"] for row in report["by_relation"])
+    assert (
+        on_edges
+        == report["layers"][1]["synaptic_events"]
+        - report["layers"][1]["inhibition_events"]
+        - 44 * 64
+    )
+
+
+def test_sparsities_equal_neurobenchs(program):
+    metrics = pytest.importorskip("neurobench.metrics.static")
+    from neurobench.metrics.workload import ActivationSparsity
+    from neurobench.models import TorchModel
+
+    class Replay(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights, self.neurons = (
+                torch.nn.ModuleList(),
+                torch.nn.ModuleList([torch.nn.ReLU(), torch.nn.ReLU()]),
+            )
+            for depth in range(2):
+                self.weights.append(torch.nn.Linear(1, 1, bias=False))
+                self.weights[-1].weight.data = torch.tensor(
+                    layer_matrix(program.network, depth).toarray()
+                ).float()
+
+        def forward(self, rasters):
+            return [neurons(spikes) for neurons, spikes in zip(self.neurons, rasters, strict=True)]
+
+    wrapped, report = TorchModel(Replay()), kgc.report(program)
+    wrapped.register_hooks()
+    runs = zip(program.network.layers, kgc.run(program, engine="event").layers, strict=True)
+    wrapped(
+        [
+            torch.tensor(steps[layer.used][:, None] == np.arange(program.network.steps)).float()
+            for layer, steps in runs
+        ]
+    )
+    assert report["activation_sparsity"] == pytest.approx(ActivationSparsity()(wrapped, None, None))
+    assert report["connection_sparsity"] == pytest.approx(
+        metrics.ConnectionSparsity()(wrapped), abs=5e-4
+    )
+
+
+def test_plots_are_saved_for_spiking_and_graded_programs(folder, program, tmp_path):
+    graded = kgc.compile_model(kgc.train(folder, model="frozen-rgcn", epochs=1))
+    assert len(kgc.report([program, graded], plots=tmp_path)["programs"]) == 2
+    assert (tmp_path / "raster.pdf").read_bytes().startswith(b"%PDF")
+    kgc.report(graded, tmp_path / "graded.html")
+    assert "Map of the entities" in (tmp_path / "graded.html").read_text()
+
+
+def test_a_page_over_its_budget_holds_fewer_entities(program, tmp_path, monkeypatch):
+    monkeypatch.setattr(raster, "BUDGET", 5000)
+    kgc.report(program, tmp_path / "r.html", entity="person5.5")
+    page = (tmp_path / "r.html").read_text()
+    assert "To stay small" in page
+    assert '"first":"person5.5"' in page
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_works_offline_and_names_stay_text(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    nasty = "</script><script>window.hacked=1</script>$\\x$"
+    program = kgc.compile_model(
+        kgc.train([*clubs(2), *((nasty, "<b>", f"person0.{k}") for k in range(6))], epochs=30)
+    )
+    kgc.report([program, program], tmp_path / "r.html")
+    step = kgc.run(program, engine="event").first_spike[-1, 7]
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            offline=True
+        )
+        problems, requests = [], []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "r.html").as_uri())
+        page.wait_for_function("document.getElementById('verdict').textContent")
+        page.fill("#entity", nasty)
+        page.fill("#neuron", "7")
+        assert page.inner_text("#verdict").startswith(f"Fires at step {step};")
+        assert (
+            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        )
+        assert page.evaluate("window.hacked") is None
+        assert "<b>" in page.inner_text("body")
+        assert "Programs compared" in page.inner_text("body")
+    assert not problems
+    assert all(url.startswith(("file:", "data:", "blob:")) for url in requests)
