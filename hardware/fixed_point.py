@@ -1,5 +1,8 @@
 """Loihi's number formats and neuron update, as lava-nc 0.10.0's fixed-point models define them."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -21,17 +24,18 @@ EXPONENT_RANGE = (-7, 7)
 SINGLE_SIGN_RANGE = (-255, 255)
 MIXED_SIGN_RANGE = (-256, 254)
 
-i32 = np.int32
+# Numba widens every operation to 64 bits unless each result is cast back.
+i32: Callable[[Any], int] = np.int32  # type: ignore[assignment]
 
 
 @njit(cache=True, inline="always")
-def synapse_weight(level: int, gain: int, quantum: int) -> np.int32:
+def synapse_weight(level: int, gain: int, quantum: int) -> int:
     """A filter's entry scaled by an edge's gain. Exact: the product fits in 24 bits."""
     return i32(i32(np.rint(np.float32(level) * np.float32(gain / GAIN_UNITY))) * i32(quantum))
 
 
 @njit(cache=True, inline="always")
-def next_current(current: int, decay: int, arriving: int) -> np.int32:
+def next_current(current: int, decay: int, arriving: int) -> int:
     """Decay by (decay + 1) / 4096 towards zero, add the input, and wrap once.
 
     The 36-bit product is taken in two halves, so that it vectorises in 32-bit lanes.
@@ -45,6 +49,6 @@ def next_current(current: int, decay: int, arriving: int) -> np.int32:
 
 
 @njit(cache=True, inline="always")
-def next_potential(potential: int, current: int) -> np.int32:
+def next_potential(potential: int, current: int) -> int:
     """Integrate without leak, saturating."""
     return min(max(i32(potential + current), i32(1 - STATE_LIMIT)), i32(STATE_LIMIT - 1))

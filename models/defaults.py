@@ -12,6 +12,7 @@ from kgc.models.settings import PRESETS, Settings, check_fields
 
 # The paper treats FB15k-237 apart; here, so is any graph with this many triples.
 LARGE = 100_000
+LEAST_STEPS = 300
 
 
 def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Settings:
@@ -34,30 +35,40 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
 
     small = entities < 1000
 
+    # The same number of facts pins an entity down less well among more candidates.
+    least_n3 = (
+        0.007
+        if small
+        else float(np.interp(math.log(entities), np.log([3000, 15_000]), [0.004, 0.02]))
+    )
+
     def by_density(sparse: float, rich: float) -> float:
         """Fewer facts per entity need more regularisation."""
         return round(
             float(np.interp(math.log(triples / entities), np.log([4, 16]), [sparse, rich])), 4
         )
 
+    # Every step encodes every entity, so graphs with many take few, large steps.
+    batch_size = 2 ** round(math.log2(max(triples / 32, entities / 4, 256)))
+    batch_size = min(batch_size, 16384 if entities > 30_000 else 4096)
+    steps_per_epoch = math.ceil(triples / batch_size)
     values = {
         "dimension": dimension,
         "messages": _message_width(dimension, dense, chosen),
-        "epochs": min(80, math.ceil(11_000 / math.sqrt(triples))),
-        # Every step encodes every entity, so graphs with many take few, large steps.
-        "batch_size": int(
-            np.clip(
-                2 ** round(math.log2(max(triples / 32, entities / 4))),
-                256,
-                16384 if entities > 30_000 else 4096,
-            )
+        "epochs": max(
+            min(80, math.ceil(11_000 / math.sqrt(triples))), LEAST_STEPS // steps_per_epoch
         ),
-        "n3": by_density(0.03, 0.007 if small else 0.004),
-        "dropout": by_density(0.3, 0.2 if small else 0.3),
+        "batch_size": batch_size,
+        "n3": by_density(0.03, least_n3),
+        "dropout": by_density(0.3, 0.3 if 1000 <= entities < 10_000 else 0.2),
         "relation_loss": 1.0 if small else 0.25,
         "validations": 20 if triples < LARGE else 5,
     }
-    if decoder != "complex" and decoder != "distmult":
+    if small and triples / entities > 60:
+        # So many facts make long vectors, which would run into the ends of the window.
+        values |= {"n3": 0.02, "relation_loss": 2.0, "time_scale": 5.5}
+        values |= {"absent_rate": 0.02, "blank_rate": 0.2}
+    if decoder not in ("complex", "distmult"):
         values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
     if decoder in ("rescal", "transr"):
         values |= {"decoder_learning_rate": 0.005}

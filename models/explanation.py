@@ -26,7 +26,8 @@ def fact_effects(
     ends = triple[[0, 2]]
     whole = _Neighbourhood(model, ends)
     rows = np.unique(whole.edges(-1).triple)
-    scores, batch, nodes = [], [], 0
+    scores: list[float] = []
+    batch, nodes = [], 0
     for row in (-1, *rows):
         batch.append(whole.edges(row))
         nodes += len(batch[-1].source) + 2

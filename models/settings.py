@@ -133,7 +133,7 @@ def _check(name: str, value: Any, kind: Any, rules: Mapping[str, Any]) -> None:
     if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
         raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}.")
     if "choices" in rules and value not in rules["choices"]:
-        raise unknown_name(name, value, rules["choices"])
+        raise unknown_name(name, str(value), rules["choices"])
     if "range" in rules:
         low, high = rules["range"]
         if not (math.isfinite(value) and low <= value <= high):

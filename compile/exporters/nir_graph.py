@@ -35,7 +35,8 @@ def write_nir(network: Network, entities: list[str], file: IO[bytes]) -> list[st
         "input": nir.Input(np.array(sizes[:1])),
         "output": nir.Output(np.array(sizes[-1:])),
     }
-    edges, sender = [], "input"
+    edges: list[tuple[str, str]] = []
+    sender = "input"
     for depth, layer in enumerate(network.layers):
         ones = np.ones(sizes[depth + 1])
         tau = ones * DECAY_UNITY / (layer.decay + 1)

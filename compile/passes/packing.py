@@ -30,7 +30,9 @@ def pack(network: Network, chip: Chip, rank: Array, part: Array) -> Packing:
     Layers go from last to first, since a neuron's output axons depend on where its targets lie.
     """
     budget = np.array([chip.budget(resource) for resource in LIMITS])
-    cores, parts, uses = [], [], []
+    cores: list[Array] = []
+    uses: list[Array] = []
+    parts = []
     fan_out = np.zeros(network.layers[-1].used.size, np.int64)
     for depth, layer in reversed(list(enumerate(network.layers))):
         expanded = [expand(network, depth, projection) for projection in layer.projections]

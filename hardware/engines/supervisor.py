@@ -77,6 +77,7 @@ def _end_group(worker: subprocess.Popen) -> None:
     for stop in (signal.SIGTERM, signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(worker.pid, stop)
+            os.killpg(worker.pid, signal.SIGCONT)
         end = time.monotonic() + GRACE_SECONDS
         while _group_alive(worker.pid) and time.monotonic() < end:
             time.sleep(0.01)

@@ -75,8 +75,8 @@ class Literals:
         order = sorted(grouped)
         chosen = [
             values[rows[0]] if numbers is None or len(rows) == 1 else np.median(values[rows])
-            for rows in map(grouped.get, order)
-        ]  # type: ignore[index,arg-type]
+            for rows in (grouped[entity] for entity in order)
+        ]
         notes = {
             "values_missing": int((~given).sum()),
             "values_outside_graph": int((given & (entities < 0)).sum()),

@@ -17,14 +17,15 @@ class _Convolve(torch.autograd.Function):
         ctx: Any, vectors: Tensor, weights: Tensor, shifts: np.ndarray, wiring: Wiring
     ) -> Tensor:
         values, diagonals = vectors.detach().contiguous().numpy(), weights.detach().numpy()
-        ctx.state = values, diagonals, shifts, wiring
+        ctx.state, ctx.wiring = (values, diagonals, shifts), wiring
         return torch.from_numpy(
             linear_kernels.convolve(values, *wiring.by_target, shifts, diagonals)
         )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
-        values, diagonals, shifts, wiring = ctx.state
+        values, diagonals, shifts = ctx.state
+        wiring: Wiring = ctx.wiring
         pull = gradient.contiguous().numpy()
         transposed = linear_kernels.transposed(shifts, diagonals)
         for_vectors = torch.from_numpy(

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from kgc.models.errors import InputError
 
@@ -80,7 +81,7 @@ def _split(text: str, path: Path) -> Iterator[Row]:
     delimiter = dialect.delimiter if dialect and dialect.delimiter else "\t"
     # In TSV a quote is part of the name, unless it wraps the whole cell.
     tabs = delimiter == "\t"
-    quoting = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
+    quoting: Literal[0, 3] = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, skipinitialspace=True
     )

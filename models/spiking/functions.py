@@ -42,13 +42,17 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         spikes, step, inverse, wiring, filters, grid = ctx.state
+        starts, target, chosen, gain = wiring.by_source
         pull = (torch.from_numpy(inverse) * gradient).numpy()
         last_heard = np.minimum(step, grid.steps - 1)
         total = kernels.convolution_backward(
             pull,
             last_heard,
             spikes,
-            *wiring.by_source,
+            starts,
+            target,
+            chosen,
+            gain,
             filters.shifts,
             filters.weights,
             filters.scales,

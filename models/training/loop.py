@@ -72,11 +72,13 @@ class Trainer:
         self.optimiser.step()
         self.predictor.source.constrain()
         self.step += 1
-        due = (
-            epoch + 1
-        ) * self.settings.validations % self.settings.epochs < self.settings.validations
-        if due and index + 1 == self.steps_per_epoch:
+        if index + 1 == self.steps_per_epoch and self._validation_due(epoch + 1):
             self.validate()
+
+    def _validation_due(self, epoch: int) -> bool:
+        """Evenly spread, and in the first epochs too: a graph of leaves and hubs may peak there."""
+        times, epochs = self.settings.validations, self.settings.epochs
+        return epoch * times % epochs < times or epoch <= times // 5
 
     def _set_rates(self, done: float) -> None:
         falling = self.settings.schedule == "linear"

@@ -67,8 +67,8 @@ def wasteful():
         dimension=16,
         messages=8,
         filter_law="normal",
-        filter_mean=1.0,
-        filter_spread=1.5,
+        filter_mean=3.0,
+        filter_spread=2.0,
         epochs=2,
     )
 

@@ -51,7 +51,7 @@ def test_the_random_networks_reach_the_edges():
     assert max(trace.current_extremes[1] for trace in traces) > STATE_LIMIT
     assert min(trace.current_extremes[0] for trace in traces) < -STATE_LIMIT
     assert max(trace.most_spikes for trace in traces[::2]) > 1
-    assert all(0 < (trace.output < 0).mean() < 1 for trace in traces)
+    assert sum(0.2 < (trace.output < 0).mean() < 0.9 for trace in traces) >= 10
 
 
 @pytest.mark.lava

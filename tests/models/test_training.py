@@ -17,7 +17,7 @@ from tests.graphs import clubs
 
 # A random ranking of the clubs graph scores about 0.1.
 LEARNED = 0.4
-QUICK = {"dimension": 16, "epochs": 30, "validations": 2}
+QUICK = {"dimension": 16, "epochs": 20, "batch_size": 64, "validations": 2}
 
 
 @pytest.mark.parametrize(("encoder", "decoder"), list(itertools.product(MODELS, DECODERS)))

@@ -29,9 +29,11 @@ def test_files_of_format_1_open_whole():
         kgc.update(FIXTURES / "v1.kgc", add=[("new", "knows", "person0.0")])[1]["entities_added"]
         == 1
     )
-    assert {"entity": "club0", "value": "young"} in kgc.attributes.predict(FIXTURES / "v1-head.pt")[
-        "results"
-    ]
+    sides = {
+        row["entity"]: row["value"]
+        for row in kgc.attributes.predict(FIXTURES / "v1-head.pt")["results"]
+    }
+    assert (sides["club0"], sides["club1"]) == ("young", "old")
 
 
 @pytest.mark.parametrize("name", ["model.pt", "model.kgc"])

@@ -4,8 +4,9 @@ import contextlib
 import functools
 import io
 import json
+import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from kgc.models.graph.graph import Graph
 METRICS = ("mae", "mse", "rmse", "accuracy", "cross_entropy")
 # Makes the bytes of one cache file.
 Job = Callable[[], bytes]
+# A Dask worker's threads would share torch's one random generator.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def study(
@@ -78,6 +81,11 @@ def study(
     return {"folder": str(output), "cells": len(cells), "cells_computed": computed, "results": rows}
 
 
+def _alone(job: Job) -> bytes:
+    with _ONE_AT_A_TIME:
+        return job()
+
+
 def _embed(recipe: Recipe) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, train_embedding(recipe.kind, recipe.graph, recipe.literals, 0))
@@ -88,11 +96,11 @@ def _measure(*inputs: Any) -> bytes:
     return json.dumps(fit_head(*inputs).summary).encode()
 
 
-def _fill(jobs: dict[Path, Job], name: str, progress: bool) -> int:
+def _fill(jobs: Mapping[Path, Job], name: str, progress: bool) -> int:
     """Make the files that are missing. Only this process writes, so workers need no shared disk."""
     missing = [path for path in jobs if not path.exists()]
     results = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)(
-        joblib.delayed(jobs[path])() for path in missing
+        joblib.delayed(_alone)(jobs[path]) for path in missing
     )
     for content, path in zip(
         tqdm(

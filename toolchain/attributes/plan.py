@@ -62,7 +62,7 @@ def read_plan(path: Path) -> list[Cell]:
         isinstance(entries, list) and entries and all(isinstance(entry, dict) for entry in entries)
     ):
         raise InputError(f"{path} needs a [[graphs]] table for each graph.")
-    cells = []
+    cells: list[Cell] = []
     for entry in entries:
         for key, value in (plan | entry).items():
             if key not in DEFAULTS:

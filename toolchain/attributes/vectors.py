@@ -12,7 +12,7 @@ from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import is_path
-from kgc.models.graph.tables import read_rows
+from kgc.models.graph.tables import Row, read_rows
 
 
 def given_vectors(
@@ -42,7 +42,8 @@ def given_vectors(
 
 def _read_table(path: Path, graph: Graph) -> tuple[list[str], np.ndarray, dict[str, Any]]:
     """Rows of an entity and its numbers. Other rows, such as a header, and text are left out."""
-    every, rows = read_rows(path), {}
+    every = read_rows(path)
+    rows: dict[str, Row] = {}
     for line, cells in every:
         name = cells[0] if graph.entity.find(cells[0]) >= 0 else from_text(cells[0])
         if (

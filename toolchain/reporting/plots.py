@@ -155,7 +155,7 @@ def _entity_map(report: Report) -> Figure:
     )
     facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(points))
     size = float(np.clip(4000 / len(points), 2, 22))
-    axes.scatter(*points.T, s=size, alpha=0.55, linewidths=0, rasterized=True)
+    axes.scatter(points[:, 0], points[:, 1], s=size, alpha=0.55, linewidths=0, rasterized=True)
     scaled = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
     labelled: list[int] = []
     for entity in np.argsort(-facts, kind="stable")[:500]:
@@ -173,7 +173,7 @@ def _entity_map(report: Report) -> Figure:
                 fontsize=7,
                 ha=side,
             )
-    axes.scatter(*points[labelled].T, s=12, color=RED, linewidths=0)
+    axes.scatter(points[labelled, 0], points[labelled, 1], s=12, color=RED, linewidths=0)
     return figure
 
 
