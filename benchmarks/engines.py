@@ -3,8 +3,10 @@
 import statistics
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
+import psutil
 
 import kgc
 from benchmarks.common import Row, Workspace, main, measured
@@ -44,6 +46,23 @@ def lava(space: Workspace) -> Iterator[Row]:
             "lava / event": whole / event,
             "lava / bare": whole / bare,
             "differing": differing,
+        }
+
+
+def repeated_runs(space: Workspace) -> Iterator[Row]:
+    """What is left in this session and on the machine after many Lava runs."""
+    program, session = kgc.load(space.program("countries-s1")), psutil.Process()
+    for runs in (1, 49):
+        _median_seconds(program, "lava", runs)
+        workers = sum(
+            "kgc.hardware.lava.worker" in (p.info["cmdline"] or [])
+            for p in psutil.process_iter(["cmdline"])
+        )
+        yield {
+            "more runs": runs,
+            "processes": workers,
+            "descriptors": session.num_fds(),
+            "shared memory": len(list(Path("/dev/shm").iterdir())),
         }
 
 
@@ -107,4 +126,4 @@ def _run_brian2(network: Network, threads: int) -> tuple[float, np.ndarray]:
 
 
 if __name__ == "__main__":
-    main(lava, brian2)
+    main(lava, repeated_runs, brian2)

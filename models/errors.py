@@ -11,10 +11,12 @@ class InputError(ValueError):
 def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") -> InputError:
     """Build the error for a name that is not among `known`, suggesting the nearest."""
     names = list(known)
+    prefix = f"{where}: " if where else ""
+    if not names:
+        return InputError(f"{prefix}there is no {kind} at all, so none called {name!r}.")
     folded = name.casefold()
     containing = sorted((other for other in names if folded in other.casefold()), key=len)
     nearest = list(dict.fromkeys(difflib.get_close_matches(name, names, 3) + containing))[:3]
     hint = "Did you mean" if nearest else "Known names include"
     listed = ", ".join(map(repr, nearest or names[:5]))
-    prefix = f"{where}: " if where else ""
     return InputError(f"{prefix}unknown {kind} {name!r}. {hint} {listed}{'?' if nearest else '.'}")

@@ -15,7 +15,7 @@ from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph, Vocabulary
 from kgc.models.graph.rdf import rdf_format, read_rdf
 from kgc.models.graph.readers import is_path
-from kgc.models.graph.tables import Role, Row, clean, pick_columns, read_rows
+from kgc.models.graph.tables import Role, Row, clean, essence, pick_columns, read_rows
 
 LITERAL_ROLES = (
     Role.called("entity subject node id name head source"),
@@ -47,6 +47,16 @@ class Literals:
 
     def name(self, attribute: str) -> str:
         return self._names.names[self._names.number(attribute, self._origin)]
+
+    def refuse_near_spellings(self, attribute: str) -> None:
+        """Values under `Height` would otherwise be lost to `height` without a word."""
+        name = self.name(attribute)
+        for other, rows in self._rows.items():
+            if other != name and essence(other) == essence(name):
+                raise InputError(
+                    f"{self._origin}, line {rows[0][0]}: {other!r} and {name!r} look like one "
+                    "attribute. Spell them alike, or rename one."
+                )
 
     def column(self, attribute: str, task: str = "auto") -> Column:
         """Numbers unless the values are words or `task` says so. Of several, the median counts."""

@@ -13,9 +13,10 @@ _EXPONENT = r"([eE][-+]?\d+)?"
 _DECIMAL_POINT = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT)
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?" + _EXPONENT)
 _GROUP_GAP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)")
-_ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)([T ].*)?")
+_ISO_DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)([T ].*)?")
 _NUMBER_LIKE = re.compile(
     r"[^\w]{0,2}\d[\d.,/:\-\s]*\)?(\s*[%\u20ac$\u00a3]|\s+\w{1,4}|[a-zA-Z]{1,2})?"
+    r"|(\d\d?[ .-]+[^\W\d]{3,9}|[^\W\d]{3,9}\.? \d\d?)[ ,.-]+\d{2,4}"
 )
 
 

@@ -51,7 +51,12 @@ def read_bytes(path: Path) -> bytes:
 
 def clean(name: str) -> str:
     """One spelling for a name, however its accents and the spaces around it were typed."""
-    return unicodedata.normalize("NFC", name.strip())
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "").strip()
+
+
+def essence(name: str) -> str:
+    """A name without its case, punctuation and width, for matching keywords."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -62,8 +67,8 @@ def read_rows(path: Path) -> list[Row]:
     if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as CSV, TSV or RDF.")
     rows = []
-    for line, cells in _split(unicodedata.normalize("NFC", text), path):
-        cells = [cell.strip() for cell in cells]
+    for line, cells in _split(text, path):
+        cells = [cell.strip() if cell.isascii() else clean(cell) for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -160,7 +165,7 @@ def _layout(
     numbered = bool(columns) and all(name.isdecimal() and int(name) > 0 for name in columns or ())
     wanted = roles
     if columns and not numbered:
-        names = _by_role([_word(name) for name in columns], roles, "", "--columns")
+        names = _by_role([essence(name) for name in columns], roles, "", "--columns")
         wanted = [
             Role(role.name, frozenset([name]), not name)
             for role, name in zip(roles, names, strict=True)
@@ -211,13 +216,9 @@ def _by_role(items: list, roles: Sequence[Role], missing: object, where: str) ->
     )
 
 
-def _word(cell: str) -> str:
-    return re.sub(r"[\W_]+", "", cell.casefold())
-
-
 def find_header(rows: list[Row], roles: Sequence[Role]) -> tuple[int, list[int]] | None:
     for index, (_, cells) in enumerate(rows[:HEADER_DEPTH]):
-        words = [_word(cell) for cell in cells]
+        words = [essence(cell) for cell in cells]
         words = [
             word
             if any(word in role.words for role in roles)
@@ -246,7 +247,7 @@ def _refuse_doubtful_header(rows: list[Row], roles: Sequence[Role], path: str) -
     """A first row with a role's name in it, whose cells occur nowhere else, is hardly a fact."""
     line, first = rows[0]
     names = {word for role in roles for word in role.words if len(word) > 3}
-    if len(rows) > 1 and any(_word(cell) in names for cell in first):
+    if len(rows) > 1 and any(essence(cell) in names for cell in first):
         others = {cell for _, cells in rows[1:] for cell in cells}
         if not others.intersection(first):
             raise InputError(

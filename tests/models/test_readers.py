@@ -44,6 +44,7 @@ SAVED = {
     "index column": pandas.DataFrame(FACTS, columns=["subject", "relation", "object"])
     .to_csv()
     .encode(),
+    "no-break spaces": text().replace(" ", "\xa0").encode(),
     "combining accents": text().replace("ë", "e\u0308").encode(),
 }
 

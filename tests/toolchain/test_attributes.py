@@ -120,6 +120,7 @@ def test_rdf_numbers_and_dates_and_a_program_as_embedding(tmp_path):
         (["1,234", "7"], "decimal comma or a thousands separator"),
         (["1", "2", "tall"], "'tall' is not"),
         (["01/02/2024", "03/04/2024"], "YYYY-MM-DD"),
+        (["14 Mar 1990", "November 2, 1985"], "YYYY-MM-DD"),
         (["1.8 m", "1.7 m"], "plain number"),
     ],
 )
@@ -129,6 +130,11 @@ def test_numbers_as_people_write_them(cells, expected):
             parse_numbers(cells, str)
     else:
         np.testing.assert_equal(parse_numbers(cells, str), expected)
+
+
+def test_two_spellings_of_the_attribute_are_refused():
+    with pytest.raises(kgc.InputError, match="look like one attribute"):
+        kgc.attributes.train(FACTS, literals=[*AGES, ("person0.7", "Age", 20)], attribute="age")
 
 
 def study_plan(folder, vectors, repeats):

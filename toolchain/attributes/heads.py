@@ -58,6 +58,7 @@ def train(
 
 
 def target_column(literals: Literals, attribute: str, settings: HeadSettings) -> Column:
+    literals.refuse_near_spellings(attribute)
     column = literals.column(attribute, "auto" if settings.bins else settings.task)
     check_column(column, attribute, settings)
     return column

@@ -1,5 +1,6 @@
 """Calls the function behind a command, prints its result, and turns errors into exit codes."""
 
+import io
 import json
 import os
 import sys
@@ -63,6 +64,8 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
     options = vars(parser.parse_args(arguments))
     if options.pop("version"):
