@@ -45,7 +45,7 @@ TABLE_II = {
         {
             "umls": ({}, 0.80),
             "countries-s1": ({"dimension": 64}, 0.90),
-            "fb15k-237": (FASTER | {"epochs": 25}, 0.26),
+            "fb15k-237": ({"learning_rate": 0.03, "epochs": 12}, 0.26),
         },
     ),
     "frozen, self-loop, rate 0.01": ({"model": "frozen-rgcn"}, {"umls": (FASTER, 0.80)}),

@@ -26,21 +26,17 @@ def frozen_step(space: Workspace) -> Iterator[Row]:
     graph = read_graph(space.data / "codex-s")
     predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
     peer = rgcn_conv_like(predictor.stack.linear[0], select_edges(graph, predictor.settings))
-    optimiser, batch = (
-        torch.optim.Adam(predictor.parameters(), fused=True),
-        predictor.triples[:1024],
-    )
+    optimiser = torch.optim.Adam(predictor.parameters(), fused=True)
 
-    def step(encode: object) -> None:
+    def step(encode: object, batch: int) -> None:
         optimiser.zero_grad()
-        losses.link_loss(predictor.head, encode(), batch).backward()
+        losses.link_loss(predictor.head, encode(), predictor.triples[:batch]).backward()
         optimiser.step()
 
-    ours, theirs = (
-        seconds(partial(step, encode), 15)
-        for encode in (lambda: predictor.encode()[0], lambda: peer(predictor.source()))
-    )
-    yield {"job": "frozen R-GCN step", "kgc s": ours, "RGCNConv s": theirs, "ratio": theirs / ours}
+    encoders = (lambda: predictor.encode()[0], lambda: peer(predictor.source()))
+    for batch in (predictor.settings.batch_size, 1024):
+        ours, theirs = (seconds(partial(step, encode, batch), 25) for encode in encoders)
+        yield {"batch": batch, "kgc s": ours, "RGCNConv s": theirs, "ratio": theirs / ours}
 
 
 def spiking_kernels(space: Workspace) -> Iterator[Row]:

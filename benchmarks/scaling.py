@@ -46,7 +46,7 @@ def _jobs(folder: Path) -> list[tuple[str, list, dict]]:
     model, program = folder / "model.pt", folder / "model.kgc"
     return [
         ("info", [folder], {}),
-        ("train", [folder], {"output": model, "epochs": 1, "dimension": 128}),
+        ("train", [folder], {"output": model, "epochs": 1, "dimension": 64}),
         ("compile", [model], {"output": program}),
         ("run", [program], {"engine": "event"}),
         ("verify", [program], {}),

@@ -1,5 +1,6 @@
 """The relational graph convolution on real-valued vectors, frozen or trained."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -84,12 +85,9 @@ class DenseConvolution(nn.Module):
             self._grouped = wiring, _group(wiring, len(self.matrices))
         groups, owners, sizes = self._grouped[1]
         sums = _GroupSums.apply(vectors, groups)
-        messages = [
-            rows @ matrix
-            for rows, matrix in zip(sums.split(sizes), self.matrices.unbind(), strict=True)
-        ]
+        messages = _GroupProducts.apply(sums, self.matrices, sizes)
         return vectors.new_zeros(wiring.nodes, vectors.shape[1]).index_add_(
-            0, owners.to(vectors.device), torch.cat(messages)
+            0, owners.to(vectors.device), messages
         )
 
     def filters(self) -> Filters:
@@ -108,6 +106,33 @@ def _group(wiring: Wiring, filters: int) -> tuple[Wiring, Tensor, list[int]]:
     sizes = np.bincount(keys // wiring.nodes, minlength=filters).tolist()
     groups = Wiring(run_starts(group, len(keys)), *edges, wiring.sources)
     return groups, torch.tensor(keys % wiring.nodes), sizes
+
+
+class _GroupProducts(torch.autograd.Function):
+    """Each run of rows times its own matrix, written in place of being cut up and joined again."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, matrices: Tensor, sizes: list[int]) -> Tensor:
+        ctx.save_for_backward(rows, matrices)
+        ctx.sizes, result = sizes, torch.empty_like(rows)
+        _multiply(rows.split(sizes), matrices.unbind(), result.split(sizes))
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        rows, matrices = ctx.saved_tensors
+        pulls, for_rows = gradient.split(ctx.sizes), torch.empty_like(rows)
+        _multiply(pulls, matrices.mT.unbind(), for_rows.split(ctx.sizes))
+        if not ctx.needs_input_grad[1]:
+            return for_rows, None, None
+        for_matrices = torch.empty_like(matrices)
+        _multiply(rows.T.split(ctx.sizes, 1), pulls, for_matrices.unbind())
+        return for_rows, for_matrices, None
+
+
+def _multiply(*factors_and_results: Sequence[Tensor]) -> None:
+    for left, right, result in zip(*factors_and_results, strict=True):
+        torch.mm(left, right, out=result)
 
 
 class _GroupSums(torch.autograd.Function):

@@ -50,6 +50,13 @@ def test_kernel_gradients_equal_plain_torch():
     torch.testing.assert_close(ours, plain, rtol=1e-4, atol=1e-2)
 
 
+def test_dense_and_sparse_forms_give_their_weights_the_same_gradient():
+    dense, sparse = DenseConvolution(FILTERS, True), SparseConvolution(FILTERS, True)
+    dense.matrices.data = with_gradients(lambda x: dense(x, WIRING), dense.matrices)[-1]
+    expected = with_gradients(lambda x: sparse(x, WIRING), sparse.weights)[-1]
+    np.testing.assert_allclose(dense.filters().weights, expected, rtol=1e-4, atol=1e-2)
+
+
 def test_cap_lets_relations_take_turns():
     facts = [("hub", "common", f"leaf{k}") for k in range(50)] + [("hub", "rare", "one")]
     graph = build_graph(facts, [])
