@@ -15,7 +15,8 @@ from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph, Vocabulary
 from kgc.models.graph.rdf import rdf_format, read_rdf
 from kgc.models.graph.readers import is_path
-from kgc.models.graph.tables import Role, Row, clean, essence, pick_columns, read_rows
+from kgc.models.graph.tables import Role, pick_columns
+from kgc.models.graph.text import Row, clean, essence, read_rows
 
 LITERAL_ROLES = (
     Role.called("entity subject node id name head source"),

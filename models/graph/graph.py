@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kgc.models.errors import unknown_name
-from kgc.models.graph.tables import clean
+from kgc.models.graph.text import clean
 
 Triple = tuple[str, str, str]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Triple
-from kgc.models.graph.tables import clean, read_bytes
+from kgc.models.graph.text import clean, read_bytes
 
 FORMATS = {".ttl": "turtle", ".nt": "nt", ".n3": "n3", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
 

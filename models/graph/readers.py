@@ -11,7 +11,8 @@ import numpy as np
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph, Triple, build_graph
 from kgc.models.graph.rdf import rdf_format, read_rdf
-from kgc.models.graph.tables import Role, clean, find_header, pick_columns, read_rows
+from kgc.models.graph.tables import Role, find_header, pick_columns
+from kgc.models.graph.text import clean, read_rows
 
 # The relation of a graph given as two columns.
 ONLY_RELATION = "related_to"

@@ -1,22 +1,17 @@
-"""Reading a delimited text file as people save it: finding its rows, and its header if any."""
+"""Telling a table's data from its header and titles, and finding the columns wanted."""
 
-import csv
-import io
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
 from kgc.models.errors import InputError
+from kgc.models.graph.text import Row, essence
 
-MAX_BYTES = 2**29
 # A header is looked for among this many first rows.
 HEADER_DEPTH = 20
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-
-Row = tuple[int, list[str]]
+# Words that are hardly ever a name in the data, unlike "type" or "head".
+HEADER_WORDS = frozenset(["subject", "relation", "predicate", "object", "attribute", "value"])
 
 
 @dataclass(frozen=True)
@@ -30,84 +25,6 @@ class Role:
     @classmethod
     def called(cls, words: str, optional: bool = False) -> "Role":
         return cls(words.split()[0], frozenset(words.split()), optional)
-
-
-def read_bytes(path: Path) -> bytes:
-    """The file's content, unpacked if its name says so."""
-    from fsspec.compression import compr
-    from fsspec.utils import infer_compression
-
-    with open(path, "rb") as raw:
-        try:
-            data = compr[infer_compression(path.name)](raw, mode="rb").read(MAX_BYTES + 1)
-        except Exception as error:  # Each format has errors of its own.
-            raise InputError(f"{path} cannot be unpacked ({error}). Is it complete?") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(
-            f"{path} holds more than {MAX_BYTES >> 20} MiB of text, the most that kgc reads."
-        )
-    return data
-
-
-def clean(name: str) -> str:
-    """One spelling for a name, however its accents and the spaces around it were typed."""
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "").strip()
-
-
-def essence(name: str) -> str:
-    """A name without its case, punctuation and width, for matching keywords."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def read_rows(path: Path) -> list[Row]:
-    """The line number and cells of every row that has any, without empty cells at its end."""
-    from bs4 import UnicodeDammit
-
-    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8"]).unicode_markup or ""
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as CSV, TSV or RDF.")
-    rows = []
-    for line, cells in _split(text, path):
-        cells = [cell.strip() if cell.isascii() else clean(cell) for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append((line, cells))
-    return rows
-
-
-def _split(text: str, path: Path) -> Iterator[Row]:
-    import clevercsv
-
-    sample = "\n".join([line for line in text[-(2**16) :].splitlines() if line.strip()][-50:])
-    dialect = clevercsv.Detector().detect(
-        sample, delimiters=["\t", ",", ";", "|"], method="consistency"
-    )
-    delimiter = dialect.delimiter if dialect and dialect.delimiter else "\t"
-    # In TSV a quote is part of the name, unless it wraps the whole cell.
-    tabs = delimiter == "\t"
-    quoting: Literal[0, 3] = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, skipinitialspace=True
-    )
-    unwrap, line = tabs and '"' in text, 1
-    try:
-        for cells in reader:
-            if (
-                reader.line_num > line
-                and len(cells[-1].splitlines()) > 1
-                and delimiter in cells[-1]
-            ):
-                raise csv.Error("a quote is opened and not closed")
-            yield line, [_unwrap(cell) for cell in cells] if unwrap else cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}.") from error
-
-
-def _unwrap(cell: str) -> str:
-    match = _QUOTED.fullmatch(cell.strip())
-    return match[1].replace('""', '"') if match else cell
 
 
 @dataclass(frozen=True)
@@ -177,9 +94,10 @@ def _layout(
             f"{rows[0][1][:8]}."
         )
     if header and not numbered:
+        _refuse_unclear_header(rows, *header, roles, bool(columns), path)
         return header[0] + 1, header[1], len(rows[header[0]][1])
-    sizes = [len(cells) for _, cells in rows]
-    width = max(set(sizes), key=lambda size: (size > 1, sizes.count(size), size))
+    sizes = Counter(len(cells) for _, cells in rows)
+    width = max(sizes, key=lambda size: (size > 1, sizes[size], size))
     start = (
         header[0] + 1
         if header
@@ -232,9 +150,13 @@ def find_header(rows: list[Row], roles: Sequence[Role]) -> tuple[int, list[int]]
         found = [at for at in positions if at >= 0]
         if any(at < 0 and not role.optional for at, role in zip(positions, roles, strict=True)):
             continue
-        # A row below a full one is data, and one-letter words count only if all cells are such.
-        topmost = all(sum(map(bool, above)) < len(cells) for _, above in rows[:index])
-        if not (topmost and (len(found) == len(cells) or all(len(words[at]) > 1 for at in found))):
+        # One-letter words count only if all cells are header words.
+        if len(found) < len(cells) and any(len(words[at]) == 1 for at in found):
+            continue
+        recurring = _recurring(cells, rows[index + 1 :])
+        if len(recurring) > 1 or not recurring <= {cells[at] for at in found}:
+            continue
+        if len(found) < len(cells) and _full_rows(rows[:index], len(cells)):
             continue
         spare = [at for at, cell in enumerate(cells) if cell and at not in found]
         if -1 in positions and len(spare) == 1 and min(found) < spare[0] < max(found):
@@ -243,16 +165,56 @@ def find_header(rows: list[Row], roles: Sequence[Role]) -> tuple[int, list[int]]
     return None
 
 
-def _refuse_doubtful_header(rows: list[Row], roles: Sequence[Role], path: str) -> None:
-    """A first row with a role's name in it, whose cells occur nowhere else, is hardly a fact."""
-    line, first = rows[0]
-    names = {word for role in roles for word in role.words if len(word) > 3}
-    if len(rows) > 1 and any(essence(cell) in names for cell in first):
-        others = {cell for _, cells in rows[1:] for cell in cells}
-        if not others.intersection(first):
+def _recurring(cells: list[str], rows: list[Row]) -> set[str]:
+    """The cells that other rows use as names. A header's seldom are, and a fact's often."""
+    wanted = set(cells) - {""}
+    return {
+        cell
+        for _, other in rows
+        if not wanted.isdisjoint(other) and other != cells
+        for cell in wanted.intersection(other)
+    }
+
+
+def _full_rows(rows: list[Row], width: int) -> list[Row]:
+    return [row for row in rows if sum(map(bool, row[1])) >= width]
+
+
+def _refuse_unclear_header(
+    rows: list[Row],
+    index: int,
+    positions: list[int],
+    roles: Sequence[Role],
+    chosen: bool,
+    path: str,
+) -> None:
+    line, header = rows[index]
+    for above, cells in _full_rows(rows[:index], len(header)):
+        if _recurring(cells, rows[index + 1 :]):
             raise InputError(
-                f"{path}, line {line}: {first[:8]} looks like a header, but does not say which "
-                "column is "
-                f"the {' or '.join(role.name for role in roles)}. Rename its cells so, or name "
-                "them with --columns."
+                f"{path}: line {line} looks like a header, but line {above} like data. Move the "
+                "header to the top, or remove it."
             )
+    if chosen or -1 not in positions or index + 1 == len(rows):
+        return
+    for at, (title, cell) in enumerate(zip(header, rows[index + 1][1], strict=False)):
+        if at not in positions and title and re.search(r"[^\W\d]{2}", cell):
+            raise InputError(
+                f"{path}, line {line}: is the column {title!r} the "
+                f"{roles[positions.index(-1)].name}? Name the two or three columns to use with "
+                "--columns."
+            )
+
+
+def _refuse_doubtful_header(rows: list[Row], roles: Sequence[Role], path: str) -> None:
+    line, first = rows[0]
+    if (
+        len(rows) > 1
+        and HEADER_WORDS.intersection(map(essence, first))
+        and not _recurring(first, rows[1:])
+    ):
+        raise InputError(
+            f"{path}, line {line}: {first[:8]} looks like a header, but does not say which column "
+            f"is the {' or '.join(role.name for role in roles)}. Rename its cells so, or name "
+            "them with --columns."
+        )

@@ -8,7 +8,6 @@ import pandas
 import pytest
 
 from kgc import InputError
-from kgc.models.graph import tables
 from kgc.models.graph.readers import read_graph, read_triples
 from tests.graphs import clubs, write
 
@@ -38,6 +37,7 @@ SAVED = {
     "header": ("HEAD,Relation,Tail\n" + text(",")).encode(),
     "title": ("My graph\n\n" + text(",")).encode(),
     "title and header": ("Export;;\nMade on;Monday\n\nFrom;Type;To\n" + text(";")).encode(),
+    "title with commas": ("Facts, exported, today\nhead,relation,tail\n" + text(",")).encode(),
     "other order": (
         "source,target,predicate\n" + text(",", rows=[(s, o, r) for s, r, o in FACTS])
     ).encode(),
@@ -74,6 +74,21 @@ def test_names_keep_their_commas_quotes_and_scripts(tmp_path):
     assert read_triples(write(tmp_path / "g.tsv", facts)).facts == facts
 
 
+@pytest.mark.parametrize(
+    ("separator", "facts"),
+    [
+        (";", [("Doe, J", "knows", "Roe, J"), ("Roe, J", "knows", "Poe, E")]),
+        ("\t", [("a|b", "r", "c|d")]),
+        (",", [("start", "next", "end"), ("end", "next", "exit")]),
+        (",", [("s", "p", "o"), ("o", "p", "q")]),
+        (",", [("Ada", "type", "head"), ("Ben", "knows", "Cleo")]),
+    ],
+)
+def test_facts_are_not_mistaken_for_headers_or_cut_elsewhere(tmp_path, separator, facts):
+    (tmp_path / "g.csv").write_text(text(separator, rows=facts))
+    assert read_triples(tmp_path / "g.csv").facts == facts
+
+
 def test_two_columns_and_chosen_columns(tmp_path):
     assert read_triples(write(tmp_path / "a", [(1, 2), (2, 3)])).facts == [
         ("1", "related_to", "2"),
@@ -96,6 +111,8 @@ def test_two_columns_and_chosen_columns(tmp_path):
         (b"a,r,b,1\nc,r,d,2\n", "found 4"),
         (b"drug,relation,disease\na,r,b\nc,r,d\n", "looks like a header"),
         (b'a,r,b\nc,r,"d\ne,r,f\ng,r,h\n', "line 2"),
+        (b"source,target,interaction\na,b,binds\n", "is the column 'interaction'"),
+        (b"a,r,b\nsubject,relation,object\nb,r,c\n", "line 1 like data"),
         (bytes(range(256)), "not a text file"),
     ],
 )
@@ -106,7 +123,7 @@ def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_text_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 2**20)
+    monkeypatch.setattr("kgc.models.graph.text.MAX_BYTES", 2**20)
     (tmp_path / "g.gz").write_bytes(gzip.compress(b"a\tr\tb\n" * 2**20))
     with pytest.raises(InputError, match="more than 1 MiB"):
         read_triples(tmp_path / "g.gz")

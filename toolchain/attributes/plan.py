@@ -17,7 +17,8 @@ from kgc.models.attributes.literals import LITERAL_ROLES, Column, Literals, read
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.tables import pick_columns, read_rows
+from kgc.models.graph.tables import pick_columns
+from kgc.models.graph.text import read_rows
 from kgc.models.settings import check_fields
 
 # Each may stand at the top of the file, or in one graph's table.

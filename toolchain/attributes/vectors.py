@@ -12,7 +12,7 @@ from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import is_path
-from kgc.models.graph.tables import Row, read_rows
+from kgc.models.graph.text import Row, read_rows
 
 
 def given_vectors(
