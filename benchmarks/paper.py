@@ -22,6 +22,10 @@ TABLE_II = {
         {"model": "shallow"},
         {"umls": ({"dimension": 64}, 0.78), "countries-s1": ({"dimension": 32}, 0.87)},
     ),
+    "TransE, with decoder terms": (
+        {"model": "shallow", "decoder_terms": True},
+        {"countries-s1": ({"dimension": 32}, 0.87)},
+    ),
     "DistMult": (
         {"model": "shallow", "decoder": "distmult"},
         {
@@ -61,7 +65,6 @@ TABLE_II = {
 TABLE_III = {
     "SpikE": ({"model": "spike"}, {"umls": ({}, 0.78), "countries-s1": ({"inputs": 40}, 0.55)}),
     "hybrid": ({"model": "hybrid"}, {"umls": ({}, 0.77), "countries-s1": ({}, 0.82)}),
-    "hybrid, rate 0.01": ({"model": "hybrid"}, {"umls": (FASTER, 0.77)}),
 }
 FEDERAL_STATES = Path(__file__).with_name("data") / "federal-states.tsv"
 
