@@ -16,15 +16,10 @@ from kgc.models.graph.readers import read_graph, read_triples
 from kgc.models.training.predictor import LinkPredictor
 
 # A row's settings, then for each graph the supplement's own settings and the published test MRR.
-FASTER = {"learning_rate": 0.01, "epochs": 100}
 TABLE_II = {
     "TransE": (
         {"model": "shallow"},
         {"umls": ({"dimension": 64}, 0.78), "countries-s1": ({"dimension": 32}, 0.87)},
-    ),
-    "TransE, with decoder terms": (
-        {"model": "shallow", "decoder_terms": True},
-        {"countries-s1": ({"dimension": 32}, 0.87)},
     ),
     "DistMult": (
         {"model": "shallow", "decoder": "distmult"},
@@ -49,10 +44,13 @@ TABLE_II = {
         {
             "umls": ({}, 0.80),
             "countries-s1": ({"dimension": 64}, 0.90),
-            "fb15k-237": ({"learning_rate": 0.03, "epochs": 12}, 0.26),
+            "fb15k-237": ({"learning_rate": 0.01, "epochs": 15}, 0.26),
         },
     ),
-    "frozen, self-loop, rate 0.01": ({"model": "frozen-rgcn"}, {"umls": (FASTER, 0.80)}),
+    "frozen, self-loop, N(0, 1) start": (
+        {"model": "frozen-rgcn"},
+        {"umls": ({"initial_spread": 1.0, "epochs": 120}, 0.80)},
+    ),
     "R-GCN, no self-loop": (
         {"model": "rgcn", "self_loop": False},
         {"umls": ({}, 0.76), "countries-s1": ({}, 0.95)},

@@ -89,10 +89,9 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Caceres Chian et al. 2021, with its supplement. It names no margin or number of epochs."""
     model, triples = chosen.get("model", "sr-gcn"), len(graph.train)
     spiking = model in ("sr-gcn", "spike", "hybrid")
-    # The supplement's 0.01 does not say what it multiplies. Where TransE meets the N(0, 1) start
-    # directly, a mean square needs this much to wear that noise off in a few hundred epochs.
+    # One departure: where TransE meets the initial vectors directly, the supplement's N(0, 1)
+    # does not wear off at its learning rate, and the published figures are out of reach.
     direct = chosen.get("decoder", "transe") == "transe" and chosen.get("self_loop", True)
-    mixed = direct and model in ("rgcn", "frozen-rgcn", "hybrid")
     values = {
         "decoder": "transe",
         "dimension": {"sr-gcn": 32, "spike": 32, "hybrid": 64}.get(model, 128),
@@ -114,15 +113,15 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         "inverse_relations": False,
         "decoder_terms": False,
         "loss": "hinge",
-        "margin": 10.0 if mixed else 4.0,
+        "margin": 10.0 if model == "hybrid" else 4.0,
         "relation_loss": 0.0,
         "n3": 0.0,
-        "l2": 0.0 if spiking else 30.0 if mixed else 10.0 if direct else 0.01,
+        "l2": 0.0 if spiking else 0.01,
         "own_penalty": 0.0,
         "blank_rate": 0.0,
         "absent_rate": 0.0,
         "dropout": 0.2 if model in ("rgcn", "frozen-rgcn") else 0.0,
-        "initial_spread": 1.0,
+        "initial_spread": 0.01 if direct and not spiking else 1.0,
         "batch_size": 64 if triples < LARGE else 20_000,
         "learning_rate": 0.01 if model == "spike" else 0.001,
         "schedule": "constant",
