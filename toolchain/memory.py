@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Peak bytes per synapse once they are expanded: by the compiler or a report, and by Lava.
 EXPANDED_BYTES = 26
-LAVA_BYTES = 80
+LAVA_BYTES = 90
 NEURON_BYTES = 120
 # Synapses and neurons are numbered with 32 bits.
 MAX_SYNAPSES = 2**31 - 1
