@@ -114,12 +114,12 @@ def _run_passes(
 
 def axons_between_chips(network: Network) -> int:
     """The messages that would leave their chip if every neuron fired."""
+    if network.core_chips.max() == 0:
+        return 0
     at_once = [
         np.where(layer.used, 0 if layer.spiking else 1, -1 if layer.spiking else 0)
         for layer in network.layers
     ]
-    if network.core_chips.max() == 0:
-        return 0
     return count_activity(
         replace(network, steps=len(network.layers) + 1), at_once
     ).messages_between_chips

@@ -33,9 +33,8 @@ def place(network: Network, chip: Chip, by_structure: bool, max_chips: int | Non
         part = _partition(listener, heard, _cores_per_entity(network, packing), parts)
         grouped = pack(network, chip, _rank(listener, heard, part), part)
         # Parts cost a few half-empty cores, which a model that only just fits cannot spare.
-        if len(grouped.use) <= (max_chips or math.inf) * chip.cores or len(grouped.use) < len(
-            chips
-        ):
+        fits = len(grouped.use) <= (max_chips or math.inf) * chip.cores
+        if fits or len(grouped.use) < len(chips):
             packing, chips = grouped, _chips_by_part(grouped.part_of_core, chip)
     if max_chips and chips.max() >= max_chips:
         raise ChipError(_does_not_fit(packing, chip, max_chips))
@@ -125,9 +124,7 @@ def _does_not_fit(packing: Packing, chip: Chip, max_chips: int) -> str:
     cores = len(packing.use)
     return (
         f"the program needs {cores:,} cores ({math.ceil(cores / chip.cores)} {chip.name} chips), "
-        "and "
-        f"--max-chips {max_chips} allows {max_chips * chip.cores:,}. Most cores run out of "
+        f"and --max-chips {max_chips} allows {max_chips * chip.cores:,}. Most cores run out of "
         f"{LIMITS[scarce].replace('_', ' ')}: it needs {packing.use[:, scarce].sum():,}, and the "
-        "limit "
-        f"is {budget[scarce]:,} a core with headroom. {SHRINK}"
+        f"limit is {budget[scarce]:,} a core with headroom. {SHRINK}"
     )
