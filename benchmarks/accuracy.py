@@ -9,6 +9,7 @@ import kgc
 from benchmarks.common import Row, Workspace, main
 from kgc.api.running import Opened
 from kgc.models.graph.readers import SPLITS, read_splits
+from kgc.models.graph.text import PLAIN
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 
 SEEDS = {"countries-s1": 5, "umls": 3, "kinships": 3, "industrial": 1, "codex-s": 1, "fb15k-237": 1}
@@ -54,7 +55,7 @@ def _mrr_by_facts(space: Workspace, name: str, model: str, seed: int) -> tuple[f
     graph = opened.model.graph
     listed = {
         split: graph.encode(part.facts)
-        for split, part in read_splits(space.data / name, list(SPLITS)).items()
+        for split, part in read_splits(space.data / name, list(SPLITS), PLAIN).items()
     }
     named = {split: rows[(rows >= 0).all(axis=1)] for split, rows in listed.items()}
     triples = graph.distinct(named[_split(space, name)])

@@ -1,6 +1,7 @@
 """What the benchmarks share: arguments, cached models, timing and output."""
 
 import argparse
+import hashlib
 import json
 import os
 import statistics
@@ -14,7 +15,9 @@ from typing import Any
 
 from tabulate import tabulate
 
-import kgc
+import kgc.compile
+import kgc.hardware
+import kgc.models
 from kgc.formatting import cell
 
 Row = dict[str, Any]
@@ -32,23 +35,29 @@ class Workspace:
         return self.graphs or usual
 
     def model(self, graph: str, **settings: Any) -> Path:
-        given = {
-            key: value
-            for key, value in settings.items()
-            if (key, value) not in (("seed", 0), ("model", "sr-gcn"))
-        }
-        path = self.models / (
-            "_".join([graph, *(f"{key}={value}" for key, value in sorted(given.items()))]) + ".pt"
-        )
+        """Trained anew whenever the graph's files, the settings or kgc's models have changed."""
+        chosen = sorted(({"seed": 0, "model": "sr-gcn"} | settings).items())
+        key = _digest(chosen, self.data / graph, Path(kgc.models.__path__[0]))
+        path = self.models / f"{Path(graph).name}-{key}.pt"
         if not path.exists():
             kgc.train(self.data / graph, path, **settings)
         return path
 
     def program(self, graph: str, **settings: Any) -> Path:
         model = self.model(graph, **settings)
-        if not model.with_suffix(".kgc").exists():
-            kgc.compile_model(model, model.with_suffix(".kgc"))
-        return model.with_suffix(".kgc")
+        key = _digest(model.name, *(Path(p.__path__[0]) for p in (kgc.compile, kgc.hardware)))
+        path = self.models / f"{Path(graph).name}-{key}.kgc"
+        if not path.exists():
+            kgc.compile_model(model, path)
+        return path
+
+
+def _digest(label: object, *folders: Path) -> str:
+    digest = hashlib.sha256(repr(label).encode())
+    for file in (file for folder in folders for file in sorted(folder.rglob("*"))):
+        if file.is_file() and "__pycache__" not in file.parts:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def main(*parts: Callable[[Workspace], Iterable[Row]]) -> None:

@@ -44,7 +44,7 @@ TABLE_II = {
         {
             "umls": ({}, 0.80),
             "countries-s1": ({"dimension": 64}, 0.90),
-            "fb15k-237": ({"learning_rate": 0.01, "epochs": 15}, 0.26),
+            "fb15k-237": ({}, 0.26),
         },
     ),
     "frozen, self-loop, N(0, 1) start": (

@@ -59,8 +59,10 @@ def _lower_spiking(model: TrainedModel, wiring: Wiring, grid: TimeGrid) -> Netwo
 
 def _spiking_layer(projections: list[Projection], unit: float, grid: TimeGrid) -> Layer:
     """A weight w lifts the potential by w * 4096 / decay; the threshold is weight 1 / unit."""
-    # Cutting the current to whole numbers loses half a unit a step, summed up twice.
+    # Cutting a positive current to whole numbers loses half a unit a step, summed up twice. With
+    # signed input weights, currents have either sign, and the cuts cancel.
     lost = (resting_time(grid.settings, 1) * grid.steps) ** 2 / 4 / 2**STATE_SHIFT
+    lost *= grid.settings.input_law == "latency"
     threshold = round(DECAY_UNITY / grid.decay / unit - lost)
     return _layer("spiking", projections, threshold=threshold, decay=grid.decay - 1)
 

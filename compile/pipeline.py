@@ -6,26 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from kgc.compile.accuracy import Judge, fewest_steps, finer_steps
 from kgc.compile.lowering import Lowered, lower
-from kgc.compile.options import AUTO_STEPS, Options
+from kgc.compile.options import Options
 from kgc.compile.passes import shrink
 from kgc.compile.passes.hubs import split_hubs
 from kgc.compile.passes.inhibition import fire_once
 from kgc.compile.passes.placement import pack_in_file_order, place
 from kgc.compile.passes.ranges import check_ranges
-from kgc.compile.readback import read_vectors
 from kgc.hardware.chips.activity import count_activity
 from kgc.hardware.chips.description import Chip
 from kgc.hardware.chips.usage import check_placement
-from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network
 from kgc.hardware.program import Program
 from kgc.hardware.synapses import count_synapses
-from kgc.models.encoders.inference import float_vectors
-from kgc.models.graph.wiring import Wiring, wire_graph
-from kgc.models.scoring.ranking import validation_mrr
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.graph.wiring import wire_graph
 from kgc.models.trained import TrainedModel
 
 
@@ -39,12 +35,20 @@ def compile_program(
     wiring = wire_graph(model.graph, model.settings)
     lowered = lower(model, wiring, model.settings.steps)
     before_expanding(lowered.network)
-    steps = options.steps or model.settings.steps
-    if steps == "auto":
-        steps = _fewest_steps(model, wiring, options.tolerance)
-    if steps != model.settings.steps:
-        lowered = lower(model, wiring, int(steps))
-    network, savings = _run_passes(lowered.network, chip, options)
+    _check_target(lowered.network, chip, options)
+    judge = Judge(model, wiring)
+
+    def build(steps: int) -> tuple[Lowered, list[dict[str, Any]]]:
+        lowered = lower(model, wiring, steps)
+        network, savings = _run_passes(lowered.network, chip, options)
+        return replace(lowered, network=network), savings
+
+    steps = fewest_steps(judge, options.tolerance) if options.steps == "auto" else options.steps
+    lowered, savings = build(int(steps or model.settings.steps))
+    shortfall = judge.shortfall(judge.on_chip(lowered), options.tolerance)
+    if shortfall and not isinstance(options.steps, int):
+        lowered, savings = build(finer_steps(judge, options, *shortfall))
+    network = lowered.network
     usage = check_placement(network, chip)
     summary = {
         "target": options.target,
@@ -55,10 +59,9 @@ def compile_program(
         "synapses": int(usage["synapses"].sum()),
         "cores": len(network.core_chips),
         "chips": int(network.core_chips.max()) + 1,
-        "valid_mrr_float": validation_mrr(
-            Scorer(float_vectors(model, wiring), model.decoder), model.graph
-        ),
-        "valid_mrr_chip": _chip_mrr(model, wiring, replace(lowered, network=network)),
+        "valid_mrr_float": judge.floating[0],
+        "valid_mrr_chip": judge.on_chip(lowered)[0],
+        "mrr_facts": model.graph.held_out_name,
         "passes": savings,
     }
     header, arrays = model.flatten()
@@ -70,6 +73,21 @@ def compile_program(
         "summary": summary,
     }
     return Program(options.target, chip, network, host, arrays)
+
+
+def _check_target(network: Network, chip: Chip, options: Options) -> None:
+    if network.spiking:
+        return
+    if chip.generation == 1:
+        raise ChipError(
+            f"this model sends graded spikes, and {chip.name}, a Loihi 1, has none. Use --chip "
+            "loihi2, or train a spiking --model."
+        )
+    if options.steps is not None:
+        raise ChipError(
+            "--steps divides a window of spike times, and this model sends graded spikes, in one "
+            "step for each layer. Leave the option out."
+        )
 
 
 def _run_passes(
@@ -123,28 +141,3 @@ def axons_between_chips(network: Network) -> int:
     return count_activity(
         replace(network, steps=len(network.layers) + 1), at_once
     ).messages_between_chips
-
-
-def _chip_mrr(model: TrainedModel, wiring: Wiring, lowered: Lowered) -> float:
-    output = simulate(lowered.network)[-1].output
-    if lowered.network.spiking and (output < 0).all():
-        raise ChipError(f"no output neuron fires within {lowered.window} steps. Use more --steps.")
-    vectors = read_vectors(model, output, lowered.window, lowered.scale, wiring)
-    return validation_mrr(Scorer(vectors, model.decoder), model.graph)
-
-
-def _fewest_steps(model: TrainedModel, wiring: Wiring, tolerance: float) -> int:
-    """Go down from the steps of training for as long as the validation MRR holds."""
-
-    def mrr(steps: int) -> float:
-        lowered = lower(model, wiring, steps)
-        return _chip_mrr(model, wiring, replace(lowered, network=fire_once(lowered.network)))
-
-    best = model.settings.steps
-    if model.settings.spiking_input:
-        least = mrr(best) - tolerance
-        for steps in sorted((s for s in AUTO_STEPS if s < best), reverse=True):
-            if mrr(steps) < least:
-                break
-            best = steps
-    return best

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from kgc.jit import kernel
 
 DECAY_BITS = 12
 DECAY_UNITY = 1 << DECAY_BITS
@@ -28,13 +29,13 @@ MIXED_SIGN_RANGE = (-256, 254)
 i32: Callable[[Any], int] = np.int32  # type: ignore[assignment]
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def synapse_weight(level: int, gain: int, quantum: int) -> int:
     """A filter's entry scaled by an edge's gain. Exact: the product fits in 24 bits."""
     return i32(i32(np.rint(np.float32(level) * np.float32(gain / GAIN_UNITY))) * i32(quantum))
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def next_current(current: int, decay: int, arriving: int) -> int:
     """Decay by (decay + 1) / 4096 towards zero, add the input, and wrap once.
 
@@ -48,7 +49,7 @@ def next_current(current: int, decay: int, arriving: int) -> int:
     return above if total > STATE_LIMIT else below if total <= -STATE_LIMIT else total
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def next_potential(potential: int, current: int) -> int:
     """Integrate without leak, saturating."""
     return min(max(i32(potential + current), i32(1 - STATE_LIMIT)), i32(STATE_LIMIT - 1))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgc.hardware.errors import ChipError
+from kgc.hardware.fixed_point import GAIN_UNITY
 
 SILENT = -1
 
@@ -149,7 +150,15 @@ class Network:
         for layer in self.layers:
             cut = [projection.of_nodes(np.zeros(1, np.int64)) for projection in layer.projections]
             projections = [replace(p, source=np.zeros_like(p.source)) for p in cut]
-            layers.append(replace(layer, used=layer.used[:1], core=None, projections=projections))
+            layers.append(
+                replace(
+                    layer,
+                    entity=np.zeros(1, int),
+                    used=layer.used[:1],
+                    core=None,
+                    projections=projections,
+                )
+            )
         return replace(self, layers=layers)
 
     def check_shapes(self) -> None:
@@ -159,11 +168,16 @@ class Network:
         if self.spiking and not _within(self.stimulus, SILENT, 2**15):
             raise ChipError("an input spike must be a step number, or -1 for none.")
         cores = 0 if self.chip_of_core is None else len(self.chip_of_core)
+        if not _within(self.core_chips, 0, len(self.core_chips)):
+            raise ChipError("the network is placed on chips that do not exist.")
         for depth, layer in enumerate(self.layers):
             if layer.core is not None and not (
                 layer.core.shape == layer.used.shape and _within(layer.core[layer.used], 0, cores)
             ):
                 raise ChipError(f"layer {depth + 1} is placed on cores that do not exist.")
+            entities = self.layers[-1].nodes
+            if layer.entity.shape != (layer.nodes,) or not _within(layer.entity, 0, entities):
+                raise ChipError(f"layer {depth + 1} belongs to entities that do not exist.")
             for projection in layer.projections:
                 if not _fits(projection, layer, *self.source_shape(depth)):
                     raise ChipError(
@@ -184,10 +198,13 @@ def _fits(projection: Projection, layer: Layer, source_nodes: int, source_width:
         and _within(p.source, 0, source_nodes)
         and _within(p.filter, 0, len(p.levels))
         and _within(p.shifts, 0, p.span)
+        and _within(p.gain, 0, GAIN_UNITY + 1)
         # A negative exponent rounds each step's sum, which only graded layers model.
         and (p.exponent >= 0 or not layer.spiking)
     )
 
 
 def _within(values: np.ndarray, low: int, end: int) -> bool:
-    return values.size == 0 or bool(low <= values.min() and values.max() < end)
+    return values.size == 0 or bool(
+        values.dtype.kind in "iu" and low <= values.min() <= values.max() < end
+    )

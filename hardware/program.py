@@ -14,7 +14,7 @@ from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Layer, Network, Projection
 
 FORMAT = "kgc-program"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)

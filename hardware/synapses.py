@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 
 from kgc.hardware.fixed_point import synapse_weight
 from kgc.hardware.network import Network, Projection
 from kgc.hardware.threads import over_nodes
+from kgc.jit import kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -102,7 +102,7 @@ def _expand(
     return Synapses(starts, source, weight, nodes * width), filters
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _walk(
     begin: int,
     end: int,

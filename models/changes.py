@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph
-from kgc.models.graph.readers import Triples
+from kgc.models.graph.graph import Graph, Triples
 from kgc.models.trained import TrainedModel
 
 
@@ -47,7 +46,12 @@ def update_model(
         "triples_already_present": len(add.facts) - len(fresh),
         "triples_not_present": len(remove.facts) - removed,
     }
-    return replace(model, graph=graph, own=own, resume_state=None), counts
+    # The figures of training describe another graph.
+    summary = {key: value for key, value in model.summary.items() if "valid_mrr" not in key}
+    aside = model.set_aside
+    aside = aside[graph.contains(graph.train, aside.facts)] if aside else None
+    changed = replace(model, graph=graph, own=own, summary=summary, set_aside=aside)
+    return replace(changed, resume_state=None), counts
 
 
 def _with_new_entities(graph: Graph, add: Triples) -> Graph:

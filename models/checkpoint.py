@@ -10,7 +10,7 @@ import torch
 from kgc.models.errors import InputError
 from kgc.models.trained import TrainedModel
 
-VERSION = 1
+VERSION = 2
 MODEL = "kgc-model"
 HEAD = "kgc-attribute-head"
 _DESCRIPTIONS = {

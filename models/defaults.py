@@ -89,8 +89,8 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Caceres Chian et al. 2021, with its supplement. It names no margin or number of epochs."""
     model, triples = chosen.get("model", "sr-gcn"), len(graph.train)
     spiking = model in ("sr-gcn", "spike", "hybrid")
-    # One departure: where TransE meets the initial vectors directly, the supplement's N(0, 1)
-    # does not wear off at its learning rate, and the published figures are out of reach.
+    # One departure: where TransE meets the initial vectors directly, the supplement's noise does
+    # not wear off at its learning rate, and the published figures are out of reach.
     direct = chosen.get("decoder", "transe") == "transe" and chosen.get("self_loop", True)
     values = {
         "decoder": "transe",
@@ -121,7 +121,7 @@ def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         "blank_rate": 0.0,
         "absent_rate": 0.0,
         "dropout": 0.2 if model in ("rgcn", "frozen-rgcn") else 0.0,
-        "initial_spread": 0.01 if direct and not spiking else 1.0,
+        "initial_spread": 0.01 if direct and model not in ("sr-gcn", "spike") else 1.0,
         "batch_size": 64 if triples < LARGE else 20_000,
         "learning_rate": 0.01 if model == "spike" else 0.001,
         "schedule": "constant",

@@ -1,12 +1,14 @@
 """Numba kernels for the graph convolution without spikes."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
+
+from kgc.jit import kernel
 
 Array = np.ndarray
 
 
-@njit(cache=True, parallel=True)
+@kernel(parallel=True)
 def convolve(
     vectors: Array,
     starts: Array,
@@ -33,7 +35,7 @@ def convolve(
     return result
 
 
-@njit(cache=True)
+@kernel()
 def filter_gradient(
     gradient: Array,
     vectors: Array,

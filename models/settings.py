@@ -40,6 +40,7 @@ class Settings:
     self_loop: bool = switch(True, "let a node hear its own previous layer")
     neighbours: int = number(16, "most neighbours a node hears; 0 for all")
     normalise: str = choice(("node", "relation"), "average a node's edges together, or by relation")
+    exact_means: bool = switch(True, "let a hub's gains sum to one; off in models of format 1")
     filters: str = choice(("sparse", "dense"), "shape of the relation filters")
     taps: int = number(2, "synapses per neuron and neighbour, if sparse", 1, 2048)
     messages: int = number(64, "extra first-layer neurons that alone feed the neighbours", 0, 2048)

@@ -8,6 +8,8 @@ import numpy as np
 
 from kgc.models.filters import Filters
 from kgc.models.graph.graph import Graph
+from kgc.models.scoring.calibration import SetAside
+from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.scorer import DecoderWeights
 from kgc.models.settings import Settings
 
@@ -28,6 +30,7 @@ class TrainedModel:
     decoder: DecoderWeights
     summary: dict[str, Any] = field(default_factory=dict)
     resume_state: dict[str, Any] | None = None
+    set_aside: SetAside | None = None
 
     def flatten(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """Split into what JSON can hold and named arrays."""
@@ -41,6 +44,8 @@ class TrainedModel:
             "reflexive": self.decoder.reflexive,
             "offset": self.decoder.offset,
         }
+        if self.set_aside:
+            arrays |= {f"set_aside.{name}": array for name, array in vars(self.set_aside).items()}
         for depth, bank in enumerate(self.filters):
             arrays |= {f"filters{depth}.{name}": array for name, array in vars(bank).items()}
         return {"settings": asdict(self.settings), "graph": graph, "summary": self.summary}, arrays
@@ -52,7 +57,7 @@ class TrainedModel:
         arrays: Mapping[str, np.ndarray],
         resume_state: dict[str, Any] | None = None,
     ) -> "TrainedModel":
-        settings = Settings(**header["settings"])
+        settings = Settings(**{"exact_means": False, **header["settings"]})
         train, valid = (arrays[name].astype(np.int64) for name in ("train", "valid"))
         filters = [
             Filters(*(arrays[f"filters{depth}.{spec.name}"] for spec in fields(Filters)))
@@ -71,6 +76,9 @@ class TrainedModel:
             decoder,
             header["summary"],
             resume_state,
+            SetAside(*(arrays[f"set_aside.{spec.name}"] for spec in fields(SetAside)))
+            if "set_aside.facts" in arrays
+            else None,
         )
         model._check()
         return model
@@ -81,13 +89,19 @@ class TrainedModel:
         settings, width = self.settings, self.settings.dimension
         row = (settings.inputs,) * settings.spiking_input + (settings.first_width,)
         bank = 2 * relations + 1, settings.diagonals
-        known = self.graph.known
+        self.graph.check()
+        numbers = [array for array in self.flatten()[1].values() if array.dtype.kind == "f"]
         consistent = (
             self.own.shape == (entities, *row)
             and self.blank.shape == (1, *row)
             and self.decoder.table.shape[0] == len(self.decoder.reflexive) == 2 * relations
             and self.decoder.table.shape[-1] == len(self.decoder.offset) == width
-            and ((known >= 0) & (known < [entities, relations, entities])).all()
+            and self.decoder.table.shape[1:] == DECODERS[settings.decoder].row_shape(width)
+            and all(np.isfinite(array).all() for array in numbers)
+            and not (
+                self.set_aside
+                and not self.graph.contains(self.graph.train, self.set_aside.facts).all()
+            )
             and all(
                 (f.shifts.shape, f.weights.shape, f.scales.shape)
                 == (bank, (*bank, width), bank[:1])

@@ -6,6 +6,9 @@ Names load on first use: torch, Numba and Lava take seconds to import.
 import importlib
 from typing import Any
 
+# Before anything loads OpenMP.
+import kgc.openmp  # noqa: F401
+
 _HOMES = {
     "api.training": ("train", "tune", "TrainingInterrupted"),
     "api.compiling": ("compile_model", "update", "export"),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 import re
 import secrets
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from kgc.compile.options import Options
 from kgc.hardware.errors import ChipError
 from kgc.memory import require_memory
 from kgc.models.errors import InputError
@@ -24,40 +26,65 @@ PathLike: TypeAlias = str | os.PathLike
 Source: TypeAlias = "PathLike | TrainedModel | Program"
 T = TypeVar("T")
 
+MOST_LINKS = 8
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
-def check_output(path: PathLike, *inputs: object) -> None:
+def check_output(path: PathLike | None, *inputs: object) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is an input."""
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"the output {path} is a folder. Give a file name.")
-    if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    if path is None:
+        return
+    if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
+        raise InputError(f"the output {str(path)!r} is empty or a folder. Give a file name.")
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise InputError(f"cannot write {path}: it is a loop of symbolic links.")
+    place = path if os.path.exists(path) else target.parent
+    if not (os.access(place, os.W_OK) and (place is path or target.parent.is_dir())):
         raise InputError(f"cannot write {path}: its folder is missing, or it is read-only.")
     for source in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
-        if path.exists() and source.exists() and any(map(path.samefile, _graph_files(source))):
+        if target.is_file() and source.exists() and any(map(target.samefile, _graph_files(source))):
             raise InputError(
                 f"the output {path} is also an input, and would be lost. Choose another name."
             )
 
 
-def _graph_files(source: Path) -> list[Path]:
-    from kgc.models.graph.readers import SPLITS, split_file
+def make_folder(path: PathLike) -> Path:
+    if not os.fspath(path):
+        raise InputError("the output folder's name is empty.")
+    Path(path).mkdir(parents=True, exist_ok=True)
+    return Path(path)
 
-    found = [split_file(source, split) for split in SPLITS] if source.is_dir() else [source]
-    return [path for path in found if path]
+
+def _graph_files(source: Path) -> list[Any]:
+    from kgc.models.graph.readers import split_files
+
+    return list((split_files(source) or {}).values()) if source.is_dir() else [source]
+
+
+def open_descriptor(path: PathLike) -> int | None:
+    """The descriptor that a path such as /dev/stdout stands for."""
+    link = Path(path).absolute()
+    for _ in range(MOST_LINKS):
+        if os.path.realpath(link.parent) == os.path.realpath("/dev/fd") and link.name.isdecimal():
+            return int(link.name)
+        link = link.parent / link.readlink() if link.is_symlink() else link
+    return None
 
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Write beside the file, then rename: a failure or a kill leaves the earlier file whole."""
+    check_output(path)
     # Serialising in memory first keeps a full disk from surfacing inside torch or HDF5.
     buffer = io.BytesIO()
     yield buffer
-    if Path(path).exists() and not Path(path).is_file():
-        Path(path).write_bytes(buffer.getbuffer())  # A pipe or a device must not be replaced.
+    descriptor, target = open_descriptor(path), Path(os.path.realpath(path))
+    if descriptor is not None or (target.exists() and not target.is_file()):
+        # A stream is written where it stands: opening /dev/stdout anew would empty a log.
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
+            stream.write(buffer.getbuffer())
         return
-    target = Path(path).resolve()
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
     try:
         with open(partial, "xb") as file:
@@ -107,6 +134,8 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 
 def archive_kind(path: PathLike) -> str | None:
     """ "torch", "program" or "spikes", by the archive's content; None for any other file."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        return None  # Looking into a pipe would use up its first rows.
     with open(path, "rb") as file:
         if file.read(4) != b"PK\x03\x04":
             return None
@@ -130,6 +159,8 @@ def read_stored(path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
             return read(file)
         except (InputError, ChipError) as error:
             raise InputError(f"cannot open {path}: {error}") from error
+        except (MemoryError, ImportError):
+            raise
         except Exception as error:
             raise InputError(
                 f"{path} is not {what}, or is truncated or damaged. Copy it again, or make it anew."
@@ -140,7 +171,7 @@ def load(source: Source) -> "TrainedModel | Program":
     """Open a model.pt or a model.kgc, whatever its name. No code in the file is run."""
     if not isinstance(source, str | os.PathLike):
         return source
-    kind = None if Path(source).is_dir() else archive_kind(source)
+    kind = archive_kind(source)
     if kind == "torch":
         from kgc.models.checkpoint import read_model
 
@@ -157,8 +188,20 @@ def _read_whole_program(file: IO[bytes]) -> "Program":
     from kgc.hardware.program import read_program
 
     program = read_program(file)
-    if len(model_of(program).graph.entities) != program.network.layers[-1].nodes:
-        raise ValueError("its network and its graph differ")
+    model, host, last = model_of(program), program.host, program.network.layers[-1]
+    consistent = (
+        last.used.shape[0] == len(model.graph.entities)
+        and last.width in (model.settings.dimension, model.settings.first_width)
+        and program.network.spiking == model.settings.spiking_input
+        and 0 < host["scale"] < math.inf
+        and 1 <= host["window"] < 2**15
+        and all(
+            math.isfinite(host["summary"][key]) for key in ("valid_mrr_float", "valid_mrr_chip")
+        )
+    )
+    if not consistent:
+        raise ValueError("its network and its model differ")
+    Options(**host["options"])
     return program
 
 

@@ -1,5 +1,8 @@
 """Estimating memory, to refuse a job at once rather than be killed halfway."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,33 +20,58 @@ if TYPE_CHECKING:
 EXPANDED_BYTES = 26
 LAVA_BYTES = 90
 NEURON_BYTES = 120
+# Addresses that training takes beside its arrays: for modules and kernels, and for each thread.
+LIBRARY_ADDRESSES, THREAD_ADDRESSES = 400 << 20, 140 << 20
 # Synapses and neurons are numbered with 32 bits.
 MAX_SYNAPSES = 2**31 - 1
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def available_memory() -> int:
+def address_limit() -> float:
+    """The bytes that `ulimit -v` allows."""
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    return math.inf if cap < 0 else cap
+
+
+def available_memory(reserved_addresses: int = 0) -> int:
     """What the machine, the container and `ulimit -v` still allow this process."""
-    process = psutil.Process()
-    used, room = process.memory_info(), [psutil.virtual_memory().available]
+    used = psutil.Process().memory_info()
+    room = [psutil.virtual_memory().available, address_limit() - used.vms - reserved_addresses]
     for path in map(Path, CGROUP_LIMITS):
         if path.is_file() and (limit := path.read_text().strip()).isdecimal():
             room.append(int(limit) - used.rss)
-    if (
-        hasattr(psutil, "RLIMIT_AS")
-        and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY
-    ):
-        room.append(cap - used.vms)
-    return max(0, min(room))
+    return int(max(0, min(room)))
 
 
-def require_memory(needed: int, job: str, advice: str) -> None:
-    room = available_memory()
+def require_memory(needed: int, job: str, advice: str, reserved_addresses: int = 0) -> None:
+    room = available_memory(reserved_addresses)
     if needed > room:
         raise InputError(
-            f"{job} needs about {needed / 1e9:.1f} GB of memory, and {room / 1e9:.1f} GB are free. "
-            f"{advice}"
+            f"{job} needs about {needed / 1e9:.2g} GB of memory, and {room / 1e9:.2g} GB are free. "
+            f"{advice}{_limit_advice()}"
         )
+
+
+def _limit_advice() -> str:
+    if address_limit() == math.inf:
+        return ""
+    return (
+        f" `ulimit -v` allows {address_limit() / 1e9:.1f} GB of addresses, which libraries use up "
+        "long before memory: torch's CUDA build takes over 4 GB. Raise that limit."
+    )
+
+
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    """Under `ulimit -v`, libraries that cannot load or allocate raise errors of many kinds."""
+    try:
+        yield
+    except (MemoryError, ImportError, OSError, RuntimeError, SystemError) as error:
+        limited = address_limit() < math.inf and not getattr(error, "filename", None)
+        if not (limited or isinstance(error, MemoryError)):
+            raise
+        advice = _limit_advice() or " Use a smaller --dimension, or a larger machine."
+        raise InputError(f"out of memory ({error!r:.100}).{advice}") from error
 
 
 def training_bytes(graph: "Graph", settings: Settings) -> int:
@@ -69,7 +97,10 @@ def training_bytes(graph: "Graph", settings: Settings) -> int:
 
 
 def require_training_memory(graph: "Graph", settings: Settings) -> None:
-    smaller, room = replace(settings, messages=0, taps=1), available_memory()
+    import torch
+
+    reserved = LIBRARY_ADDRESSES + THREAD_ADDRESSES * torch.get_num_threads()
+    smaller, room = replace(settings, messages=0, taps=1), available_memory(reserved)
     while training_bytes(graph, smaller) * 2 > room and smaller.dimension > 16:
         smaller = replace(
             smaller,
@@ -80,9 +111,9 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
     advice = (
         f"--dimension {smaller.dimension} --batch-size {smaller.batch_size} would fit."
         if fits
-        else "Use a smaller graph."
+        else "No settings would fit."
     )
-    require_memory(training_bytes(graph, settings), "training", advice)
+    require_memory(training_bytes(graph, settings), "training", advice, reserved)
 
 
 def require_expansion_memory(

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from kgc.hardware.fixed_point import EXPONENT_RANGE, SINGLE_SIGN_RANGE
 from kgc.hardware.network import Network
 from kgc.hardware.synapses import expand
+from kgc.jit import kernel
 
 
 def fire_once(network: Network) -> Network:
@@ -31,7 +31,7 @@ def fire_once(network: Network) -> Network:
     return network
 
 
-@njit(cache=True)
+@kernel()
 def _positive_sums(starts: np.ndarray, weight: np.ndarray) -> np.ndarray:
     sums = np.zeros(len(starts) - 1, np.int64)
     for neuron in range(len(sums)):

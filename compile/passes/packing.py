@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from kgc.hardware.chips.description import Chip
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network
 from kgc.hardware.synapses import expand
+from kgc.jit import kernel
 
 Array = np.ndarray
 LIMITS = ("neurons", "synapse_entries", "input_axons", "output_axons")
@@ -63,7 +63,7 @@ def _require_fit(use: Array, budget: Array, chip: Chip, depth: int) -> None:
             )
 
 
-@njit(cache=True)
+@kernel()
 def _fill(
     synapses: tuple, layer: tuple, sources: int, shared: bool, per_entry: float, budget: Array
 ) -> tuple[Array, Array, Array]:

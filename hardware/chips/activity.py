@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from kgc.hardware.network import SILENT, Network
 from kgc.hardware.synapses import expand_with_filters
+from kgc.jit import kernel
 
 Array = np.ndarray
 # SANA-FE's Loihi: tiles of four cores on a mesh eight tiles long and four wide.
@@ -105,7 +105,7 @@ def _position_on_chip(chips: Array) -> Array:
     return position
 
 
-@njit(cache=True)
+@kernel()
 def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> None:
     """Walk the targets core by core; a source's first synapse on an axon is also a message."""
     starts, source, filters = synapses

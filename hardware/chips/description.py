@@ -61,4 +61,6 @@ def load_chip(name: str | Path) -> Chip:
         raise ChipError(
             f"{path}: cores and synapses_per_entry must be positive, and headroom below 1."
         )
+    if chip.generation not in (1, 2):
+        raise ChipError(f"{path}: generation must be 1 or 2, not {chip.generation}.")
     return chip

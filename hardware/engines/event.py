@@ -7,11 +7,11 @@ the whole window at once, from a histogram of what arrives.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from kgc.hardware.fixed_point import STATE_SHIFT, i32, next_current, next_potential, synapse_weight
 from kgc.hardware.network import SILENT, Layer, Network
 from kgc.hardware.threads import over_nodes
+from kgc.jit import kernel
 
 Array = np.ndarray
 
@@ -76,7 +76,7 @@ def _run_layer(
     return spikes, summary
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _spiking_layer(
     first: int,
     end: int,
@@ -100,7 +100,7 @@ def _spiking_layer(
         _integrate(arrivals, begin, used[node], neuron, watch, spikes[:, node], summary[node])
 
 
-@njit(cache=True)
+@kernel()
 def _deliver(projection: tuple, node: int, sent: Array, arrivals: Array) -> int:
     """Add each spike's weights to the row of its arrival, and return the earliest row.
 
@@ -132,7 +132,7 @@ def _deliver(projection: tuple, node: int, sent: Array, arrivals: Array) -> int:
     return earliest + 1
 
 
-@njit(cache=True)
+@kernel()
 def _integrate(
     arrivals: Array,
     begin: int,
@@ -168,7 +168,7 @@ def _integrate(
             spikes[0, i], summary[0] = first[i], max(summary[0], count[i])
 
 
-@njit(cache=True)
+@kernel()
 def _watch(
     row: Array,
     fired: Array,
@@ -203,7 +203,7 @@ def _simulate_graded(network: Network) -> list[LayerTrace]:
     return traces
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _add_graded(first: int, end: int, projection: tuple, values: Array, total: Array) -> None:
     starts, source, filters, gain, shifts, levels, offset, span, quantum, exponent = projection
     width = total.shape[1]

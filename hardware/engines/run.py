@@ -1,6 +1,7 @@
 """Choosing an engine and timing its run."""
 
 import importlib.util
+import math
 import time
 from dataclasses import dataclass
 
@@ -45,6 +46,8 @@ def run_network(
     """`deadline` is the seconds that Lava may take; by default it follows the network's size."""
     if engine not in ENGINES:
         raise ChipError(f"unknown --engine {engine!r}. Use one of {', '.join(ENGINES)}.")
+    if deadline is not None and not 0 < deadline < math.inf:
+        raise ChipError(f"--deadline must be a positive number of seconds, not {deadline}.")
     if engine == "event":
         event.simulate(network.miniature())
         start = time.perf_counter()
@@ -57,4 +60,4 @@ def run_network(
     elif not lava_installed():
         raise ChipError(NO_EXTENSION)
     network.check_shapes()
-    return Run(engine, *run_in_worker(network, generation if engine == "loihi" else 0, deadline))
+    return Run(engine, *run_in_worker(network, engine, generation, deadline))

@@ -34,18 +34,19 @@ def default_deadline(network: Network) -> float:
 
 
 def run_in_worker(
-    network: Network, generation: int, deadline: float | None
+    network: Network, engine: str, generation: int, deadline: float | None
 ) -> tuple[list[np.ndarray], float]:
-    """Run on a Loihi of this generation, or on the CPU for 0. Returns outputs and seconds."""
+    """Run in Lava's simulation, or on a Loihi of this generation. Returns outputs and seconds."""
     deadline = deadline or default_deadline(network)
     with tempfile.TemporaryDirectory(prefix="kgc-") as name:
         folder = Path(name)
         with open(folder / "network", "wb") as file:
             write_network(network, file)
+        (stage := folder / "stage").write_text("being imported")
         with open(folder / "log", "wb") as log:
             # The worker ends its group when its standard input closes, even if we are killed.
             worker = subprocess.Popen(
-                [*WORKER, str(generation)],
+                [*WORKER, engine, str(generation)],
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -56,8 +57,8 @@ def run_in_worker(
             code = worker.wait(deadline)
         except subprocess.TimeoutExpired:
             raise EngineError(
-                f"Lava did not finish within {deadline:g} s and was stopped. Allow more with "
-                "--deadline, or use --engine event."
+                f"Lava did not finish within {deadline:g} s, and was stopped while "
+                f"{stage.read_text()}. Allow more with --deadline, or use --engine event."
             ) from None
         finally:
             _end_group(worker)
@@ -65,7 +66,9 @@ def run_in_worker(
             raise ChipError((folder / "refusal").read_text(encoding="utf-8"))
         if code:
             said = "\n".join((folder / "log").read_text(errors="replace").splitlines()[-12:])
-            raise EngineError(f"Lava failed (exit code {code}). Its last words:\n{said}")
+            raise EngineError(
+                f"Lava failed while {stage.read_text()} (exit code {code}). Its last words:\n{said}"
+            )
         with np.load(folder / "result.npz") as result:
             return [result[f"arr_{depth}"] for depth in range(len(network.layers))], float(
                 result["seconds"]

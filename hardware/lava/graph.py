@@ -1,6 +1,5 @@
 """A network as stock Lava processes: RingBuffer -> Dense -> LIF -> Sparse -> LIF."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +21,7 @@ from kgc.hardware.network import SILENT, Layer, Network
 from kgc.hardware.synapses import expand
 
 GRADED_BITS = 24
+STOPPING = "stopping"
 # Takes a port on one side of the host's boundary, and returns its counterpart on the other.
 Adapter = Callable[[OutPort], OutPort]
 
@@ -47,15 +47,13 @@ class LavaGraph:
     config: RunConfig = field(default_factory=lambda: Loihi2SimCfg(select_tag="fixed_pt"))
     executable: Any = None
 
-    def run(self, running: threading.Event | None = None) -> list[np.ndarray]:
-        """Run for the network's steps and stop. `running` is set while processes must be alive."""
-        running = running or threading.Event()
+    def run(self, entering: Callable[[str], None] = lambda stage: None) -> list[np.ndarray]:
+        """Run for the network's steps and stop. `entering` is told each stage."""
+        entering("starting its processes")
         self.source.create_runtime(self.config, self.executable)
-        running.set()
-        try:
-            self.source.run(RunSteps(self.network.steps))
-        finally:
-            running.clear()
+        entering("running")
+        self.source.run(RunSteps(self.network.steps))
+        entering(STOPPING)
         self.source.stop()
         return self.outputs()
 

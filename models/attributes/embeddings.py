@@ -89,9 +89,9 @@ class Neural(Attributive):
         raise NotImplementedError
 
     @torch.no_grad()
-    def mrr(self, triples: np.ndarray) -> float:
+    def reciprocal_ranks(self, triples: np.ndarray) -> np.ndarray:
         scores = self.against_sample(torch.from_numpy(triples), RIVALS)
-        return float((1 / (scores >= scores[:, :1]).sum(1)).mean())
+        return (1 / (scores >= scores[:, :1]).sum(1)).numpy()
 
 
 class MTKGNN(Neural):
@@ -188,10 +188,7 @@ def uses_literals(kind: str) -> bool:
     return KINDS[kind][0] is not None
 
 
-def train_embedding(
-    kind: str, graph: Graph, literals: np.ndarray, seed: int, progress: bool = False
-) -> np.ndarray:
-    predictor, own = KINDS[kind]
+def embedding_settings(kind: str, graph: Graph, seed: int) -> Settings:
     epochs = min(60, math.ceil(5000 / math.sqrt(len(graph.train))))
     common = {
         "model": "shallow",
@@ -202,7 +199,13 @@ def train_embedding(
         "validations": 2,
         "seed": seed,
     }
-    settings = choose_settings(graph, "default", common | own)
+    return choose_settings(graph, "default", common | KINDS[kind][1])
+
+
+def train_embedding(
+    kind: str, graph: Graph, literals: np.ndarray, seed: int, progress: bool = False
+) -> np.ndarray:
+    predictor, settings = KINDS[kind][0], embedding_settings(kind, graph, seed)
     build = partial(predictor, literals=literals) if predictor else LinkPredictor
     return (
         fit(graph, settings, progress=progress, build=build).predictor.encode()[0].detach().numpy()

@@ -19,6 +19,7 @@ from kgc.models.attributes.targets import Classes, Quantity, Target, restore_tar
 from kgc.models.checkpoint import HEAD, read_archive, write_archive
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.openmp import short_spins
 
 FEWEST_VALUES = 10
 MOST_CLASSES = 1000
@@ -110,7 +111,7 @@ def fit_head(
             head.vectors, graph if settings.head == "gnn" else None, head.known, head.encoded
         ),
     )
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), short_spins():
         torch.manual_seed(settings.seed)
         weights, validation = _train(head, values, progress)
     head = replace(head, weights=weights)
@@ -131,12 +132,15 @@ def check_column(column: Column, attribute: str, settings: HeadSettings) -> None
     if len(column.values) < FEWEST_VALUES:
         raise InputError(
             f"{attribute} has a value for {len(column.values)} of the graph's entities, and needs "
-            f"{FEWEST_VALUES}. Are the names the graph's?"
+            f"{FEWEST_VALUES}. {column.notes['values_missing']} of its cells are empty or NA, and "
+            f"{column.notes['values_outside_graph']} are about entities that the graph lacks."
         )
     if not column.numeric and len(set(column.values)) > MOST_CLASSES:
         raise InputError(
             f"{attribute} has more than {MOST_CLASSES} classes. For numbers, use --bins."
         )
+    if not column.numeric and len(set(column.values)) == 1:
+        raise InputError(f"{attribute} is {column.values[0]!r} throughout: nothing to learn.")
     if settings.bins and not column.numeric:
         raise InputError(f"--bins needs numbers, and {attribute} has {column.values[0]!r}.")
 
@@ -203,6 +207,30 @@ def read_head(file: IO[bytes]) -> Head:
     triples = arrays.pop("triples")
     graph = Graph(header["entities"], header["relations"], triples, triples[:0])
     settings, target = HeadSettings(**header["settings"]), restore_target(header["target"])
-    return Head(
+    head = Head(
         settings, target, graph, **arrays, weights=content["weights"], summary=header["summary"]
     )
+    _check(head)
+    return head
+
+
+def _check(head: Head) -> None:
+    """A stored head must be consistent, down to a prediction that is a number."""
+    head.graph.check()
+    entities, target = len(head.graph.entities), head.target
+    numbers = list(vars(target).values()) if isinstance(target, Quantity) else []
+    floats: list[Any] = [
+        numbers,
+        head.vectors,
+        head.encoded,
+        *(w.numpy() for w in head.weights.values()),
+    ]
+    consistent = (
+        all(np.isfinite(array).all() for array in floats)
+        and all(np.isin(listed, np.arange(entities)).all() for listed in (head.valued, head.known))
+        and len(head.vectors) == entities
+        and head.encoded.shape == (len(head.known), 1 if numbers else len(vars(target)["names"]))
+        and np.isfinite(head.outputs(head.known[:2])).all()
+    )
+    if not consistent:
+        raise ValueError("its arrays do not fit its graph")

@@ -1,28 +1,23 @@
 """Attribute values, from an entity, attribute, value table or from RDF literals."""
 
 import datetime
-import decimal
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from kgc.models.attributes.numbers import MISSING, decimal_year, parse_numbers
+from kgc.models.attributes.numbers import MISSING, TWO_READINGS, decimal_year, parse_numbers
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph, Vocabulary
-from kgc.models.graph.rdf import rdf_format, read_rdf
-from kgc.models.graph.readers import is_path
-from kgc.models.graph.tables import Role, pick_columns
-from kgc.models.graph.text import Row, clean, essence, read_rows
+from kgc.models.graph.graph import Graph, Triples, Vocabulary, clean, essence
+from kgc.models.graph.readers import is_path, read_triples
+from kgc.models.graph.text import PLAIN, Layout
 
-LITERAL_ROLES = (
-    Role.called("entity subject node id name head source"),
-    Role.called("attribute predicate property relation key feature"),
-    Role.called("value literal object number tail target"),
-)
+LITERAL_ROLES = {
+    "entity": ("entity subject", "node head", "id name", "source"),
+    "attribute": ("attribute predicate property", "relation key feature"),
+    "value": ("value literal", "object number", "tail target"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,11 +34,11 @@ class Column:
 
 
 class Literals:
-    def __init__(self, rows: Iterable[Row], origin: str, graph: Graph) -> None:
-        self._origin, self._graph = origin, graph
-        self._rows: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
-        for line, (entity, attribute, value) in rows:
-            self._rows[graph.entity.expand(attribute)].append((line, entity, value))
+    def __init__(self, table: Triples, graph: Graph, decimal: str = "auto") -> None:
+        self._origin, self._graph, self._decimal = table.origin, graph, decimal
+        self._rows: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
+        for index, (entity, attribute, value) in enumerate(table.facts):
+            self._rows[graph.entity.expand(attribute)].append((table.where(index), entity, value))
         self._names = Vocabulary("attribute", list(self._rows), graph.prefixes)
 
     def name(self, attribute: str) -> str:
@@ -55,22 +50,21 @@ class Literals:
         for other, rows in self._rows.items():
             if other != name and essence(other) == essence(name):
                 raise InputError(
-                    f"{self._origin}, line {rows[0][0]}: {other!r} and {name!r} look like one "
+                    f"{rows[0][0]}: {other!r} and {name!r} look like one "
                     "attribute. Spell them alike, or rename one."
                 )
 
     def column(self, attribute: str, task: str = "auto") -> Column:
         """Numbers unless the values are words or `task` says so. Of several, the median counts."""
-        lines, names, cells = zip(*self._rows[self.name(attribute)], strict=True)
-        numbers = (
-            None
-            if task == "classification"
-            else parse_numbers(cells, lambda k: f"{self._origin}, line {lines[k]}")
-        )
+        places, names, cells = zip(*self._rows[self.name(attribute)], strict=True)
+        numbers = None
+        if task != "classification":
+            numbers = parse_numbers(cells, places.__getitem__, self._decimal)
+        elif all(cell.lower() in MISSING or cell[-1].isdigit() for cell in cells):
+            cells = tuple("" if cell.lower() in MISSING else cell for cell in cells)
         if numbers is None and task == "regression":
             raise InputError(
-                f"{self._origin}, line {lines[0]}: regression needs numbers, and {attribute} has "
-                f"{cells[0]!r}."
+                f"{places[0]}: regression needs numbers, and {attribute} has {cells[0]!r}."
             )
         entities = np.array([self._graph.entity.find(name) for name in names])
         values = np.array(cells) if numbers is None else numbers
@@ -80,8 +74,7 @@ class Literals:
             grouped[entities[k]].append(k)
             if numbers is None and values[k] != values[grouped[entities[k]][0]]:
                 raise InputError(
-                    f"{self._origin}, line {lines[k]}: {names[k]!r} has a second class for "
-                    f"{attribute}. Keep one."
+                    f"{places[k]}: {names[k]!r} has a second class for {attribute}. Keep one."
                 )
         order = sorted(grouped)
         chosen = [
@@ -118,27 +111,25 @@ class Literals:
         return np.stack(columns or [np.full(len(self._graph.entities), np.nan, np.float32)], axis=1)
 
 
-def read_literals(source: Any, graph: Graph) -> Literals:
-    """From a file, a three-column pandas frame, or (entity, attribute, value) tuples."""
-    if is_path(source) and not rdf_format(Path(source)):
-        table = pick_columns(read_rows(Path(source)), LITERAL_ROLES, None, str(source), "value")
-        return Literals(table.rows, str(source), graph)
-    origin = str(source) if is_path(source) else "the literals"
-    if is_path(source):
-        source = read_rdf(Path(source)).literals
-    elif hasattr(source, "itertuples"):
-        source = source.itertuples(index=False)
-    rows = [(number, [_cell(part) for part in row]) for number, row in enumerate(source, 1)]
-    if not rows or any(len(cells) != 3 for _, cells in rows):
-        raise InputError(f"{origin}: expected (entity, attribute, value) rows.")
-    return Literals(rows, origin, graph)
+def read_literals(
+    source: Any, graph: Graph, layout: Layout = PLAIN, decimal: str = "auto"
+) -> Literals:
+    """From a file, an rdflib graph, a three-column pandas frame, or (entity, attribute, value)s."""
+    if is_path(source) or hasattr(source, "namespace_manager"):
+        table = read_triples(source, replace(layout, columns=None), graph, LITERAL_ROLES)
+        rows = table.facts if table.lines else [[*map(_cell, row)] for row in table.literals]
+    else:
+        table = Triples([], "the literals")
+        listed = source.itertuples(index=False) if hasattr(source, "itertuples") else source
+        rows = [[*map(_cell, row)] for row in listed]
+    if not rows or any(len(cells) != 3 for cells in rows):
+        raise InputError(f"{table.origin}: expected (entity, attribute, value) rows.")
+    return Literals(replace(table, facts=[(e, a, v) for e, a, v in rows]), graph, decimal)
 
 
 def _cell(value: Any) -> str:
+    """A value as text that has one reading."""
     if isinstance(value, datetime.date):
-        return repr(decimal_year(value))
-    if value is None or (
-        isinstance(value, float | decimal.Decimal) and str(value).lower() in MISSING
-    ):
-        return ""
-    return clean(str(value))
+        value = decimal_year(value) if value == value else None
+    text = clean(value)
+    return text + "0" if not isinstance(value, str) and TWO_READINGS.fullmatch(text) else text

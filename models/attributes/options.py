@@ -24,6 +24,7 @@ class HeadSettings:
         ("auto", "regression", "classification"), "auto: regression if the values are numbers"
     )
     bins: int = number(0, "sort numbers into this many equally full classes", 0, 1000)
+    decimal: str = choice(("auto", "point", "comma"), "the values' decimal mark")
     train_size: float = number(0.8, "share of the known values to train on", 0.01, 0.99)
     seed: int = number(0, "seed of the split and the weights", 0, 2**32 - 1)
     aggregation: str = choice(("mean", "sum", "max"), "how the graph network pools messages")

@@ -1,5 +1,6 @@
 """The trainable first layer: each entity's own vector, or its own input weights."""
 
+import math
 from typing import Any
 
 import torch
@@ -44,7 +45,11 @@ class InputWeights(nn.Module):
             start = torch.randn(entities, 1, settings.first_width) * settings.initial_spread
             self.limits = (1 / grid.LATENCY_RANGE - 1) / self.stretch, 1.5 / self.stretch
         else:
-            start = 0.2 + torch.randn(shape)
+            # Each weight is N(0.2, 1); a small spread lets the entities share most of the draw.
+            spread = settings.initial_spread
+            start = 0.2 + spread * torch.randn(shape)
+            if spread < 1:
+                start += math.sqrt(1 - spread**2) * torch.randn(shape[1:])
             self.limits = -grid.NORMAL_WEIGHT_LIMIT, grid.NORMAL_WEIGHT_LIMIT
         self.latent = nn.Parameter(start.expand(shape).clamp(*self.limits).contiguous())
 

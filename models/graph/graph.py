@@ -1,18 +1,37 @@
 """A knowledge graph as numbered names and arrays of triples."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from kgc.models.errors import unknown_name
-from kgc.models.graph.text import clean
 
 Triple = tuple[str, str, str]
 
+# The relation of a graph given as two columns.
+ONLY_RELATION = "related_to"
 VALIDATION_SHARE = 0.05
 VALIDATION_LIMIT = 5000
+
+
+def clean(name: Any) -> str:
+    """One spelling for a name, however it was typed. 1.0 is "1", and a missing value is ""."""
+    if not isinstance(name, str):
+        name = name.item() if hasattr(name, "item") else name
+        whole = isinstance(name, float) and name.is_integer()
+        missing = name is None or str(name) in ("nan", "NaN", "<NA>", "NaT")
+        name = "" if missing else str(int(name) if whole else name)
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "").strip()
+
+
+def essence(name: str) -> str:
+    """A name without its case, punctuation and width, for matching keywords."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 class Vocabulary:
@@ -35,7 +54,7 @@ class Vocabulary:
         prefix, colon, rest = name.partition(":")
         return self._prefixes[prefix] + rest if colon and prefix in self._prefixes else name
 
-    def number(self, name: str, where: str = "") -> int:
+    def number(self, name: Any, where: str = "") -> int:
         number = self.find(name)
         if number < 0:
             raise unknown_name(self.kind, self.expand(name), self.names, where)
@@ -48,7 +67,8 @@ class Graph:
 
     `train` is learned from and wired into the convolution; `valid` is neither. The first `added`
     rows of `train` came from updates, newest first, and so did the last `newcomers` entities.
-    `set_aside` tells that `valid` was carved out of the user's one file.
+    `set_aside` tells that `valid` was carved out of the user's one file. `digests` identify the
+    RDF files whose blank nodes are the graph's own.
     """
 
     entities: list[str]
@@ -59,7 +79,8 @@ class Graph:
     added: int = 0
     newcomers: int = 0
     prefixes: dict[str, str] = field(default_factory=dict)
-    notes: dict[str, int] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+    digests: list[str] = field(default_factory=list)
 
     @cached_property
     def entity(self) -> Vocabulary:
@@ -79,8 +100,21 @@ class Graph:
 
     @property
     def held_out(self) -> np.ndarray:
-        """The triples that judge a model: training triples where the graph can spare none."""
-        return self.valid if len(self.valid) else self.train[:VALIDATION_LIMIT]
+        """The triples that judge a model: training triples where it has learned them all."""
+        return self.valid if len(self.valid) else self.train[-VALIDATION_LIMIT:]
+
+    @property
+    def held_out_name(self) -> str:
+        return (
+            "training" if not len(self.valid) else "set aside" if self.set_aside else "validation"
+        )
+
+    def check(self) -> None:
+        """Kernels do not check bounds, so a stored graph's numbers must lie among its names."""
+        sizes = [len(self.entities), len(self.relations), len(self.entities)]
+        named = all(isinstance(name, str) for name in self.entities + self.relations)
+        if not (named and len(self.train) and ((self.known >= 0) & (self.known < sizes)).all()):
+            raise ValueError("its triples do not fit its names")
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
         """Number the triples, with -1 for each unknown name."""
@@ -105,6 +139,31 @@ class Graph:
         return triples[np.sort(np.unique(self.keys(triples), return_index=True)[1])]
 
 
+@dataclass(frozen=True)
+class Triples:
+    """Facts by name, as read. An RDF literal is (subject, predicate, its value in Python)."""
+
+    facts: list[Triple]
+    origin: str = "the triples"
+    lines: list[int] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)
+    prefixes: dict[str, str] = field(default_factory=dict)
+    literals: list[tuple[str, str, Any]] = field(default_factory=list)
+    digest: str = ""
+
+    def where(self, index: int) -> str:
+        place = f"line {self.lines[index]}" if self.lines else f"number {index + 1}"
+        return f"{self.origin}, {place}"
+
+    def numbered(self, graph: Graph) -> np.ndarray:
+        """The triples as numbers; an unknown name is an error that suggests known ones."""
+        numbers = graph.encode(self.facts)
+        for index, column in np.argwhere(numbers < 0)[:1]:
+            vocabulary = graph.relation if column == 1 else graph.entity
+            vocabulary.number(self.facts[index][column], self.where(index))
+        return numbers
+
+
 def build_graph(
     train: Sequence[Triple],
     valid: Sequence[Triple] | None = None,
@@ -117,7 +176,8 @@ def build_graph(
     nothing = np.empty((0, 3), np.int64)
     names = Graph(entities, relations, nothing, nothing, prefixes=prefixes or {})
     facts = names.distinct(names.encode(train))
-    notes = {
+    notes: dict[str, Any] = {
+        "names_spelled_alike": _spelled_alike(relations) or _spelled_alike(entities),
         "repeated_triples": len(train) - len(facts),
         "self_loops": int((facts[:, 0] == facts[:, 2]).sum()),
     }
@@ -138,6 +198,16 @@ def build_graph(
     return Graph(
         entities, relations, facts, held, valid is None, prefixes=names.prefixes, notes=notes
     )
+
+
+def _spelled_alike(names: list[str]) -> str:
+    """An example of names that differ only in case, width or a full stop. They stay different."""
+    first: dict[str, str] = {}
+    for name in names:
+        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            return f"such as {other!r} and {name!r}"
+    return ""
 
 
 def _spare_triples(facts: np.ndarray) -> np.ndarray:

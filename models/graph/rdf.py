@@ -1,64 +1,91 @@
 """Reading RDF through rdflib: facts between resources, and literal values."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Triple
-from kgc.models.graph.text import clean, read_bytes
+from kgc.models.graph.graph import Triples, clean
+from kgc.models.graph.text import UNPACKERS, File, not_read, read_bytes
 
-FORMATS = {".ttl": "turtle", ".nt": "nt", ".n3": "n3", ".rdf": "xml", ".xml": "xml", ".owl": "xml"}
-
-
-@dataclass(frozen=True)
-class RdfContent:
-    """Names are full IRIs. A literal is (subject, predicate, its value in Python)."""
-
-    facts: list[Triple]
-    literals: list[tuple[str, str, Any]]
-    prefixes: dict[str, str]
+FORMATS = {"ttl": "turtle", "nt": "nt", "nq": "nquads", "trig": "trig", "n3": "n3"}
+FORMATS |= {"jsonld": "json-ld", "rdf": "xml", "xml": "xml", "owl": "xml"}
+OTHER_XML = {b"Ontology": "OWL/XML", b"graphml": "GraphML", b"gexf": "GEXF"}
+_LABEL = re.compile(r"(?:_:|nodeID=.)([\w.-]*[\w-])")
+# How to make each parser keep the labels of blank nodes. Turtle's have no such option.
+_LABELS = {"bnode_context": SimpleNamespace(get=lambda label, _: label)}
+_KEEP_LABELS: dict[str, Any] = {"nt": _LABELS, "nquads": _LABELS, "xml": {"preserve_bnode_ids": 1}}
 
 
-def rdf_format(path: Path) -> str | None:
-    return next(
-        (FORMATS[s.lower()] for s in path.suffixes[-2:][::-1] if s.lower() in FORMATS), None
-    )
+def ending(file: File) -> str:
+    """The file's suffix beneath that of its compression, without the dot."""
+    suffixes = [s for s in PurePath(file.name.lower()).suffixes if s not in UNPACKERS]
+    return "".join(suffixes[-1:])[1:]
 
 
-def read_rdf(path: Path) -> RdfContent:
+def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
+    """A blank node bears the file's digest, unless it has a label and `shares_labels(digest)`."""
+    from unittest.mock import patch
+
     import rdflib
+    from rdflib.plugins.parsers.notation3 import SinkParser
     from rdflib.plugins.stores.memory import Memory
 
-    statements = []
-
     class Recorder(Memory):
-        """Keeps the file's order: rdflib's own, and its blank nodes' names, vary between runs."""
+        """Keeps the file's order, as rdflib's own varies between runs."""
 
         def add(self, triple: Any, context: Any, quoted: bool = False) -> None:
-            if not quoted:
-                statements.append(triple)
+            statements.extend([] if quoted else [triple])
 
-    graph, data = rdflib.Graph(Recorder(), bind_namespaces="core"), read_bytes(path)
+    statements: list[Any] = []
+    data, form = read_bytes(file).removeprefix(b"\xef\xbb\xbf"), FORMATS[ending(file)]
+    root = re.search(rb"<(\w+)[\s>]", data) if form == "xml" else None
+    if root and root[1] in OTHER_XML:
+        raise not_read(file, OTHER_XML[root[1]])
+    form = "turtle" if form == "xml" and re.search(rb"(?im)^@?prefix ", data[:4096]) else form
+    graph = rdflib.Graph(Recorder(), bind_namespaces="core")
     try:
-        graph.parse(
-            data=data.removeprefix(b"\xef\xbb\xbf"), format=rdf_format(path), publicID="file:///"
-        )
+        if form == "json-ld":
+            json.loads(data, object_hook=_refuse_remote_context)
+        with patch.object(SinkParser, "anonymousNode", lambda _, label: rdflib.BNode(label)):
+            graph.parse(data=data, format=form, publicID="file:///", **_KEEP_LABELS.get(form, {}))
     except Exception as error:  # Each of rdflib's parsers has errors of its own.
-        raise InputError(f"{path} is not valid {rdf_format(path)}: {str(error)[:300]}") from error
-    blanks: dict[Any, str] = {}
+        raise InputError(f"{file} cannot be read as {form}: {str(error)[:300]}") from error
+    digest = hashlib.sha256(data).hexdigest()[:8]
+    labels = set(_LABEL.findall(data.decode(errors="ignore")))
+    scope = "" if shares_labels(digest) else f"@{digest}"
+    unlabelled: dict[str, str] = {}
 
-    def name(term: Any) -> str:
-        return (
-            clean(term)
-            if isinstance(term, rdflib.URIRef)
-            else blanks.setdefault(term, f"_:b{len(blanks)}")
-        )
+    def blank(node: str) -> str:
+        if node in labels:
+            return node + scope
+        return unlabelled.setdefault(node, f"{len(unlabelled)}@{digest}")
 
-    facts, literals = [], []
-    for subject, predicate, value in statements:
-        if isinstance(value, rdflib.Literal):
-            literals.append((name(subject), name(predicate), value.toPython()))
+    return replace(sort_statements(statements, graph, blank), origin=str(file), digest=digest)
+
+
+def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:
+    given = [node.get("@context"), node.get("@import")]
+    for part in given:
+        if isinstance(part, str):
+            raise ValueError(f"kgc fetches nothing, so paste the context {part} into the file.")
+        given += part if isinstance(part, list) else []
+    return node
+
+
+def sort_statements(statements: Iterable, graph: Any, blank: Callable[[str], str] = str) -> Triples:
+    from rdflib import BNode, Literal
+
+    read = Triples([], prefixes={prefix: str(iri) for prefix, iri in graph.namespaces()})
+    for terms in statements:
+        s, r, o = (f"_:{blank(str(t))}" if isinstance(t, BNode) else clean(t) for t in terms[:3])
+        if isinstance(terms[2], Literal):
+            read.literals.append((s, r, terms[2].toPython()))
         else:
-            facts.append((name(subject), name(predicate), name(value)))
-    return RdfContent(facts, literals, {prefix: str(iri) for prefix, iri in graph.namespaces()})
+            read.facts.append((s, r, o))
+    return replace(read, notes={"literals": len(read.literals)})

@@ -1,99 +1,155 @@
-"""From a delimited text file, as people save it, to rows of cells."""
+"""From a file, as people save it, to bytes and to rows of cells."""
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import re
-import unicodedata
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Literal
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
 
 from kgc.models.errors import InputError
+from kgc.models.graph.graph import clean
 
 MAX_BYTES = 2**29
+UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # From the least likely to stand inside a name to the most.
-DELIMITERS = ("\t", ";", ",", "|")
+DELIMITERS = "\t;,| "
+COMMENTS = ("# ", "#\n", "#\r", "## ", "% ")
+# Formats that could pass for tables, by their first characters.
+NOT_TABLES = {
+    "JSON": r'[\[{\s]*\{\s*"|\[\s*\[',
+    "XML or HTML": r"<[?!]|<\w+ xmlns",
+    "RDF": r"@prefix |PREFIX \w*:|(<\S+>|_:\S+) <\S+> .*\.\s",
+    "GML or DOT": r'(strict )?(di)?graph( [\w"]+)?\s*[\[{]|Creator "',
+    "Pajek": r"(?i:\*vertices )",
+}
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_UTF8_LETTER = re.compile(rb"(?<![\x80-\xff])([\xc2-\xdf]|[\xe0-\xef][\x80-\xbf])[\x80-\xbf]")
 
+File = Path | zipfile.Path
 Row = tuple[int, list[str]]
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's content, unpacked if its name says so."""
-    from fsspec.compression import compr
-    from fsspec.utils import infer_compression
+@dataclass(frozen=True)
+class Layout:
+    """What a user says of a table. `columns` are header words, or numbers from 1."""
 
-    with open(path, "rb") as raw:
-        try:
-            data = compr[infer_compression(path.name)](raw, mode="rb").read(MAX_BYTES + 1)
-        except Exception as error:  # Each format has errors of its own.
-            raise InputError(f"{path} cannot be unpacked ({error}). Is it complete?") from error
+    columns: Sequence[str | int] | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+
+
+PLAIN = Layout()
+
+
+def list_files(path: Path) -> Sequence[File]:
+    """What a folder or a zip holds, hidden files aside; or else the file itself."""
+    if path.is_dir():
+        return sorted(p for p in path.iterdir() if not (p.is_dir() or p.name.startswith(".")))
+    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
+        names = zipfile.ZipFile(path).namelist()
+        return [zipfile.Path(path, n) for n in names if not re.search(r"/$|(^|/)\.[^./]", n)]
+    return [path]
+
+
+def read_bytes(file: File) -> bytes:
+    """The file's content, unpacked if its name says so. It is opened once, as it may be a pipe."""
+    unpack, data = UNPACKERS.get(PurePath(file.name).suffix.lower(), lambda raw: raw), bytearray()
+    try:
+        with file.open("rb") as raw, unpack(raw) as stream:
+            while len(data) <= MAX_BYTES and (chunk := stream.read(2**20)):
+                data += chunk
+    except Exception as error:  # Each format has errors of its own.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InputError(f"{file} cannot be unpacked ({error}). Is it complete?") from error
     if len(data) > MAX_BYTES:
-        raise InputError(
-            f"{path} holds more than {MAX_BYTES >> 20} MiB of text, the most that kgc reads."
-        )
-    return data
+        raise InputError(f"{file} holds more than {MAX_BYTES >> 20} MiB, the most that kgc reads.")
+    return bytes(data)
 
 
-def clean(name: str) -> str:
-    """One spelling for a name, however its accents and the spaces around it were typed."""
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "").strip()
+def not_read(file: File, kind: str) -> InputError:
+    read = "CSV and TSV; and files that end in .ttl, .nt, .nq, .trig, .n3, .rdf, .jsonld, .graphml"
+    return InputError(f"{file} is {kind}, which is not read as such. kgc reads {read}.")
 
 
-def essence(name: str) -> str:
-    """A name without its case, punctuation and width, for matching keywords."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def read_rows(path: Path) -> list[Row]:
-    """The line number and cells of every row that has any, without empty cells at its end."""
-    from bs4 import UnicodeDammit
-
-    text = UnicodeDammit(read_bytes(path), user_encodings=["utf-8"]).unicode_markup or ""
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as CSV, TSV or RDF.")
-    rows = []
-    for line, cells in _split(text, path):
-        cells = [cell.strip() if cell.isascii() else clean(cell) for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append((line, cells))
-    return rows
-
-
-def _delimiter(text: str) -> str:
-    import clevercsv
-
-    # The last lines are free of titles. "Doe, J;knows;Roe, J" splits well in two ways.
-    lines = [line for line in text[-(2**16) :].splitlines() if line.strip()][-50:]
-    evident = [d for d in DELIMITERS if all(_QUOTED.sub("", line).count(d) > 1 for line in lines)]
-    allowed = evident[:1] or list(DELIMITERS)
-    dialect = clevercsv.Detector().detect("\n".join(lines), allowed, method="consistency")
-    return dialect.delimiter if dialect and dialect.delimiter else allowed[0]
-
-
-def _split(text: str, path: Path) -> Iterator[Row]:
-    delimiter = _delimiter(text)
+def read_rows(file: File, layout: Layout) -> tuple[list[Row], set[int], dict[str, str]]:
+    """Each row's line number and cells; the lines that are comments; and how it was read."""
+    text, encoding = _decode(read_bytes(file), layout.encoding, file)
+    for kind, start in NOT_TABLES.items():
+        if not layout.delimiter and re.match(start, text[:2000].lstrip()):
+            raise not_read(file, kind)
+    lines = io.StringIO(text, newline="").readlines()
+    comments = {number for number, line in enumerate(lines, 1) if line.startswith(COMMENTS)}
+    delimiter = _delimiter([x for x in lines[-200:] if not x.startswith(COMMENTS)], layout, file)
     # In TSV a quote is part of the name, unless it wraps the whole cell.
-    tabs = delimiter == "\t"
-    quoting: Literal[0, 3] = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, skipinitialspace=True
-    )
-    unwrap, line = tabs and '"' in text, 1
+    quote, unwrap = (None, '"' in text) if delimiter == "\t" else ('"', False)
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
+    rows, line = [], 1
     try:
         for cells in reader:
-            if (
-                reader.line_num > line
-                and len(cells[-1].splitlines()) > 1
-                and delimiter in cells[-1]
-            ):
-                raise csv.Error("a quote is opened and not closed")
-            yield line, [_unwrap(cell) for cell in cells] if unwrap else cells
+            if reader.line_num > line and any(c.count(delimiter) >= len(cells) - 1 for c in cells):
+                raise csv.Error("a quote is opened, and takes in the rows after it")
+            cells = [_unwrap(cell) for cell in cells] if unwrap else cells
+            cells = [cell.strip() if cell.isascii() else clean(cell) for cell in cells]
+            while cells and not cells[-1]:
+                cells.pop()
+            rows += [(line, cells)] if cells else []
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {line}: {error}.") from error
+        raise InputError(f"{file}, line {line}: {error}.") from error
+    return rows, comments, {"encoding": encoding, "delimiter": repr(delimiter)}
+
+
+def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
+    import chardet
+
+    guess = chardet.detect(data, max_bytes=len(data) + 1)
+    encoding = given or guess["encoding"]
+    if not encoding:
+        raise not_read(file, f"not a text file ({guess['mime_type']})")
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{file} cannot be read with --encoding {encoding}: {error}.") from error
+    # A few accents fit most 8-bit encodings, and a stray one would garble a file of UTF-8.
+    mixed = len(text) == len(data) and _UTF8_LETTER.search(data)
+    unsure = guess["confidence"] < 0.1 and text != data.decode("cp1252", "replace")
+    if not given and (mixed or unsure):
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(
+            f"{file}, line {line} is not UTF-8, and its encoding is in doubt. Save the whole file "
+            f"as UTF-8, or give --encoding (such as cp1252; it may be {encoding})."
+        )
+    return text, encoding
+
+
+def _delimiter(lines: list[str], layout: Layout, file: File) -> str:
+    """The sniffer sees which marks the later rows have; their numbers would trip it."""
+    if layout.delimiter is not None:
+        mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(layout.delimiter, layout.delimiter)
+        if len(mark) != 1 or mark in '"\r\n':
+            raise InputError(f"--delimiter must be one character, tab or space, not {mark!r}.")
+        return mark
+    rows = [row for row in _QUOTED.sub("_", "".join(lines)).splitlines() if row.strip()]
+    sample = "\n".join("".join({*row.strip(" ")} & {*DELIMITERS}) for row in rows[len(rows) // 2 :])
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(DELIMITERS)
+    try:
+        mark = sniffer.sniff(sample or ",", DELIMITERS).delimiter
+    except csv.Error as error:
+        raise InputError(f"{file}: its last rows have no common --delimiter. Name it.") from error
+    # Two columns at one mark are no surer than three at another.
+    for other in DELIMITERS[:-1].replace(mark, "") if mark != "\t" else "":
+        rival = 2 * sum(row.count(other) > (mark != " ") for row in rows) > len(rows)
+        if rival and (mark == " " or rows[-1].count(mark) < 2):
+            raise InputError(f"{file} splits at {mark!r} and at {other!r}. Give the --delimiter.")
+    return mark
 
 
 def _unwrap(cell: str) -> str:

@@ -8,8 +8,10 @@ import numpy as np
 from kgc.models.graph.graph import Graph
 from kgc.models.settings import Settings
 
-# Gains are whole multiples of 1 / GAIN_STEPS, so that training and the chip round alike.
+# A spiking gain is a whole multiple of 1 / GAIN_STEPS, so that training and the chip round alike.
 GAIN_STEPS = 4096
+# Filter entries reach about 100, so a spiking mean over more edges would round to no synapse.
+MOST_AVERAGED = 64
 # Places for facts from updates, as a multiple of the cap.
 ADDED_PLACES = 2
 
@@ -102,20 +104,32 @@ def select_edges(graph: Graph, settings: Settings, rows: np.ndarray | None = Non
         edges, queue = edges[order], queue[order]
         places = np.array([settings.neighbours, ADDED_PLACES * settings.neighbours, 1])
         edges = edges[_position_in_run(edges.target * 3 + queue) < places[queue]]
+    if settings.model == "sr-gcn" and settings.exact_means:
+        group = _mean_of(edges, len(graph.relations), settings)
+        order = np.argsort(group, kind="stable")
+        edges = edges[np.sort(order[_position_in_run(group[order]) < MOST_AVERAGED])]
     return edges
+
+
+def _mean_of(edges: Edges, relations: int, settings: Settings) -> np.ndarray:
+    """A number for each edge, equal among the edges that are averaged together."""
+    if settings.normalise == "node":
+        return edges.target
+    return np.unique(edges.target * 2 * relations + edges.filter, return_inverse=True)[1]
 
 
 def wire(edges: Edges, nodes: int, relations: int, settings: Settings) -> Wiring:
     """Give each edge its share of the node's input, and add the self-loops."""
-    group = edges.target
-    if settings.normalise == "relation":
-        group = np.unique(edges.target * 2 * relations + edges.filter, return_inverse=True)[1]
+    group = _mean_of(edges, relations, settings)
     sharing = np.bincount(group)[group]
     looped = np.arange(nodes if settings.self_loop else 0)
     target, source = np.concatenate([edges.target, looped]), np.concatenate([edges.source, looped])
     filters = np.concatenate([edges.filter, np.full(len(looped), self_filter(relations))])
     gain = np.ones(len(target), np.float32)
-    gain[: len(sharing)] = np.maximum(GAIN_STEPS // sharing, 1) / GAIN_STEPS
+    if settings.model == "sr-gcn" or not settings.exact_means:
+        gain[: len(sharing)] = np.maximum(GAIN_STEPS // sharing, 1) / GAIN_STEPS
+    else:
+        gain[: len(sharing)] = 1 / sharing
     order = np.argsort(target, kind="stable")
     return Wiring(
         run_starts(target, nodes), target[order], source[order], filters[order], gain[order], nodes

@@ -1,14 +1,46 @@
 """From scores to probabilities at even odds."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import KnownAnswers, leads
 from kgc.models.scoring.scorer import Scorer
 
 NEGATIVES_PER_FACT = 4
-# How firmly a relation's own slope and intercept are held to those that all relations share.
-RIDGE = 1.0
+# Facts are corrupted more often where there are few, to give at least this many false ones.
+LEAST_NEGATIVES = 2000
+# With fewer unseen facts than these, all relations keep the default line, or one fitted line.
+FACTS_TO_FIT = 10
+FACTS_TO_FIT_RELATIONS = 200
+# The default line gives an average learned fact these log odds, and a false one their opposite.
+DEFAULT_LOG_ODDS = 3.0
+# How firmly a fitted line is held to the one that it starts from.
+SHARED_RIDGE, RELATION_RIDGE = 0.1, 1.0
 NEWTON_STEPS = 30
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Facts that a model has since learned, and how it judged them while they were unseen.
+
+    `leads` has two rows, for the object's query and the subject's: the answer's score less its
+    best rival's.
+    """
+
+    facts: np.ndarray
+    scores: np.ndarray
+    leads: np.ndarray
+
+    @classmethod
+    def of(cls, scorer: Scorer, graph: Graph) -> "SetAside":
+        known = KnownAnswers(graph.known, len(graph.relations))
+        ahead = leads(scorer, graph.valid, known).reshape(2, -1)
+        return cls(graph.valid, scorer.facts(graph.valid), ahead)
+
+    def __getitem__(self, rows: np.ndarray) -> "SetAside":
+        return SetAside(self.facts[rows], self.scores[rows], self.leads[:, rows])
 
 
 def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -21,29 +53,42 @@ def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.n
 
 
 class Calibration:
-    """Logistic regression on the score, with a correction for each relation.
+    """Logistic regression on the score, with a correction for each relation. Every line rises.
 
     True and false examples weigh the same in all. The default `negatives` are corrupted facts.
     """
 
-    def __init__(self, scorer: Scorer, graph: Graph, negatives: np.ndarray | None = None) -> None:
-        positives = graph.held_out
+    def __init__(
+        self,
+        scorer: Scorer,
+        graph: Graph,
+        set_aside: SetAside | None = None,
+        negatives: np.ndarray | None = None,
+    ) -> None:
+        positives = set_aside.facts if set_aside else graph.valid
+        enough = len(positives) >= FACTS_TO_FIT
+        if not enough:
+            positives = graph.train[:LEAST_NEGATIVES]
         if negatives is None:
-            negatives = corrupt(
-                graph, positives.repeat(NEGATIVES_PER_FACT, 0), np.random.default_rng(0)
-            )
-        examples = np.concatenate([positives, negatives])
-        scores, truth = scorer.facts(examples), np.arange(len(examples)) < len(positives)
+            copies = max(NEGATIVES_PER_FACT, LEAST_NEGATIVES // len(positives))
+            negatives = corrupt(graph, positives.repeat(copies, 0), np.random.default_rng(0))
+        true = set_aside.scores if set_aside and enough else scorer.facts(positives)
+        scores = np.concatenate([true, scorer.facts(negatives)])
         self._centre, self._spread = scores.mean(), scores.std() or 1.0
-        weight = np.where(truth, 1.0, len(positives) / max(len(negatives), 1))
-        features = self._features(scores)
-        shared = _fit(features, truth, weight, np.zeros(2), 0.1)
+
+        features, truth = self._features(scores), np.arange(len(scores)) < len(true)
+        weight = np.where(truth, 1.0, len(true) / max(len(negatives), 1))
+        shared = _default_line(features[truth, 0], features[~truth, 0])
+        if enough:
+            shared = _fit(features, truth, weight, shared, SHARED_RIDGE)
         self._lines = np.tile(shared, (len(graph.relations), 1))
-        for relation in np.unique(examples[:, 1]):
-            own = examples[:, 1] == relation
-            line = _fit(features[own], truth[own], weight[own], shared, RIDGE)
-            # A higher score must never be less probable.
-            self._lines[relation] = line if line[0] > 0 else shared
+        if enough and len(positives) >= FACTS_TO_FIT_RELATIONS:
+            relations = np.concatenate([positives, negatives])[:, 1]
+            for relation in np.unique(relations):
+                rows = relations == relation
+                self._lines[relation] = _fit(
+                    features[rows], truth[rows], weight[rows], shared, RELATION_RIDGE
+                )
 
     def _features(self, scores: np.ndarray) -> np.ndarray:
         return np.stack([(scores - self._centre) / self._spread, np.ones(len(scores))], axis=1)
@@ -56,9 +101,18 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return (1 + np.tanh(logits / 2)) / 2
 
 
+def _default_line(true: np.ndarray, false: np.ndarray) -> np.ndarray:
+    """Even odds midway between the two means; flatter where they lie within a deviation."""
+    low = false.mean() if len(false) else true.mean() - 2
+    gap = max(true.mean() - low, 1e-3)
+    slope = 2 * DEFAULT_LOG_ODDS * min(1 / gap, gap)
+    return np.array([slope, -slope * (low + gap / 2)])
+
+
 def _fit(
     features: np.ndarray, truth: np.ndarray, weight: np.ndarray, prior: np.ndarray, ridge: float
 ) -> np.ndarray:
+    """A slope and an intercept near `prior`; or `prior` itself, if the best line would fall."""
     line = prior.copy()
     for _ in range(NEWTON_STEPS):
         chance = _sigmoid(features @ line)
@@ -66,4 +120,4 @@ def _fit(
         curvature = (features.T * (weight * chance * (1 - chance))) @ features + ridge * np.eye(2)
         step = np.linalg.solve(curvature, gradient)
         line -= step / max(1, np.abs(step).max())
-    return line
+    return line if line[0] > 0 else prior

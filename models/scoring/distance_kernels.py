@@ -1,14 +1,16 @@
 """Numba kernels for all-pairs L1 distances, which no matrix product can give."""
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
+
+from kgc.jit import kernel
 
 Array = np.ndarray
 # Candidates per pass, so that they stay in the cache while all queries visit them.
 TILE = 256
 
 
-@njit(cache=True, parallel=True, fastmath=True)
+@kernel(parallel=True, fastmath=True)
 def distances(anchors: Array, gaps: Array, candidates: Array, symmetric: bool) -> Array:
     result = np.empty((len(anchors), len(candidates)), np.float32)
     for begin in range(0, len(candidates), TILE):
@@ -23,7 +25,7 @@ def distances(anchors: Array, gaps: Array, candidates: Array, symmetric: bool) -
     return result
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _signs(apart: float, gap: float, pull: float, symmetric: bool) -> tuple[float, float]:
     """`pull` times the derivative of one term by `apart` and by `-gap`."""
     flipped = symmetric and apart < 0
@@ -31,7 +33,7 @@ def _signs(apart: float, gap: float, pull: float, symmetric: bool) -> tuple[floa
     return (-outer if flipped else outer), outer
 
 
-@njit(cache=True, parallel=True, fastmath=True)
+@kernel(parallel=True, fastmath=True)
 def distance_gradients(
     pull: Array, anchors: Array, gaps: Array, candidates: Array, symmetric: bool
 ) -> tuple[Array, Array, Array]:

@@ -1,8 +1,10 @@
 """Filtered ranking in both directions, with ties counted fairly."""
 
-import numpy as np
-from numba import njit
+from collections.abc import Iterator
 
+import numpy as np
+
+from kgc.jit import kernel
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import run_members
 from kgc.models.scoring.scorer import Scorer, as_queries
@@ -27,13 +29,36 @@ class KnownAnswers:
         return queries, self._answers[positions]
 
 
-def filtered_ranks(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarray:
-    """The rank of each triple's object, then of each subject.
+def filtered_ranks(
+    scorer: Scorer, triples: np.ndarray, known: KnownAnswers, handicap: np.ndarray | None = None
+) -> np.ndarray:
+    """The rank of each triple's object, then of each subject, with `handicap` off its score.
 
     A tie counts as the mean of its best and worst rank.
     """
+    ranks = np.empty(2 * len(triples))
+    for queries, rivals, row, truth in _contests(scorer, triples, known):
+        lowered = truth if handicap is None else truth - handicap[queries].astype(truth.dtype)
+        ranks[queries] = 1 + _rivals(rivals, row, lowered)
+    return ranks
+
+
+def leads(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarray:
+    """How far each answer scores above its best rival; 0 where it has none."""
+    ahead = np.empty(2 * len(triples))
+    for queries, rivals, row, truth in _contests(scorer, triples, known):
+        ahead[queries] = truth - rivals.max(axis=1)[row]
+    return np.nan_to_num(ahead, posinf=0)
+
+
+def _contests(
+    scorer: Scorer, triples: np.ndarray, known: KnownAnswers
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Batches of: query numbers, the rivals' scores, each query's row of those, and its answer's.
+
+    `known` holds `triples` too, so that no answer is its own rival.
+    """
     queries = as_queries(triples, scorer.relations)
-    ranks = np.empty(len(queries))
     order = np.lexsort((queries[:, 0], queries[:, 1]))
     for begin in range(0, len(queries), scorer.batch_size):
         batch = order[begin : begin + scorer.batch_size]
@@ -44,12 +69,10 @@ def filtered_ranks(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> 
         scores = scorer.answers(anchors[fresh], relations[fresh])
         truth = scores[row, answers]
         scores[known.cells(anchors[fresh], relations[fresh])] = -np.inf
-        counted_itself = scores[row, answers] == truth
-        ranks[batch] = 1 + _rivals(scores, row, truth) - counted_itself / 2
-    return ranks
+        yield batch, scores, row, truth
 
 
-@njit(cache=True)
+@kernel()
 def _rivals(scores: np.ndarray, row: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Higher scores count one and equal ones a half. A score that is not a number wins nothing."""
     rivals = np.empty(len(row))

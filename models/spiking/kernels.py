@@ -10,8 +10,9 @@ A silent neuron gets the gradient of a spike at the end of the window, so that i
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from kgc.jit import kernel
 from kgc.models.spiking.grid import LEAST_SLOPE
 
 Array = np.ndarray
@@ -21,7 +22,7 @@ ZERO = np.float32(0)
 BLOCK = 16
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Array) -> None:
     """Find one population's first spikes from its steps x width histogram of weights."""
     steps, width = len(growth) - 2, len(step)
@@ -45,7 +46,7 @@ def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Ar
         z_out[i] = z
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def population_forward(
     weights: Array, unit: float, input_steps: Array, growth: Array
 ) -> tuple[Array, Array, Array]:
@@ -67,7 +68,7 @@ def population_forward(
     return step, z_out, inverse
 
 
-@njit(cache=True, parallel=True)
+@kernel(parallel=True)
 def population_backward(
     pull: Array, step: Array, z_out: Array, input_steps: Array, growth: Array
 ) -> Array:
@@ -83,7 +84,7 @@ def population_backward(
     return gradient
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def convolution_forward(
     sent: Array,
     starts: Array,
@@ -122,7 +123,7 @@ def convolution_forward(
     return step, z_out, inverse
 
 
-@njit(cache=True, parallel=True)
+@kernel(parallel=True)
 def convolution_backward(
     pull: Array,
     step: Array,

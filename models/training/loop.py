@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,16 @@ from tqdm.auto import tqdm
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.settings import Settings
 from kgc.models.training.predictor import LinkPredictor
+from kgc.openmp import short_spins
 
 # Validation triples ranked while training; the final figure uses all of them.
 WATCHED_TRIPLES = 3000
 WARM_UP = 0.05
+# Where the rate falls, an earlier epoch is kept only if its lead is this many standard errors.
+# It is the best of some twenty, so chance alone often gives it two.
+CLEAR_LEAD = 3.0
 DIVERGED = "training diverged. Lower --learning-rate and --decoder-learning-rate."
 
 
@@ -30,10 +32,6 @@ class Outcome:
     predictor: LinkPredictor
     best_epoch: int
     resume_state: dict[str, Any] | None
-
-    @cached_property
-    def valid_mrr(self) -> float:
-        return validation_mrr(self.predictor.scorer(), self.predictor.graph)
 
 
 class Trainer:
@@ -50,6 +48,7 @@ class Trainer:
         self.steps = settings.epochs * self.steps_per_epoch
         self.step = 0
         self.best: dict[str, Any] = {"mrr": -1.0, "epoch": 0, "weights": None}
+        self.latest = np.empty(0)
         self._batches: tuple[torch.Tensor, ...] = ()
 
     def run_step(self) -> None:
@@ -87,16 +86,32 @@ class Trainer:
             group["lr"] = rate * factor
 
     def validate(self) -> None:
-        """A later epoch wins unless it is worse by more than one triple's worth of MRR."""
+        """Remember the best epoch so far."""
         triples = self.predictor.graph.held_out
         watched = triples[:: math.ceil(len(triples) / WATCHED_TRIPLES)]
-        mrr = self.predictor.mrr(watched)
-        if mrr >= self.best["mrr"] - 1 / len(watched):
+        self.latest = self.predictor.reciprocal_ranks(watched)
+        if self.latest.mean() >= self.best["mrr"]:
             self.best = {
-                "mrr": max(mrr, self.best["mrr"]),
-                "epoch": math.ceil(self.step / self.steps_per_epoch),
+                "mrr": float(self.latest.mean()),
+                "by_triple": torch.from_numpy(self.latest),
+                "epoch": self.epoch,
                 "weights": copy.deepcopy(self.predictor.state_dict()),
             }
+
+    @property
+    def epoch(self) -> int:
+        return math.ceil(self.step / self.steps_per_epoch)
+
+    def settle(self) -> int:
+        """Keep the latest epoch unless an earlier one is clearly better; say which."""
+        lead = np.asarray(self.best.get("by_triple", self.best["mrr"])) - self.latest
+        errors = CLEAR_LEAD if self.settings.schedule == "linear" else 0
+        noise = errors * lead.std() / math.sqrt(len(lead))
+        # One triple's worth is added, as a few validation facts may all agree by chance.
+        if lead.mean() <= noise + 1 / len(lead):
+            return self.epoch
+        self.predictor.load_state_dict(self.best["weights"])
+        return self.best["epoch"]
 
     def state(self) -> dict[str, Any]:
         return {
@@ -115,18 +130,21 @@ class Trainer:
 def fit(
     graph: Graph,
     settings: Settings,
+    resume_state: dict[str, Any] | None = None,
     *,
+    start: dict[str, Any] | None = None,
     device: str = "cpu",
     progress: bool = False,
-    resume_state: dict[str, Any] | None = None,
     should_stop: Callable[[], bool] = lambda: False,
     build: Callable[[Graph, Settings], LinkPredictor] = LinkPredictor,
 ) -> Outcome:
-    """Train a model. `should_stop` is asked after every step."""
+    """Train a model, from the weights `start` if given. `should_stop` is asked after every step."""
     place = torch_device(device)
-    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
+    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []), short_spins():
         torch.manual_seed(settings.seed)
         trainer = Trainer(build(graph, settings).to(place))
+        if start:
+            trainer.predictor.load_state_dict(start)
         if resume_state:
             trainer.load(resume_state)
         with tqdm(
@@ -147,14 +165,10 @@ def fit(
     state = trainer.state() if trainer.step < trainer.steps else None
     if state:
         trainer.validate()
-    trainer.predictor.load_state_dict(trainer.best["weights"])
+    epoch = trainer.settle()
     if not state:
         _check_alive(trainer.predictor)
-    return Outcome(
-        trainer.predictor,
-        trainer.best["epoch"],
-        state,
-    )
+    return Outcome(trainer.predictor, epoch, state)
 
 
 def torch_device(name: str) -> torch.device:

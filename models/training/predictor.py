@@ -10,7 +10,7 @@ from kgc.models.filters import draw_filters, rounded
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import select_edges, wire
 from kgc.models.scoring.arrays import rows
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, rank_metrics
+from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 from kgc.models.scoring.scorer import Scorer
 from kgc.models.settings import Settings
 from kgc.models.spiking.grid import resting_time
@@ -24,7 +24,7 @@ MESSAGE_PENALTY = 0.1
 
 
 class LinkPredictor(nn.Module):
-    """The training loop asks for `loss` and `mrr`; subclasses may change both."""
+    """The training loop asks for `loss` and `reciprocal_ranks`; subclasses may change both."""
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__()
@@ -102,8 +102,9 @@ class LinkPredictor(nn.Module):
     def scorer(self) -> Scorer:
         return Scorer(self.encode()[0].cpu().numpy(), self.head.weights())
 
-    def mrr(self, triples: np.ndarray) -> float:
-        return rank_metrics(filtered_ranks(self.scorer(), triples, self.known))["mrr"]
+    def reciprocal_ranks(self, triples: np.ndarray) -> np.ndarray:
+        """For each triple, the mean of its two directions'."""
+        return (1 / filtered_ranks(self.scorer(), triples, self.known)).reshape(2, -1).mean(axis=0)
 
     @torch.no_grad()
     def trained(self) -> TrainedModel:

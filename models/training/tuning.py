@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.settings import Settings
 from kgc.models.training.loop import fit
 
@@ -50,7 +51,7 @@ def search(
             device=device,
             should_stop=lambda: time.monotonic() > end,
         )
-        return None if outcome.resume_state else outcome.valid_mrr
+        return None if outcome.resume_state else validation_mrr(outcome.predictor.scorer(), graph)
 
     with tqdm(desc="tuning", unit=" trials", disable=not progress, leave=False) as bar:
         default = attempt({})
@@ -86,4 +87,9 @@ def search(
                 trials += 1
                 if mrr > best["valid_mrr"]:
                     best = {"valid_mrr": mrr, "settings": trial.params}
-    return {**best, "default_valid_mrr": default, "trials": trials}
+    return {
+        **best,
+        "default_valid_mrr": default,
+        "valid_mrr_facts": graph.held_out_name,
+        "trials": trials,
+    }

@@ -137,6 +137,13 @@ def test_what_does_not_fit_names_resource_need_limit_and_remedy(model, tmp_path)
         kgc.compile_model(model, chip=chip_file(tmp_path / "chip.toml", input_axons=10))
 
 
+def test_a_chip_of_no_generation_and_a_mistyped_option_are_refused(model, tmp_path):
+    with pytest.raises(kgc.ChipError, match="generation must be 1 or 2"):
+        kgc.compile_model(model, chip=chip_file(tmp_path / "chip.toml", generation=0))
+    with pytest.raises(kgc.InputError, match="Did you mean 'max_chips'"):
+        kgc.compile_model(model, maxchips=1)
+
+
 def network_of(weights, exponent=0, **neuron):
     projection = single_synapses(
         "in", [(0, k, weight) for k, weight in enumerate(weights)], 1, exponent

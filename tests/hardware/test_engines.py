@@ -106,7 +106,7 @@ def endless(program):
 @pytest.mark.lava
 @pytest.mark.parametrize(
     ("fault", "message", "deadline"),
-    [("kill", "ended before", 60), ("suspend", "did not finish", 6)],
+    [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 8)],
 )
 def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault, message, deadline):
     before = leftovers()
@@ -121,7 +121,7 @@ def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault,
 
 
 @pytest.mark.lava
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop):
     kgc.save(endless(program), tmp_path / "p.kgc")
     before = leftovers()
@@ -131,11 +131,25 @@ def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop
     )
     running_workers(psutil.Process(command.pid))
     command.send_signal(stop)
-    assert command.wait(20) == (130 if stop == signal.SIGINT else -stop)
+    assert command.wait(20) == (-stop if stop == signal.SIGKILL else 128 + stop)
     end = time.monotonic() + 10
     while leftovers() != before and time.monotonic() < end:
         time.sleep(0.1)
     assert leftovers() == before
+    assert os.listdir(tmp_path) == ["p.kgc"]
+
+
+@pytest.mark.lava
+def test_a_process_that_dies_as_lava_starts_is_noticed_at_once(program, monkeypatch):
+    script = """
+import os, runpy
+from lava.proc.lif.models import PyLifModelBitAcc
+PyLifModelBitAcc.__init__ = lambda *_: os._exit(9)
+runpy.run_module("kgc.hardware.lava.worker", run_name="__main__")
+"""
+    monkeypatch.setattr("kgc.hardware.engines.supervisor.WORKER", [sys.executable, "-c", script])
+    with pytest.raises(kgc.EngineError, match=r"(?s)while starting its processes.*ended before"):
+        kgc.run(program, engine="lava", deadline=60)
 
 
 def run_script(script, *arguments):

@@ -35,9 +35,8 @@ def with_gradients(function, *parameters):
 def test_convolution_equals_pytorch_geometric(kind):
     layer = kind(FILTERS, trained=False)
     peer = rgcn_conv_like(DenseConvolution(FILTERS, False), select_edges(GRAPH, SETTINGS))
-    # Our 1 / |N| is a multiple of 1 / 4096.
     torch.testing.assert_close(
-        with_gradients(lambda x: layer(x, WIRING)), with_gradients(peer), rtol=5e-3, atol=0.1
+        with_gradients(lambda x: layer(x, WIRING)), with_gradients(peer), rtol=1e-4, atol=1e-2
     )
     np.testing.assert_array_equal(layer.filters().weights, FILTERS.weights)
 

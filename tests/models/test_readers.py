@@ -9,6 +9,7 @@ import pytest
 
 from kgc import InputError
 from kgc.models.graph.readers import read_graph, read_triples
+from kgc.models.graph.text import Layout
 from tests.graphs import clubs, write
 
 FACTS = [
@@ -95,8 +96,8 @@ def test_two_columns_and_chosen_columns(tmp_path):
         ("2", "related_to", "3"),
     ]
     path = write(tmp_path / "b", [("how", "who", "when", "whom"), ("r", "a", 1999, "b")])
-    assert read_triples(path, ["who", "how", "whom"]).facts == [("a", "r", "b")]
-    assert read_triples(write(tmp_path / "c", [("b", "a", "r")]), ["2", "3", "1"]).facts == [
+    assert read_triples(path, Layout(["who", "how", "whom"])).facts == [("a", "r", "b")]
+    assert read_triples(write(tmp_path / "c", [("b", "a", "r")]), Layout([2, 3, 1])).facts == [
         ("a", "r", "b")
     ]
 
@@ -111,7 +112,7 @@ def test_two_columns_and_chosen_columns(tmp_path):
         (b"a,r,b,1\nc,r,d,2\n", "found 4"),
         (b"drug,relation,disease\na,r,b\nc,r,d\n", "looks like a header"),
         (b'a,r,b\nc,r,"d\ne,r,f\ng,r,h\n', "line 2"),
-        (b"source,target,interaction\na,b,binds\n", "is the column 'interaction'"),
+        (b"source,target,effect\na,b,binds\n", "is the column 'effect'"),
         (b"a,r,b\nsubject,relation,object\nb,r,c\n", "line 1 like data"),
         (bytes(range(256)), "not a text file"),
     ],
@@ -140,7 +141,8 @@ def test_rdf(tmp_path, suffix, form):
         tmp_path / f"g.{suffix}", form, encoding="utf-8"
     )
     graph = read_graph(tmp_path / f"g.{suffix}")
-    assert sorted(graph.entities) == ["_:b0", "http://example.org/a", "http://example.org/b"]
+    blank, *named = sorted(graph.entities)
+    assert (blank[:2], named) == ("_:", ["http://example.org/a", "http://example.org/b"])
     assert (graph.triple_count, graph.notes["literals"]) == (3, 1)
     assert (graph.entity.find("ex:a") >= 0) == (form != "nt")
 
@@ -169,7 +171,13 @@ def test_oddities_are_counted(tmp_path):
         "valid_with_unknown_names": 1,
         "valid_also_in_train": 1,
     }
-    assert read_graph(tmp_path).notes == notes
+    assert notes.items() <= read_graph(tmp_path).notes.items()
+
+
+def test_names_spelled_alike_stay_apart_and_are_shown():
+    graph = read_graph([("Cleo", "knows", "Dev"), ("CLEO.", "knows", "Ben")])
+    assert len(graph.entities) == 4
+    assert graph.notes["names_spelled_alike"] == "such as 'Cleo' and 'CLEO.'"
 
 
 def test_triples_set_aside_stay_in_the_graph_and_orphan_nobody():

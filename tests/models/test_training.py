@@ -83,22 +83,24 @@ def test_a_seed_repeats_and_another_differs(folder):
     assert not np.array_equal(first, other)
 
 
-def test_ctrl_c_saves_and_resuming_ends_where_one_run_would(folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", [9, 27], ids=["first stage", "second stage"])
+def test_ctrl_c_saves_and_resuming_ends_where_one_run_would(tmp_path, monkeypatch, stop):
+    facts, steps = clubs(), itertools.count(1)
     settings, step = {"epochs": 6, "batch_size": 64}, Trainer.run_step
-    whole = kgc.train(folder, **settings)
+    whole = kgc.train(facts, **settings)
 
     def interrupted_step(trainer):
         step(trainer)
-        if trainer.step == 9:
+        if next(steps) == stop:
             os.kill(os.getpid(), signal.SIGINT)
 
     monkeypatch.setattr(Trainer, "run_step", interrupted_step)
     with pytest.raises(KeyboardInterrupt):
-        kgc.train(folder, tmp_path / "m.pt", **settings)
+        kgc.train(facts, tmp_path / "m.pt", **settings)
     assert kgc.info(tmp_path / "m.pt")["interrupted"]
     with pytest.raises(kgc.InputError, match="another graph"):
         kgc.train(clubs(2), resume=tmp_path / "m.pt")
-    np.testing.assert_array_equal(kgc.train(folder, resume=tmp_path / "m.pt").own, whole.own)
+    np.testing.assert_array_equal(kgc.train(facts, resume=tmp_path / "m.pt").own, whole.own)
 
 
 @pytest.mark.parametrize(

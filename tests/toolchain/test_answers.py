@@ -61,7 +61,7 @@ def test_probabilities_tell_true_from_false(folder, program):
     # Told that true facts are the negatives, calibration can say no more than "even odds".
     assert kgc.score(program, mixed, negatives=folder / "valid.txt")["results"][0][
         "probability"
-    ] == pytest.approx(0.5)
+    ] == pytest.approx(0.5, abs=0.01)
 
 
 def test_a_new_entity_is_placed_by_its_neighbours(program):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.models.attributes.literals import read_literals
 from kgc.models.attributes.numbers import parse_numbers
 from kgc.models.attributes.options import EMBEDDINGS
+from kgc.models.graph.readers import read_graph
 from tests.graphs import clubs, write
 
 FACTS = clubs(8, 8)
@@ -117,7 +119,19 @@ def test_rdf_numbers_and_dates_and_a_program_as_embedding(tmp_path):
         (["1,234,567", "1,234"], [1234567, 1234]),
         (["2000-01-01"], [2000]),
         (["red", "blue", "3"], None),
-        (["1,234", "7"], "decimal comma or a thousands separator"),
+        (["1,234", "7"], "decimal mark or a thousands separator"),
+        (["1.750", "1,65", "1.820"], "'1.750' may have"),
+        (["1,750", "1.65", "1,820"], "'1,750' may have"),
+        (["12.500", "1.250", "800"], "--decimal"),
+        (["45.000", "52.500"], "--decimal"),
+        (["1.750", "1.823"], [1.75, 1.823]),
+        (["1.750", "1.8", "2"], [1.75, 1.8, 2]),
+        (["21°C", "19°C"], "plain number"),
+        (["170 meters", "20 meters"], "plain number"),
+        ([f"about {k}" for k in range(12)], "plain number"),
+        (["1", "2", "pending", "pending", "pending"], "'pending' is not"),
+        (["1", "unknown", "unknown"], [1, np.nan, np.nan]),
+        (["type 1", "type 2"] * 6, None),
         (["1", "2", "tall"], "'tall' is not"),
         (["01/02/2024", "03/04/2024"], "YYYY-MM-DD"),
         (["14 Mar 1990", "November 2, 1985"], "YYYY-MM-DD"),
@@ -130,6 +144,19 @@ def test_numbers_as_people_write_them(cells, expected):
             parse_numbers(cells, str)
     else:
         np.testing.assert_equal(parse_numbers(cells, str), expected)
+
+
+def test_the_decimal_option_or_a_typed_number_settles_the_reading():
+    assert parse_numbers(["12.500", "800"], str, "comma").tolist() == [12500, 800]
+    assert parse_numbers(["12.500", "800"], str, "point").tolist() == [12.5, 800]
+    typed = read_literals([("club0", "x", 12.125), ("club1", "x", 800)], read_graph(FACTS))
+    assert typed.column("x").values.tolist() == [12.125, 800]
+
+
+@pytest.mark.parametrize(("value", "cause"), [("NA", "a value for 0"), ("red", "nothing to learn")])
+def test_an_attribute_without_values_or_with_one_class_is_refused(value, cause):
+    with pytest.raises(kgc.InputError, match=cause):
+        kgc.attributes.train(FACTS, literals=[(p, "x", value) for p, _ in PEOPLE], attribute="x")
 
 
 def test_two_spellings_of_the_attribute_are_refused():
@@ -155,7 +182,7 @@ def study_plan(folder, vectors, repeats):
     return folder / "study.toml"
 
 
-def test_a_study_resumes_and_writes_means_and_plots(cli, vectors, tmp_path):
+def test_a_study_resumes_and_writes_means_and_plots(cli, vectors, tmp_path, monkeypatch):
     once = cli("attributes", "study", study_plan(tmp_path, vectors, 1), "--json")
     twice = cli("attributes", "study", study_plan(tmp_path, vectors, 2), "--json")
     assert (once["cells_computed"], twice["cells"], twice["cells_computed"]) == (6, 12, 6)
@@ -169,6 +196,8 @@ def test_a_study_resumes_and_writes_means_and_plots(cli, vectors, tmp_path):
         float(rows[0]["mae_std"]) / 2**0.5
     )
     assert (tmp_path / "study/gain_by_optimiser.pdf").exists()
+    monkeypatch.setattr("kgc.models.attributes.embeddings.DIMENSION", 8)
+    assert cli("attributes", "study", "study.toml", "--json")["cells_computed"] == 4
 
 
 def test_a_study_on_a_local_dask_cluster_gives_the_same(vectors, tmp_path):

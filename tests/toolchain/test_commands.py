@@ -106,6 +106,11 @@ def test_without_lava_the_message_says_how_to_get_it(cli, folder, monkeypatch):
         ("query @model.kgc --file @test.txt", "line 1"),
         ("query @model.pt --subject club0 --relation knows --engine event", "compiled program"),
         ("update @model.pt -o new.pt", "--add"),
+        ("explain @model.kgc club0 meets_in town0 --top -1", "--top"),
+        ("run @model.kgc --deadline nan", "--deadline"),
+        ("info @ --columns 1,1,1", "each column once"),
+        ("info @ --encoding klingon", "--encoding"),
+        ("info @ --delimiter ab", "--delimiter"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(cli, folder, tmp_path, command, message):

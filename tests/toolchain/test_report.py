@@ -25,7 +25,7 @@ def test_figures_of_a_network_counted_by_hand():
     edges = [(0, 0, 20), (0, 1, 2), (1, 0, 6), (1, 1, 6), (1, 2, 6)]
     second = one_neuron_layer(single_synapses("neighbours", edges, 2), **neuron)
     layers = [
-        replace(first, core=np.zeros((3, 1), int)),
+        replace(first, entity=np.zeros(3, int), core=np.zeros((3, 1), int)),
         replace(second, core=np.ones((2, 1), int)),
     ]
     network = Network(

@@ -10,15 +10,15 @@ from kgc.compile.readback import read_vectors
 from kgc.files import PathLike, Source
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.explanation import Embed, fact_effects
-from kgc.models.graph.graph import Graph
+from kgc.models.graph.graph import ONLY_RELATION, Graph, Triples
 from kgc.models.graph.readers import (
-    ONLY_RELATION,
     SPLITS,
-    Triples,
     TripleSource,
     read_splits,
     read_triples,
+    split_files,
 )
+from kgc.models.graph.text import Layout
 from kgc.models.graph.wiring import Wiring
 from kgc.models.scoring.calibration import Calibration
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, rank_metrics
@@ -33,17 +33,24 @@ def evaluate(
     source: Source,
     graph: TripleSource,
     *,
-    split: str = "test",
+    split: str | None = None,
     columns: Columns = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
 ) -> dict[str, Any]:
     """Filtered ranking of a folder's split, or of one file. A triple is two queries."""
+    named_split, split = split, split or "test"
     if split not in SPLITS:
         raise unknown_name("--split", split, SPLITS)
     opened = Opened(source, engine, spikes)
     saved = opened.model.graph
-    parts = read_splits(graph, [split, *(other for other in SPLITS if other != split)], columns)
+    parts = read_splits(
+        graph,
+        [split, *(other for other in SPLITS if other != split)],
+        Layout(columns, encoding, delimiter),
+    )
     listed = {name: saved.encode(part.facts) for name, part in parts.items()}
     named = {name: rows[(rows >= 0).all(axis=1)] for name, rows in listed.items()}
     triples = saved.distinct(named[split])
@@ -52,13 +59,24 @@ def evaluate(
             f"{parts[split].origin} has no triple whose names the model knows. Is it this model's "
             "graph?"
         )
+    learned = int(saved.contains(saved.train, triples).sum())
+    in_one_file = split_files(graph) is None
+    if in_one_file and named_split in ("valid", "test") and 2 * learned > len(triples):
+        raise InputError(
+            f"--split {split}: {parts[split].origin} is one file, and the model has learned "
+            f"{learned} of its {len(triples)} facts. Give a folder with a {split} file, or a file "
+            "of unseen facts. `kgc info` shows the model's validation MRR."
+        )
+    unseen = "unseen" if in_one_file else "validation" if split == "valid" else "test"
+    ranked = {0: unseen, len(triples): "training"}.get(learned, f"{unseen}, and {learned} training")
     known = KnownAnswers(np.concatenate([saved.known, *named.values()]), len(saved.relations))
     return {
         **rank_metrics(filtered_ranks(opened.scorer, triples, known)),
+        "mrr_facts": ranked,
         "queries": 2 * len(triples),
         "skipped": 2 * (len(listed[split]) - len(named[split])),
         "repeated_triples": len(named[split]) - len(triples),
-        "triples_also_in_train": int(saved.contains(saved.train, triples).sum()),
+        "triples_also_in_train": learned,
         "engine": opened.engine,
     }
 
@@ -73,20 +91,23 @@ def query(
     top: int = 10,
     include_known: bool = False,
     columns: Columns = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
 ) -> dict[str, Any]:
     """Rank the answers to one query, or to each triple of `file` that has "?" for the unknown."""
-    if top < 0:
-        raise InputError(f"--top must be 0, for all answers, or more, not {top}.")
+    _check_top(top)
     opened = Opened(source, engine, spikes)
     graph = opened.model.graph
     if relation is None and file is None and graph.relations == [ONLY_RELATION]:
         relation = ONLY_RELATION
     if file is not None and subject is relation is object is None:
-        asked = _numbered_queries(read_triples(file, columns), graph)
+        asked = _numbered_queries(
+            read_triples(file, Layout(columns, encoding, delimiter), graph), graph
+        )
     elif file is None and relation is not None and (subject is None) != (object is None):
-        anchor = graph.entity.number(str(object if subject is None else subject))
+        anchor = graph.entity.number(subject if object is None else object)
         asked = np.array(
             [[anchor, graph.relation.number(relation) + len(graph.relations) * (subject is None)]]
         )
@@ -108,6 +129,11 @@ def query(
                 }
             )
     return {"engine": opened.engine, "results": results}
+
+
+def _check_top(top: int) -> None:
+    if top < 0:
+        raise InputError(f"--top must be 0, for all, or more, not {top}.")
 
 
 def _numbered_queries(queries: Triples, graph: Graph) -> np.ndarray:
@@ -152,18 +178,22 @@ def score(
     negatives: TripleSource = None,
     least_plausible_first: bool = False,
     columns: Columns = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
 ) -> dict[str, Any]:
     """Score facts, with probabilities calibrated on the validation facts against `negatives`."""
     opened = Opened(source, engine, spikes)
     graph = opened.model.graph
-    facts = read_triples(triples, columns).numbered(graph)
-    false = None if negatives is None else read_triples(negatives, columns).numbered(graph)
+    layout = Layout(columns, encoding, delimiter)
+    facts = read_triples(triples, layout, graph).numbered(graph)
+    false = None if negatives is None else read_triples(negatives, layout, graph).numbered(graph)
     if false is not None and not len(false):
         raise InputError("--negatives holds no triples.")
     scores = opened.scorer.facts(facts)
-    chances = Calibration(opened.scorer, graph, false).probability(scores, facts[:, 1])
+    calibration = Calibration(opened.scorer, graph, opened.model.set_aside, false)
+    chances = calibration.probability(scores, facts[:, 1])
     order = np.lexsort((scores, chances)) if least_plausible_first else np.arange(len(facts))
     rows = zip(facts[order].tolist(), scores[order].tolist(), chances[order].tolist(), strict=True)
     results = [
@@ -184,6 +214,7 @@ def explain(
     spikes: PathLike | Spikes | None = None,
 ) -> dict[str, Any]:
     """The facts that reach the two entities, by how much the score falls without each."""
+    _check_top(top)
     opened = Opened(source, engine, spikes)
     model, graph = opened.model, opened.model.graph
     triple = np.array(

@@ -1,6 +1,7 @@
 """Compiling, updating and exporting."""
 
 from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 from kgc.api.running import Opened, Spikes
@@ -20,7 +21,9 @@ from kgc.hardware.program import Program
 from kgc.memory import require_expansion_memory
 from kgc.models.changes import update_model
 from kgc.models.errors import InputError, unknown_name
-from kgc.models.graph.readers import Triples, TripleSource, read_triples
+from kgc.models.graph.graph import Triples
+from kgc.models.graph.readers import TripleSource, read_triples
+from kgc.models.graph.text import Layout
 from kgc.models.trained import TrainedModel
 
 FORMATS = ("netx", "nir", "embeddings")
@@ -30,8 +33,10 @@ def compile_model(
     model: Source, output: PathLike | None = None, *, chip: PathLike = "loihi2", **options: Any
 ) -> Program:
     """Compile a trained model. The options are those of `kgc.compile.options.Options`."""
-    if output:
-        check_output(output, model, chip)
+    check_output(output, model, chip)
+    known = [spec.name for spec in fields(Options)]
+    for name in options.keys() - known:
+        raise unknown_name("option", name, [*known, "chip"])
     chosen, described, loaded = Options(**options), load_chip(str(chip)), load(model)
     if isinstance(loaded, Program):
         raise InputError(
@@ -58,22 +63,26 @@ def update(
     add: TripleSource = None,
     remove: TripleSource = None,
     columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
 ) -> tuple[TrainedModel | Program, dict[str, int]]:
     """Change the graph without retraining. Returns the new model or program, and what changed."""
     if add is None and remove is None:
         raise InputError("nothing to change: give --add, --remove or both.")
-    if output:
-        check_output(output, add, remove)
-    loaded = load(source)
+    check_output(output, add, remove)
+    loaded, layout = load(source), Layout(columns, encoding, delimiter)
+    graph = model_of(loaded).graph
     added, removed = (
-        Triples([]) if facts is None else read_triples(facts, columns) for facts in (add, remove)
+        Triples([]) if facts is None else read_triples(facts, layout, graph)
+        for facts in (add, remove)
     )
     model, counts = update_model(model_of(loaded), added, removed)
-    result = (
-        _compile(model, loaded.chip, Options(**loaded.host["options"]))
-        if isinstance(loaded, Program)
-        else model
-    )
+    result: TrainedModel | Program = model
+    if isinstance(loaded, Program):
+        options = Options(**loaded.host["options"])
+        # Format 1 stored the steps of graded programs, which have no use for them.
+        steps = options.steps if loaded.network.spiking else None
+        result = _compile(model, loaded.chip, replace(options, steps=steps))
     if output:
         save(result, output)
     return result, counts

@@ -9,7 +9,7 @@ from kgc.api.compiling import compile_model
 from kgc.api.describing import report
 from kgc.api.running import run
 from kgc.api.training import train
-from kgc.files import PathLike
+from kgc.files import PathLike, make_folder
 
 EUROPE = Path(__file__).parents[1] / "data" / "europe.tsv"
 
@@ -21,9 +21,8 @@ def demo(
 
     The graph does not say that Austria lies in Europe; the query asks where it lies.
     """
-    if output:
-        Path(output).mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(EUROPE, Path(output, EUROPE.name))
+    if output is not None:
+        shutil.copyfile(EUROPE, make_folder(output) / EUROPE.name)
 
     def kept(name: str) -> Path | None:
         return Path(output, name) if output else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,24 +16,31 @@ from kgc.files import (
     check_output,
     load,
     load_program,
+    make_folder,
     model_of,
 )
 from kgc.hardware.program import Program
 from kgc.memory import require_expansion_memory
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
+from kgc.models.graph.text import Layout
+from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.trained import TrainedModel
 
 
 def info(
-    source: "TripleSource | Source", *, columns: Sequence[str] | None = None
+    source: "TripleSource | Source",
+    *,
+    columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
 ) -> dict[str, Any]:
     """Describe a graph, a model or a program."""
     stored = isinstance(source, TrainedModel | Program) or (
-        is_path(source) and not Path(source).is_dir() and archive_kind(source)
+        is_path(source) and archive_kind(source)
     )
     if not stored:
-        graph = read_graph(source, columns=columns)
+        graph = read_graph(source, layout=Layout(columns, encoding, delimiter))
         facts = np.bincount((graph.known if graph.set_aside else graph.train)[:, [0, 2]].ravel())
         return {
             "kind": "graph",
@@ -48,6 +54,9 @@ def info(
     described = {"kind": "model", **model.summary, **graph_summary(model.graph)}
     if isinstance(loaded, Program):
         described |= {"kind": "program", **loaded.host["summary"]}
+    elif "valid_mrr" not in described:
+        described["valid_mrr"] = validation_mrr(Opened(model, None, None).scorer, model.graph)
+        described["valid_mrr_facts"] = model.graph.held_out_name
     elif model.resume_state:
         described["interrupted"] = True
     return {**described, "settings": asdict(model.settings)}
@@ -72,8 +81,7 @@ def report(
     sources = list(program) if isinstance(program, list | tuple) else [program]
     if spikes is not None and len(sources) > 1:
         raise InputError("--spikes belongs to one program, and several are given.")
-    if output:
-        check_output(output, *sources, spikes)
+    check_output(output, *sources, spikes)
     reports = []
     for number, source in enumerate(sources, 1):
         loaded = load_program(source)  # type: ignore[arg-type]
@@ -84,7 +92,7 @@ def report(
                 Opened(loaded, engine or "event", spikes),
             )
         )
-    if output or plots:
+    if output or plots is not None:
         from kgc.reporting.page import render_page
         from kgc.reporting.plots import draw_plots, save_plots
         from kgc.reporting.raster import raster_plot
@@ -92,10 +100,10 @@ def report(
         first = reports[0]
         shown = first.opened.model.graph.entity.number(entity) if entity else 0
         figures = draw_plots(reports)
-        if plots:
+        if plots is not None:
             save_plots(
                 figures | ({"raster": raster_plot(first, shown)} if first.network.spiking else {}),
-                Path(plots),
+                make_folder(plots),
             )
         if output:
             with atomic_write(output) as file:

@@ -52,8 +52,7 @@ def run(
     deadline: float | None = None,
 ) -> Spikes:
     """Run a program on its target: for `loihi-sim`, in Lava where that is installed."""
-    if output:
-        check_output(output, program)
+    check_output(output, program)
     loaded = load_program(program)
     result = spikes_of(loaded, engine or _target_engine(loaded), spikes, deadline)
     if output:

@@ -1,12 +1,12 @@
 """Training and tuning."""
 
+import math
 import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from kgc.files import (
     read_toml,
     save,
 )
-from kgc.memory import require_training_memory
+from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
+from kgc.models.graph.text import PLAIN, Layout
 from kgc.models.settings import Settings, check_fields
 from kgc.models.trained import TrainedModel
 
@@ -38,6 +39,7 @@ class TrainingInterrupted(KeyboardInterrupt):
         self.model = model
 
 
+@naming_lack_of_memory()
 def train(
     graph: TripleSource,
     output: PathLike | None = None,
@@ -45,6 +47,8 @@ def train(
     preset: str | None = None,
     config: PathLike | None = None,
     columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
     resume: PathLike | TrainedModel | None = None,
     device: str = "cpu",
     progress: bool = False,
@@ -54,39 +58,32 @@ def train(
 
     `settings` overrule the TOML file `config`, which overrules the preset.
     """
-    if output:
-        check_output(output, graph, config)
+    check_output(output, graph, config)
     preset, chosen = _chosen_settings(preset, config, settings)
-    state = None
+    earlier, layout = None, Layout(columns, encoding, delimiter)
     if resume:
         earlier = model_of(load(resume))
-        loaded, final, state = earlier.graph, earlier.settings, earlier.resume_state
-        _check_resumable(earlier, open_graph(graph, final.seed, columns), chosen)
+        loaded, final = earlier.graph, earlier.settings
+        _check_resumable(earlier, open_graph(graph, final.seed, layout), chosen)
     else:
-        loaded = open_graph(graph, chosen.get("seed", 0), columns)
+        loaded = open_graph(graph, chosen.get("seed", 0), layout)
         final = choose_settings(loaded, preset, chosen)
-    from kgc.models.training.loop import fit
-
     require_training_memory(loaded, final)
+    from kgc.models.training.stages import train_model
+
     start = time.perf_counter()
     with _catching_interrupt() as interrupted:
-        outcome = fit(
-            loaded,
-            final,
-            device=device,
-            progress=progress,
-            resume_state=state,
-            should_stop=interrupted.is_set,
+        model = train_model(
+            loaded, final, earlier, device=device, progress=progress, should_stop=interrupted.is_set
         )
     summary = {
         "model": final.model,
         "decoder": final.decoder,
         **graph_summary(loaded),
-        "valid_mrr": outcome.valid_mrr,
-        "best_epoch": outcome.best_epoch,
+        **model.summary,
         "seconds": time.perf_counter() - start,
     }
-    model = replace(outcome.predictor.trained(), summary=summary, resume_state=outcome.resume_state)
+    model = replace(model, summary=summary)
     if output:
         save(model, output)
     if model.resume_state:
@@ -102,6 +99,8 @@ def tune(
     preset: str | None = None,
     config: PathLike | None = None,
     columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
     device: str = "cpu",
     progress: bool = False,
     **settings: Any,
@@ -111,12 +110,11 @@ def tune(
 
     from kgc.models.training.tuning import search
 
-    if not minutes > 0:
+    if not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be positive, not {minutes}.")
-    if output:
-        check_output(output, graph)
+    check_output(output, graph, config)
     preset, chosen = _chosen_settings(preset, config, settings)
-    loaded = open_graph(graph, chosen.get("seed", 0), columns)
+    loaded = open_graph(graph, chosen.get("seed", 0), Layout(columns, encoding, delimiter))
     if not len(loaded.valid):
         raise InputError(
             "the graph is too small to spare validation triples, so there is nothing to tune on."
@@ -131,13 +129,13 @@ def tune(
     return result
 
 
-def open_graph(source: TripleSource, seed: int, columns: Sequence[str] | None) -> Graph:
-    if is_path(source) and Path(source).is_file() and archive_kind(source):
+def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph:
+    if is_path(source) and archive_kind(source):
         raise InputError(
             f"{source} is a file that kgc wrote, not a graph. Give a triples file or a folder of "
             "them."
         )
-    return read_graph(source, seed, columns)
+    return read_graph(source, seed, layout)
 
 
 def graph_summary(graph: Graph) -> dict[str, Any]:

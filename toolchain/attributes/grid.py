@@ -7,6 +7,7 @@ import json
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from kgc.attributes.plan import Cell, Recipe, read_plan
-from kgc.files import PathLike, atomic_write, write_table
-from kgc.models.attributes.embeddings import train_embedding
+from kgc.files import PathLike, atomic_write, make_folder, write_table
+from kgc.models.attributes.embeddings import embedding_settings, train_embedding
 from kgc.models.attributes.head import fit_head
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
@@ -44,18 +45,17 @@ def study(
 
     if jobs < 1:
         raise InputError(f"--jobs must be at least 1, not {jobs}.")
-    cells, cache = read_plan(Path(plan)), Path(output, "cache")
-    cache.mkdir(parents=True, exist_ok=True)
+    cells, cache = read_plan(Path(plan)), make_folder(make_folder(output) / "cache")
 
     @functools.cache
     def graph_key(graph: Graph) -> str:
-        return joblib.hash((graph.entities, graph.train, graph.valid))
+        return joblib.hash((version("kgc-toolchain"), graph.entities, graph.train, graph.valid))
 
     @functools.cache
     def recipe_file(recipe: Recipe) -> Path:
-        return (
-            cache / f"{recipe.kind}-{joblib.hash((graph_key(recipe.graph), recipe.literals))}.npy"
-        )
+        settings = vars(embedding_settings(recipe.kind, recipe.graph, 0))
+        key = joblib.hash((graph_key(recipe.graph), recipe.literals, settings))
+        return cache / f"{recipe.kind}-{key}.npy"
 
     @functools.cache
     def trained(recipe: Recipe) -> np.ndarray:

@@ -14,6 +14,7 @@ from kgc.models.attributes.head import Head, check_column, fit_head, read_head, 
 from kgc.models.attributes.literals import Column, Literals, read_literals
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.graph.readers import TripleSource
+from kgc.models.graph.text import Layout
 from kgc.models.settings import check_fields
 
 
@@ -25,6 +26,8 @@ def train(
     attribute: str,
     embedding: Any = EMBEDDINGS[0],
     columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
     progress: bool = False,
@@ -35,12 +38,12 @@ def train(
     `embedding` is a kind to train, a model, a program, or a table of vectors. `settings` are the
     fields of `HeadSettings`.
     """
-    if output:
-        check_output(output, graph, literals, embedding, spikes)
+    check_output(output, graph, literals, embedding, spikes)
     check_fields(HeadSettings, settings)
     chosen = HeadSettings(**settings)
-    loaded = open_graph(graph, chosen.seed, columns)
-    values = read_literals(literals, loaded)
+    layout = Layout(columns, encoding, delimiter)
+    loaded = open_graph(graph, chosen.seed, layout)
+    values = read_literals(literals, loaded, layout, chosen.decimal)
     column = target_column(values, attribute, chosen)
     if embedding in EMBEDDINGS:
         vectors = train_embedding(
@@ -48,7 +51,7 @@ def train(
         )
         notes = {"embedding": embedding}
     else:
-        vectors, notes = given_vectors(embedding, loaded, engine, spikes)
+        vectors, notes = given_vectors(embedding, loaded, engine, spikes, layout)
     head = fit_head(loaded, vectors, column, chosen, progress)
     head.summary.update(attribute=attribute, **notes)
     if output:
@@ -66,8 +69,7 @@ def target_column(literals: Literals, attribute: str, settings: HeadSettings) ->
 
 def predict(head: PathLike | Head, output: PathLike | None = None) -> dict[str, Any]:
     """A value for each of the graph's entities that has none."""
-    if output:
-        check_output(output, head)
+    check_output(output, head)
     loaded = head if isinstance(head, Head) else read_stored(head, "an attribute head", read_head)
     lacking = np.setdiff1d(np.arange(len(loaded.graph.entities)), loaded.valued)
     values = loaded.target.decode(loaded.outputs(lacking)).tolist() if len(lacking) else []

@@ -16,9 +16,9 @@ from kgc.models.attributes.embeddings import uses_literals
 from kgc.models.attributes.literals import LITERAL_ROLES, Column, Literals, read_literals
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.errors import InputError, unknown_name
-from kgc.models.graph.graph import Graph
-from kgc.models.graph.tables import pick_columns
-from kgc.models.graph.text import read_rows
+from kgc.models.graph.graph import Graph, Triples
+from kgc.models.graph.tables import read_table
+from kgc.models.graph.text import PLAIN
 from kgc.models.settings import check_fields
 
 # Each may stand at the top of the file, or in one graph's table.
@@ -79,11 +79,11 @@ def read_plan(path: Path) -> list[Cell]:
 
 
 def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
+    check_fields(HeadSettings, entry["settings"])
     graph, literals, attributes, embeddings = (_thesis_folder if entry["folder"] else _named_files)(
         entry, path
     )
     name = entry["name"] or Path(entry["folder"] or entry["graph"]).name
-    check_fields(HeadSettings, entry["settings"])
     ready = {
         label: given_vectors(source, graph)[0]
         for label, source in embeddings.items()
@@ -124,14 +124,16 @@ def _named_files(entry: dict[str, Any], path: Path) -> Inputs:
         raise InputError(
             f"{path}: a [[graphs]] table needs graph, literals and attributes; or folder."
         )
-    graph = open_graph(path.parent / entry["graph"], 0, None)
+    graph = open_graph(path.parent / entry["graph"], 0)
     listed = map(str, entry["embeddings"] or EMBEDDINGS)
     embeddings: dict[str, str | Path] = {
         name: name if name in EMBEDDINGS else path.parent / name for name in listed
     }
     return (
         graph,
-        read_literals(path.parent / entry["literals"], graph),
+        read_literals(
+            path.parent / entry["literals"], graph, decimal=entry["settings"].get("decimal", "auto")
+        ),
         entry["attributes"],
         embeddings,
     )
@@ -148,10 +150,12 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
             f"{folder} needs one .edges file, a TASK/*.preds file and an embeddings/KIND/*.nodes "
             "file."
         )
-    graph, rows = open_graph(edges[0], 0, None), []
+    graph, values = open_graph(edges[0], 0), Triples([], f"{folder}/*/*.preds")
+    roles = {"entity": LITERAL_ROLES["entity"], "relation": (), "value": LITERAL_ROLES["value"]}
     for file in tasks:
-        table = pick_columns(read_rows(file), LITERAL_ROLES[::2], None, str(file), "value")
-        rows += [(line, [entity, file.parent.name, value]) for line, (entity, value) in table.rows]
+        table = read_table(file, roles, PLAIN)
+        values.facts.extend((entity, file.parent.name, value) for entity, _, value in table.facts)
+        values.lines.extend(table.lines)
     found = {file.parent.name: file for file in tables}
     for name in entry["embeddings"]:
         if name not in found:
@@ -159,7 +163,7 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
     embeddings: dict[str, str | Path] = {name: found[name] for name in entry["embeddings"] or found}
     return (
         graph,
-        Literals(rows, f"{folder}/*/*.preds", graph),
+        Literals(values, graph, entry["settings"].get("decimal", "auto")),
         entry["attributes"] or [file.parent.name for file in tasks],
         embeddings,
     )

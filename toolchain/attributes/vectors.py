@@ -12,17 +12,21 @@ from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import is_path
-from kgc.models.graph.text import Row, read_rows
+from kgc.models.graph.text import PLAIN, Layout, Row, list_files, read_rows
 
 
 def given_vectors(
-    source: Any, graph: Graph, engine: str | None = None, spikes: PathLike | Spikes | None = None
+    source: Any,
+    graph: Graph,
+    engine: str | None = None,
+    spikes: PathLike | Spikes | None = None,
+    layout: Layout = PLAIN,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """A row for each entity, the mean where the source has none; and notes on what was found."""
     if is_path(source) and not Path(source).exists():
         raise unknown_name("embedding or file", str(source), EMBEDDINGS)
     if is_path(source) and not archive_kind(source):
-        names, rows, notes = _read_table(Path(source), graph)
+        names, rows, notes = _read_table(Path(source), graph, layout)
     else:
         opened = Opened(source, engine, spikes)
         names, rows, notes = (
@@ -40,9 +44,11 @@ def given_vectors(
     return vectors, {name: note for name, note in notes.items() if note}
 
 
-def _read_table(path: Path, graph: Graph) -> tuple[list[str], np.ndarray, dict[str, Any]]:
+def _read_table(
+    path: Path, graph: Graph, layout: Layout
+) -> tuple[list[str], np.ndarray, dict[str, Any]]:
     """Rows of an entity and its numbers. Other rows, such as a header, and text are left out."""
-    every = read_rows(path)
+    every = read_rows(list_files(path)[0], layout)[0]
     rows: dict[str, Row] = {}
     for line, cells in every:
         name = cells[0] if graph.entity.find(cells[0]) >= 0 else from_text(cells[0])

@@ -45,6 +45,12 @@ def columns(parser: Parser) -> None:
         metavar="S,R,O",
         help="the subject's, relation's and object's columns, by header or by number from 1",
     )
+    parser.add_argument("--encoding", help="of the tables, such as cp1252 (default: detected)")
+    parser.add_argument(
+        "--delimiter",
+        metavar="MARK",
+        help="of the tables: a character, tab or space (default: detected)",
+    )
 
 
 def engine(parser: Parser) -> None:
@@ -108,7 +114,10 @@ def _add_building(commands: Any) -> None:
         help="time steps in the window (default: as trained)",
     )
     build.add_argument(
-        "--tolerance", type=float, metavar="MRR", help="what --steps auto may lose (default: 0.005)"
+        "--tolerance",
+        type=float,
+        metavar="MRR",
+        help="what --steps auto may lose (default: 0.005); above 0.02, what any compile may",
     )
     build.add_argument(
         "--max-chips", type=int, metavar="N", help="refuse a program that needs more"

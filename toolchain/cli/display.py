@@ -51,11 +51,11 @@ def show(result: Mapping[str, Any]) -> str:
 
 def show_compiled(result: Mapping[str, Any]) -> str:
     mrr = {
-        "validation MRR": "",
+        f"MRR of {result['mrr_facts']} facts": "",
         "floating point": result["valid_mrr_float"],
         "on the chip": result["valid_mrr_chip"],
     }
-    rest = {key: value for key, value in result.items() if not key.startswith("valid_mrr")}
+    rest = {key: value for key, value in result.items() if "mrr" not in key}
     fit = "Cores and chips are estimates, with headroom: Intel's compiler does the final placement."
     return f"{show(rest)}\n\n{table([mrr])}\n\n{fit}"
 

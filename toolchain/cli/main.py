@@ -1,15 +1,19 @@
 """Calls the function behind a command, prints its result, and turns errors into exit codes."""
 
+import contextlib
 import io
 import json
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import kgc
 from kgc.cli.arguments import build_parser
+from kgc.files import open_descriptor
 from kgc.hardware.errors import ChipError, EngineError
+from kgc.memory import naming_lack_of_memory
 from kgc.models.errors import InputError
 
 DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED = 1, 2, 3, 130
@@ -81,8 +85,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command is None:
         parser.error("choose a command; `kgc demo` is a good start")
     try:
-        result = (CALLS.get(command) or getattr(kgc, command))(**options)
-        print(json.dumps(result) if as_json else _as_text(command, result, by), flush=True)
+        with _ending_cleanly(), naming_lack_of_memory():
+            result = (CALLS.get(command) or getattr(kgc, command))(**options)
+        text = json.dumps(result) if as_json else _as_text(command, result, by)
+        # An output that is standard output gets nothing after it.
+        taken = "output" in options and open_descriptor(options["output"]) == 1
+        print(text, file=sys.stderr if taken else sys.stdout, flush=True)
     except BrokenPipeError:
         # The reader has seen enough; keep Python from complaining as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -96,13 +104,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
             else str(error),
             BAD_INPUT,
         )
-    except MemoryError:
-        return _fail("out of memory. Use a smaller --dimension, or a larger machine.", BAD_INPUT)
     except EngineError as error:
         return _fail(str(error), ENGINE_FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted.", INTERRUPTED)
     return DIFFERENT if command == "verify" and result["differing"] else 0
+
+
+@contextlib.contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """SIGTERM unwinds as an exception does, so that temporary files and Lava's processes go."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _fail(message: str, code: int) -> int:

@@ -47,6 +47,7 @@ def measure(name: str, opened: Opened) -> Report:
                 "valid_mrr_chip",
             )
         },
+        "mrr_facts": graph.held_out_name,
         **run_figures(network, activity, fired),
         "by_relation": _by_relation(graph, activity),
         "by_entity": _by_entity(graph, network, activity, fired),

@@ -69,7 +69,6 @@ def as_bytes(figure: Figure, kind: str) -> bytes:
 
 
 def save_plots(figures: dict[str, Figure], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         for kind in ("pdf", "svg"):
             with atomic_write(folder / f"{name}.{kind}") as file:
@@ -108,7 +107,8 @@ def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
 
 
 def _accuracy(reports: list[Report]) -> Figure:
-    figure, axes = new_plot("run ended after step", "validation MRR")
+    ranked = " or ".join(dict.fromkeys(report.figures["mrr_facts"] for report in reports))
+    figure, axes = new_plot("run ended after step", f"MRR of {ranked} facts")
     for report in (each for each in reports if each.network.spiking):
         axes.plot(
             *accuracy_by_step(report),

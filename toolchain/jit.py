@@ -1,0 +1,18 @@
+"""Compiling Numba kernels, with a cache wherever Numba finds a place that it may write."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(**options: Any) -> Callable[[Function], Function]:
+    def compiled(function: Function) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # Neither the package's folder nor the user's home is writable.
+            return numba.njit(**options)(function)
+
+    return compiled
