@@ -7,7 +7,6 @@ import numpy as np
 
 import kgc
 from benchmarks.common import Row, Workspace, main
-from kgc.api.running import Opened
 from kgc.models.graph.readers import SPLITS, read_splits
 from kgc.models.graph.text import PLAIN
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
@@ -51,8 +50,8 @@ def convolution(space: Workspace) -> Iterator[Row]:
 
 
 def _mrr_by_facts(space: Workspace, name: str, model: str, seed: int) -> tuple[float, float]:
-    opened = Opened(space.program(name, model=model, seed=seed), "event", None)
-    graph = opened.model.graph
+    session = kgc.Session(space.program(name, model=model, seed=seed))
+    graph = session.model.graph
     listed = {
         split: graph.encode(part.facts)
         for split, part in read_splits(space.data / name, list(SPLITS), PLAIN).items()
@@ -60,7 +59,7 @@ def _mrr_by_facts(space: Workspace, name: str, model: str, seed: int) -> tuple[f
     named = {split: rows[(rows >= 0).all(axis=1)] for split, rows in listed.items()}
     triples = graph.distinct(named[_split(space, name)])
     ranks = filtered_ranks(
-        opened.scorer,
+        session.scorer,
         triples,
         KnownAnswers(np.concatenate(list(named.values())), len(graph.relations)),
     )

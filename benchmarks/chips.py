@@ -6,9 +6,10 @@ import numpy as np
 
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main
-from kgc.compile.exporters.matrices import layer_matrix
+from kgc.compile.exporters.matrices import chain_of
 from kgc.hardware.chips.activity import CORES_PER_TILE
 from kgc.hardware.fixed_point import DECAY_UNITY
+from kgc.hardware.network import first_steps
 
 
 def fit(space: Workspace) -> Iterator[Row]:
@@ -88,34 +89,40 @@ def sana_fe(space: Workspace) -> Iterator[Row]:
     }
     senders = list(net.create_neuron_group("input", 1, soma_hw_name="loihi_inputs[0]"))
     senders[0].set_attributes(
-        model_attributes={"spikes": (np.arange(network.steps) == network.stimulus[0, 0]).tolist()}
+        model_attributes={
+            "spikes": (
+                np.arange(network.steps) == first_steps(program.stimulus["input"]).item()
+            ).tolist()
+        }
     )
     senders[0].map_to_core(cores[-CORES_PER_TILE])
-    for depth, layer in enumerate(network.layers):
+    for layer, (lif, weights) in zip(
+        network.populations, chain_of(network, "SANA-FE"), strict=True
+    ):
         model = {
-            "threshold": layer.threshold,
+            "threshold": lif.threshold,
             "reset": 0,
             "leak_decay": 1.0,
-            "input_decay": 1 - (layer.decay + 1) / DECAY_UNITY,
+            "input_decay": 1 - (lif.decay + 1) / DECAY_UNITY,
             "force_update": True,
         }
         neurons = list(
             net.create_neuron_group(
-                f"layer{depth}",
+                layer.name,
                 int(layer.used.sum()),
                 model_attributes=model,
                 soma_hw_name="loihi_lif",
                 **units,
             )
         )
-        matrix = layer_matrix(network, depth).tocoo()
+        matrix = weights.tocoo()
         for target, source, weight in zip(
             matrix.row.tolist(), matrix.col.tolist(), matrix.data.tolist(), strict=True
         ):
             senders[source].connect_to_neuron(neurons[target], {"weight": weight})
         for neuron, core in zip(neurons, layer.core[layer.used].tolist(), strict=True):
             neuron.connect_to_neuron(
-                neuron, {"weight": -(layer.inhibition << layer.inhibition_exponent)}
+                neuron, {"weight": -(lif.inhibition << lif.inhibition_exponent)}
             )
             neuron.map_to_core(cores[core])
         senders = neurons

@@ -10,9 +10,11 @@ import psutil
 
 import kgc
 from benchmarks.common import Row, Workspace, main, measured
-from kgc.compile.exporters.matrices import layer_matrix
+from kgc.compile.exporters.matrices import chain_of
+from kgc.compile.program import Program
+from kgc.hardware.engines.engine import Engine
 from kgc.hardware.fixed_point import DECAY_UNITY, STATE_SHIFT
-from kgc.hardware.network import Network
+from kgc.hardware.network import first_steps
 
 # The stock processes alone: no readout, and the weights expanded before the clock starts.
 BARE = """
@@ -49,6 +51,18 @@ def lava(space: Workspace) -> Iterator[Row]:
         }
 
 
+def reruns(space: Workspace) -> Iterator[Row]:
+    """A network loaded once: the first run, with loading, and the later ones."""
+    for name in space.chosen("umls", "codex-s"):
+        program = kgc.load(space.program(name))
+        with Engine("lava").load(program.network) as lava:
+            totals = []
+            for _ in range(4):
+                lava.run(program.stimulus)
+                totals.append(lava.seconds)
+        yield {"graph": name, "first s": totals[0], "later s": float(np.median(np.diff(totals)))}
+
+
 def repeated_runs(space: Workspace) -> Iterator[Row]:
     """What is left in this session and on the machine after many Lava runs."""
     program, session = kgc.load(space.program("countries-s1")), psutil.Process()
@@ -70,7 +84,7 @@ def brian2(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("codex-s"):
         program = kgc.load(space.program(name))
         theirs, first = min(
-            (_run_brian2(program.network, threads) for threads in (0, 2)), key=lambda run: run[0]
+            (_run_brian2(program, threads) for threads in (0, 2)), key=lambda run: run[0]
         )
         ours, same = (
             _median_seconds(program, "event", 15),
@@ -85,7 +99,7 @@ def brian2(space: Workspace) -> Iterator[Row]:
         }
 
 
-def _run_brian2(network: Network, threads: int) -> tuple[float, np.ndarray]:
+def _run_brian2(program: Program, threads: int) -> tuple[float, np.ndarray]:
     """The seconds of Brian2's simulation loop alone, and the last layer's first spikes."""
     import brian2 as b
 
@@ -94,22 +108,22 @@ def _run_brian2(network: Network, threads: int) -> tuple[float, np.ndarray]:
     b.device.activate(build_on_run=False)
     b.prefs.devices.cpp_standalone.openmp_threads = threads
     b.defaultclock.dt = b.ms
-    inputs = network.stimulus[0]
+    network, inputs = program.network, first_steps(program.stimulus["input"])[0]
     sender = b.SpikeGeneratorGroup(len(inputs), np.arange(len(inputs)), inputs * b.ms)
     parts = [sender]
-    for depth, layer in enumerate(network.layers):
-        inhibition = layer.inhibition << layer.inhibition_exponent + STATE_SHIFT
+    for lif, weights in chain_of(network, "Brian2"):
+        inhibition = lif.inhibition << lif.inhibition_exponent + STATE_SHIFT
         group = b.NeuronGroup(
-            int(layer.used.sum()),
+            weights.shape[0],
             "u : integer\nv : integer\na : integer",
-            threshold=f"v > {layer.threshold << STATE_SHIFT}",
+            threshold=f"v > {lif.threshold << STATE_SHIFT}",
             reset=f"v = 0\na -= {inhibition}",
         )
         group.run_regularly(
-            f"u = int(u * {(DECAY_UNITY - 1 - layer.decay) / DECAY_UNITY!r}) + a\nv += u\na = 0"
+            f"u = int(u * {(DECAY_UNITY - 1 - lif.decay) / DECAY_UNITY!r}) + a\nv += u\na = 0"
         )
         matrix, synapses = (
-            layer_matrix(network, depth).T.tocsr().tocoo(),
+            weights.T.tocsr().tocoo(),
             b.Synapses(sender, group, "w : integer", on_pre="a += w"),
         )
         synapses.connect(i=matrix.row, j=matrix.col)
@@ -126,4 +140,4 @@ def _run_brian2(network: Network, threads: int) -> tuple[float, np.ndarray]:
 
 
 if __name__ == "__main__":
-    main(lava, repeated_runs, brian2)
+    main(lava, reruns, repeated_runs, brian2)

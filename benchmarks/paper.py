@@ -105,8 +105,8 @@ def table_4(space: Workspace) -> Iterator[Row]:
             shuffled = [facts[k] for k in np.random.default_rng(seed).permutation(len(facts))]
             parts = {"train": shuffled[20:], "valid": shuffled[10:20], "test": shuffled[:10]}
             model = kgc.train(build_graph(parts["train"], parts["valid"]), seed=seed, **settings)
-            file = kgc.compile_model(model) if model.settings.spiking_input else model
-            causal = kgc.report(file)["causal_fraction"] if model.settings.spiking_input else np.nan
+            file = kgc.compile_model(model) if model.steps else model
+            causal = kgc.report(file)["causal_fraction"] if model.steps else np.nan
             runs.append([*(kgc.evaluate(file, part)["mrr"] for part in parts.values()), causal])
         means = dict(zip((*parts, "causal fraction"), np.mean(runs, axis=0).tolist(), strict=True))
         yield {"model": name, "published test": published, **means}
@@ -138,7 +138,7 @@ def _backward_cost(predictor: LinkPredictor) -> tuple[float, int]:
     """The median seconds, and the bytes that the backward pass allocates."""
     optimiser, batch = (
         torch.optim.Adam(predictor.parameters(), fused=True),
-        torch.arange(predictor.settings.batch_size),
+        torch.arange(predictor.settings.schedule.batch_size),
     )
     times = []
     for _ in range(5 if len(batch) > 1000 else 50):

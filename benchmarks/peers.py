@@ -8,14 +8,11 @@ import torch
 
 import kgc
 from benchmarks.common import Row, Workspace, main, seconds
-from kgc.api.running import Opened
 from kgc.models.defaults import choose_settings
-from kgc.models.filters import as_sources
 from kgc.models.graph.readers import read_graph, read_triples
-from kgc.models.graph.wiring import select_edges, wire_graph
+from kgc.models.graph.wiring import select_edges
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 from kgc.models.spiking import functions, reference
-from kgc.models.spiking.grid import TimeGrid, input_unit
 from kgc.models.training import losses
 from kgc.models.training.predictor import LinkPredictor
 from tests.peers import pykeen_ranker, rgcn_conv_like
@@ -25,16 +22,17 @@ def frozen_step(space: Workspace) -> Iterator[Row]:
     """Forward, loss, backward and Adam, with the same frozen dense filters and all edges."""
     graph = read_graph(space.data / "codex-s")
     predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
-    peer = rgcn_conv_like(predictor.stack.linear[0], select_edges(graph, predictor.settings))
+    peer = rgcn_conv_like(predictor.stack.layers[1].convolve, select_edges(graph, predictor.rule))
     optimiser = torch.optim.Adam(predictor.parameters(), fused=True)
 
     def step(encode: object, batch: int) -> None:
         optimiser.zero_grad()
-        losses.link_loss(predictor.head, encode(), predictor.triples[:batch]).backward()
+        objective, triples = predictor.settings.objective, predictor.triples[:batch]
+        losses.link_loss(predictor.decoder, objective, encode(), triples).backward()
         optimiser.step()
 
     encoders = (lambda: predictor.encode()[0], lambda: peer(predictor.source()))
-    for batch in (predictor.settings.batch_size, 1024):
+    for batch in (predictor.settings.schedule.batch_size, 1024):
         ours, theirs = (seconds(partial(step, encode, batch), 25) for encode in encoders)
         yield {"batch": batch, "kgc s": ours, "RGCNConv s": theirs, "ratio": theirs / ours}
 
@@ -42,15 +40,12 @@ def frozen_step(space: Workspace) -> Iterator[Row]:
 def spiking_kernels(space: Workspace) -> Iterator[Row]:
     """Both layers, forward and backward."""
     model = kgc.load(space.model("codex-s"))
-    settings, bank = model.settings, model.filters[0]
-    grid, wiring = TimeGrid.of(settings), wire_graph(model.graph, settings)
-    weights = torch.tensor(model.own, dtype=torch.float32, requires_grad=True)
+    inputs, layer, _ = model.layers
+    weights = torch.tensor(inputs.weights, dtype=torch.float32, requires_grad=True)
 
     def both_ways(backend: object) -> None:
-        first = backend.population_spikes(weights, input_unit(settings), grid)
-        backend.convolution_spikes(
-            *as_sources(first, wiring, settings, len(bank.shifts)), bank, grid
-        ).square().sum().backward()
+        sources = layer.sources(backend.input_spikes(weights, inputs), model.wiring)
+        backend.convolution_spikes(*sources, layer.filters, layer.grid).square().sum().backward()
 
     ours, plain = (seconds(partial(both_ways, backend)) for backend in (functions, reference))
     yield {"job": "SR-GCN layers", "kgc s": ours, "plain torch s": plain, "ratio": plain / ours}
@@ -58,8 +53,8 @@ def spiking_kernels(space: Workspace) -> Iterator[Row]:
 
 def evaluation(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("codex-s"):
-        opened = Opened(space.program(name), "event", None)
-        graph, scorer = opened.model.graph, opened.scorer
+        session = kgc.Session(space.program(name))
+        graph, scorer = session.model.graph, session.scorer
         test = graph.encode(read_triples(space.data / name / "test.txt").facts)
         test = test[(test >= 0).all(axis=1)]
         peer = partial(pykeen_ranker(scorer), test, graph.known)

@@ -9,13 +9,12 @@ from scipy.stats import mannwhitneyu
 
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main
-from kgc.api.running import Opened
-from kgc.files import write_table
 from kgc.models.graph.graph import Triple, build_graph
 from kgc.models.graph.readers import read_triples
 from kgc.models.scoring.calibration import corrupt
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 from kgc.models.scoring.scorer import Scorer, as_queries
+from kgc.outputs import write_table
 
 
 def _facts(space: Workspace, graph: str, split: str) -> list[Triple]:
@@ -59,14 +58,16 @@ def new_entities(space: Workspace) -> Iterator[Row]:
         ("trained with those facts", retrained),
         ("answer frequency", updated),
     ):
-        opened = Opened(program, "event", None)
-        graph = opened.model.graph
+        session = kgc.Session(program)
+        graph = session.model.graph
         triples, known = (
             rows[(rows >= 0).all(axis=1)]
             for rows in map(graph.encode, (asked, train + valid + _facts(space, "codex-s", "test")))
         )
         scorer = (
-            _Frequency(opened.scorer, graph.train) if label == "answer frequency" else opened.scorer
+            _Frequency(session.scorer, graph.train)
+            if label == "answer frequency"
+            else session.scorer
         )
         ranks = filtered_ranks(scorer, triples, KnownAnswers(known, len(graph.relations)))
         asks = np.isin(as_queries(triples, 0)[:, 0], [graph.entity.find(name) for name in withheld])
@@ -97,8 +98,7 @@ def explanations(space: Workspace) -> Iterator[Row]:
             kgc.update(model, remove=by_chance)[0],
         )
         before, *after = (
-            Opened(each, None, None).scorer.facts(model.graph.encode([fact]))[0]
-            for each in variants
+            kgc.Session(each).scorer.facts(model.graph.encode([fact]))[0] for each in variants
         )
         falls.append(before - np.array(after))
     top, random = np.mean(falls, axis=0).tolist()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import Row, Workspace, command_line, main, measured
-from kgc.files import write_table
+from kgc.outputs import write_table
 
 HEADER = "subject", "relation", "object"
 # The API's time is that of the call alone, with its modules imported.

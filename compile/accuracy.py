@@ -1,18 +1,15 @@
 """What compiling costs in MRR, and the steps that keep that small."""
 
-from functools import cached_property
-
 import numpy as np
 
-from kgc.compile.lowering import Lowered, lower
-from kgc.compile.options import AUTO_STEPS, STEP_RANGE, Options
-from kgc.compile.passes.inhibition import fire_once
-from kgc.compile.readback import read_vectors
+from kgc.compile.lowering import Lowered
+from kgc.compile.options import AUTO_STEPS, STEP_RANGE
+from kgc.compile.quick import lower_unplaced
+from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
-from kgc.models.encoders.inference import float_vectors
-from kgc.models.graph.wiring import Wiring
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, leads
+from kgc.models.encoders.stack import float_vectors
+from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, leads, mean_reciprocal
 from kgc.models.scoring.scorer import Scorer
 from kgc.models.trained import TrainedModel
 
@@ -23,51 +20,37 @@ ACCEPTED_LOSS = 0.02
 class Judge:
     """Compares a model's floating-point ranks with those of its lowered networks."""
 
-    def __init__(self, model: TrainedModel, wiring: Wiring) -> None:
-        self.model, self.wiring = model, wiring
+    def __init__(self, model: TrainedModel, target: Target) -> None:
+        self.model, self._target, aside = model, target, model.set_aside
         self._known = KnownAnswers(model.graph.known, len(model.graph.relations))
-        self._exact = Scorer(float_vectors(model, wiring), model.decoder)
-        self._on_chip: dict[int, list[float]] = {}
-
-    @cached_property
-    def _trials(self) -> list[tuple[np.ndarray, np.ndarray | None]]:
-        """Facts to rank, and their handicaps. The first trial gives the MRR that is reported.
-
-        A learned fact leads its rivals by so much that it hides the chip's rounding. So the facts
-        that were set aside are ranked too, each with the lead that it had while unseen.
-        """
-        aside, trials = self.model.set_aside, [(self.model.graph.held_out, None)]
-        if not (aside and len(aside.facts)):
-            return [*trials]
-        handicap = leads(self._exact, aside.facts, self._known) - aside.leads.ravel()
-        return [*trials, (aside.facts, handicap)]
+        exact = Scorer(float_vectors(model), model.decoder)
+        # Facts to rank, and their handicaps. The first trial gives the MRR that is reported.
+        self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(model.graph.held_out, None)]
+        if aside and len(aside.facts):
+            # A learned fact leads its rivals by so much that it hides the chip's rounding. So the
+            # facts that were set aside are ranked too, each with the lead that it had while unseen.
+            gained = leads(exact, aside.facts, self._known) - aside.leads.ravel()
+            self._trials.append((aside.facts, gained))
+        self.floating = self._mrrs(exact)
+        self._on_chip: dict[int | None, list[float]] = {}
 
     def _mrrs(self, scorer: Scorer) -> list[float]:
-        return [
-            float((1 / filtered_ranks(scorer, facts, self._known, handicap)).mean())
-            for facts, handicap in self._trials
-        ]
-
-    @cached_property
-    def floating(self) -> list[float]:
-        return self._mrrs(self._exact)
+        ranks = (filtered_ranks(scorer, facts, self._known, lost) for facts, lost in self._trials)
+        return list(map(mean_reciprocal, ranks))
 
     def on_chip(self, lowered: Lowered) -> list[float]:
-        if lowered.window not in self._on_chip:
-            output = simulate(lowered.network)[-1].output
-            if lowered.network.spiking and (output < 0).all():
-                raise ChipError(
-                    f"no output neuron fires within {lowered.window} steps. Use more --steps."
-                )
-            vectors = read_vectors(self.model, output, lowered.window, lowered.scale, self.wiring)
-            self._on_chip[lowered.window] = self._mrrs(Scorer(vectors, self.model.decoder))
-        return self._on_chip[lowered.window]
+        readout = lowered.readout
+        steps = readout.times.steps if readout.times else None
+        if steps not in self._on_chip:
+            output = simulate(lowered.network, lowered.stimulus)[readout.population].output
+            if steps and (output < 0).all():
+                raise ChipError(f"no output neuron fires within {steps} steps. Use more --steps.")
+            vectors = readout.vectors(output, lambda: self.model.wiring)
+            self._on_chip[steps] = self._mrrs(Scorer(vectors, self.model.decoder))
+        return self._on_chip[steps]
 
     def at(self, steps: int) -> list[float]:
-        if steps in self._on_chip:
-            return self._on_chip[steps]
-        lowered = lower(self.model, self.wiring, steps)
-        return self.on_chip(Lowered(fire_once(lowered.network), lowered.window, lowered.scale))
+        return self.on_chip(lower_unplaced(self.model, self.model.wiring, self._target, steps))
 
     def shortfall(self, mrrs: list[float], tolerance: float) -> tuple[float, float] | None:
         """The floating-point MRR and the chip's, if they lie too far apart."""
@@ -79,7 +62,7 @@ class Judge:
 
 def fewest_steps(judge: Judge, tolerance: float) -> int:
     """Go down from the steps of training for as long as the MRR holds."""
-    best = judge.model.settings.steps
+    best = judge.model.steps or 0
     least = np.array(judge.at(best)) - tolerance
     for steps in sorted((s for s in AUTO_STEPS if s < best), reverse=True):
         if (judge.at(steps) < least).any():
@@ -88,11 +71,11 @@ def fewest_steps(judge: Judge, tolerance: float) -> int:
     return best
 
 
-def finer_steps(judge: Judge, options: Options, exact: float, chip: float) -> int:
+def finer_steps(judge: Judge, tolerance: float, exact: float, chip: float) -> int:
     """More steps than in training that hold the MRR, which those do not; or else a refusal."""
-    settings = judge.model.settings
-    for steps in (2 * settings.steps, 4 * settings.steps) if settings.spiking_input else ():
-        if steps <= STEP_RANGE[1] and not judge.shortfall(judge.at(steps), options.tolerance):
+    trained = judge.model.steps
+    for steps in (2 * trained, 4 * trained) if trained else ():
+        if steps <= STEP_RANGE[1] and not judge.shortfall(judge.at(steps), tolerance):
             return steps
     raise ChipError(
         f"the chip's rounding would lower the MRR from {exact:.3f} to {chip:.3f}. Train with "

@@ -1,159 +1,206 @@
-"""A trained model as populations and synapses."""
+"""A model's layers as populations and projections: one function for each kind of layer."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from kgc.compile.readout import Readout
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import (
-    DECAY_UNITY,
-    EXPONENT_RANGE,
-    GAIN_UNITY,
-    STATE_LIMIT,
-    STATE_SHIFT,
-)
-from kgc.hardware.network import Layer, Network, Projection
-from kgc.models.filters import MERGE_HEADROOM, Filters, largest_merged_gain
+from kgc.hardware.fixed_point import DECAY_UNITY, STATE_SHIFT, Formats
+from kgc.hardware.network import Graded, Input, Lif, Network, Population, Projection, Stimulus
+from kgc.models.design import GAIN_STEPS, MERGE_HEADROOM
 from kgc.models.graph.wiring import Wiring, run_starts
-from kgc.models.spiking.grid import LARGEST_WEIGHT, QUANTUM, TimeGrid, input_unit, resting_time
+from kgc.models.layers import (
+    Convolution,
+    GraphLayer,
+    InputSpikes,
+    SpikeTimes,
+    SpikingConvolution,
+    TimeGrid,
+    Vectors,
+)
 from kgc.models.trained import TrainedModel
 
+INPUT = "input"
 # The largest graded input, as a power of two; deep networks get less.
 GRADED_INPUT_BITS = range(12, 3, -1)
+# Deep graded networks shift each sum down, to leave room for the next layer.
+DEEP_EXPONENT = -3
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """`window` is the steps that the model's time window has; `scale` is a graded output's unit."""
-
     network: Network
-    window: int
-    scale: float = 1.0
+    stimulus: Stimulus
+    readout: Readout
 
 
-def lower(model: TrainedModel, wiring: Wiring, steps: int) -> Lowered:
-    if model.settings.model == "shallow":
+@dataclass
+class _Draft:
+    """A program so far. `steps` are the window's; `sent` is the stimulus, as yet unrounded."""
+
+    model: TrainedModel
+    wiring: Wiring
+    formats: Formats
+    steps: int
+    sent: np.ndarray = field(default_factory=lambda: np.empty(0))
+    populations: list[Population] = field(default_factory=list)
+    projections: list[Projection] = field(default_factory=list)
+    readout: Readout = field(default_factory=lambda: Readout(INPUT))
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """The names of the latest population, and of the next."""
+        return self.readout.population, f"layer{len(self.populations) + 1}"
+
+    def add(self, neuron: Lif | Graded, projections: list[Projection]) -> None:
+        nodes, width = self.wiring.nodes, projections[0].levels.shape[2]
+        name, used = projections[0].receiver, np.ones((nodes, width), bool)
+        self.populations.append(Population(name, neuron, np.arange(nodes), used))
+        self.projections += projections
+        self.readout = replace(self.readout, population=name)
+
+
+def lower(model: TrainedModel, wiring: Wiring, formats: Formats, steps: int | None) -> Lowered:
+    """`steps` divide the window of spike times; None for a model that has none."""
+    draft = _Draft(model, wiring, formats, steps or 0)
+    for layer in model.layers:
+        LOWERINGS[type(layer)](layer, draft)
+    if not draft.populations:
         raise ChipError(
             "a shallow model is a table of vectors, with nothing for a chip to compute. "
             "Query model.pt directly, or train with --model spike."
         )
-    if model.settings.spiking_input:
-        return Lowered(_lower_spiking(model, wiring, TimeGrid(model.settings, steps)), steps)
-    return _lower_graded(model, wiring)
+    inputs = [Input(INPUT, draft.sent.shape[1], draft.sent.shape[2], spiking=bool(steps))]
+    parts = inputs, draft.populations, draft.projections, [draft.readout.population]
+    network = Network(steps or len(draft.populations) + 1, *parts)
+    if steps:
+        return Lowered(network, {INPUT: draft.sent}, draft.readout)
+    return _with_graded_inputs(network, draft)
 
 
-def _lower_spiking(model: TrainedModel, wiring: Wiring, grid: TimeGrid) -> Network:
-    settings = model.settings
-    layers = [_spiking_layer([_input_projection(model.own)], input_unit(settings), grid)]
-    for depth, bank in enumerate(model.filters[: settings.spiking_layers - 1]):
-        loop = wiring.filter == len(bank.weights) - 1
-        neighbours = _projection("neighbours", model, depth, bank, wiring, ~loop)
-        exponent = round(math.log2(bank.scales[-1] / bank.scales[0]))
-        own = replace(_projection("self-loop", model, depth, bank, wiring, loop), exponent=exponent)
-        projections = [own, neighbours] if settings.self_loop else [neighbours]
-        layers.append(_spiking_layer(projections, float(bank.scales[0]) / QUANTUM, grid))
-    return Network(grid.steps, grid.input_steps[None], layers)
+def _vectors(layer: Vectors, draft: _Draft) -> None:
+    draft.sent = layer.weights[None]
 
 
-def _spiking_layer(projections: list[Projection], unit: float, grid: TimeGrid) -> Layer:
-    """A weight w lifts the potential by w * 4096 / decay; the threshold is weight 1 / unit."""
-    # Cutting a positive current to whole numbers loses half a unit a step, summed up twice. With
-    # signed input weights, currents have either sign, and the cuts cancel.
-    lost = (resting_time(grid.settings, 1) * grid.steps) ** 2 / 4 / 2**STATE_SHIFT
-    lost *= grid.settings.input_law == "latency"
-    threshold = round(DECAY_UNITY / grid.decay / unit - lost)
-    return _layer("spiking", projections, threshold=threshold, decay=grid.decay - 1)
-
-
-def _layer(kind: str, projections: list[Projection], **neuron: int) -> Layer:
-    nodes, width = len(projections[0].starts) - 1, projections[0].levels.shape[2]
-    return Layer(kind, np.arange(nodes), np.ones((nodes, width), bool), projections, **neuron)  # type: ignore[arg-type]
-
-
-def _input_projection(weights: np.ndarray) -> Projection:
-    """Each node has a filter of its own on the one population of input neurons."""
-    nodes, inputs, width = weights.shape
+def _input_spikes(layer: InputSpikes, draft: _Draft) -> None:
+    """Each node has a filter of its own on the one node of input neurons."""
+    nodes, inputs, width = layer.weights.shape
+    timed = replace(layer, grid=replace(layer.grid, steps=draft.steps))
+    draft.sent = (np.arange(draft.steps)[:, None, None] == timed.input_steps).astype(np.int32)
     heard = (np.arange(inputs)[:, None] + np.arange(width)) % inputs
-    return Projection(
+    projection = Projection(
         "input",
+        *draft.ends,
         starts=np.arange(nodes + 1),
         source=np.zeros(nodes, np.int64),
         filter=np.arange(nodes),
-        gain=np.full(nodes, GAIN_UNITY),
+        gain=np.ones(nodes, np.float32),
         shifts=np.tile(np.arange(inputs), (nodes, 1)),
-        levels=np.take_along_axis(weights, heard[None], axis=1),
+        levels=np.take_along_axis(layer.weights, heard[None], axis=1),
         offset=0,
         span=inputs,
     )
+    draft.add(_lif(layer.unit, timed.grid), [projection])
 
 
-def _projection(
-    name: str, model: TrainedModel, depth: int, bank: Filters, wiring: Wiring, edges: np.ndarray
+def _spiking_convolution(layer: SpikingConvolution, draft: _Draft) -> None:
+    wiring, scales = draft.wiring, layer.filters.scales
+    loop = wiring.filter == len(scales) - 1
+    projections = [_edges("neighbours", layer, wiring, ~loop, layer.quantum, draft.ends)]
+    if loop.any():
+        looped = _edges("self-loop", layer, wiring, loop, layer.quantum, draft.ends)
+        projections.insert(0, replace(looped, exponent=round(math.log2(scales[-1] / scales[0]))))
+    grid = replace(layer.grid, steps=draft.steps)
+    draft.add(_lif(float(scales[0]) / layer.quantum, grid), projections)
+
+
+def _spike_times(layer: SpikeTimes, draft: _Draft) -> None:
+    draft.readout = replace(draft.readout, times=replace(layer, steps=draft.steps))
+
+
+def _convolution(layer: Convolution, draft: _Draft) -> None:
+    """Edges of like gain share an exponent, so that 1 / |N| does not round their weights away."""
+    if draft.readout.times:
+        draft.readout.convolutions.append(layer)
+        return
+    wiring, weights, formats = draft.wiring, layer.filters.weights, draft.formats
+    loop = wiring.filter == len(weights) - 1
+    top = 0 if draft.model.convolutions == 1 else DEEP_EXPONENT
+    halvings = np.floor(-np.log2(wiring.gain)).clip(0, top - formats.exponent[0]).astype(np.int64)
+    raised = replace(wiring, gain=wiring.gain * 2.0**halvings)
+    groups = {"self-loop": loop} if loop.any() else {}
+    groups |= {f"neighbours/{2**k}": ~loop & (halvings == k) for k in np.unique(halvings[~loop])}
+    merged = max(map(raised.merged_gain, groups.values()))
+    reach = max(np.abs(weights[:-1]).max() * merged / MERGE_HEADROOM, np.abs(weights[-1]).max())
+    unit = float(reach) / formats.mixed_sign_weight[1]
+    levels = replace(layer.filters, weights=np.rint(weights / unit / formats.quantum))
+    whole, projections = replace(layer, filters=levels), []
+    for name, edges in groups.items():
+        projection = _edges(name, whole, raised, edges, formats.quantum, draft.ends)
+        projections.append(replace(projection, exponent=top - int(halvings[edges][0])))
+    draft.add(Graded(layer.rectified), projections)
+    draft.readout = replace(draft.readout, unit=draft.readout.unit * (unit / 2**top))
+
+
+LOWERINGS: dict[type, Callable[[Any, _Draft], None]] = {
+    Vectors: _vectors,
+    InputSpikes: _input_spikes,
+    SpikingConvolution: _spiking_convolution,
+    SpikeTimes: _spike_times,
+    Convolution: _convolution,
+}
+
+
+def _lif(unit: float, grid: TimeGrid) -> Lif:
+    """A weight w lifts the potential by w * 4096 / decay; the threshold is the weight 1 / unit."""
+    # Cutting a positive current to whole numbers loses half a unit a step, summed up twice.
+    lost = (grid.charging * grid.steps) ** 2 / 4 / 2**STATE_SHIFT
+    return Lif(threshold=round(DECAY_UNITY / grid.decay / unit - lost), decay=grid.decay - 1)
+
+
+def _edges(
+    name: str, layer: GraphLayer, wiring: Wiring, edges: np.ndarray, quantum: int, ends: tuple
 ) -> Projection:
     """The chosen edges, with only the filters and diagonals that their kind can use."""
-    settings, loop = model.settings, len(bank.weights) - 1
-    is_loop = name == "self-loop"
-    filters = slice(loop, None) if is_loop else slice(loop)
-    diagonals = np.flatnonzero(bank.weights[-1].any(axis=1)) if is_loop else slice(None)
-    messages = settings.message_width if depth == 0 and not is_loop else 0
+    bank, loop = layer.filters, len(layer.filters.weights) - 1
+    filters: Any = slice(loop)
+    offset, span = (
+        (layer.width, layer.message_neurons) if layer.message_neurons else (0, layer.width)
+    )
+    if name == "self-loop":
+        filters = slice(loop, None), np.flatnonzero(bank.weights[-1].any(axis=1))
+        offset, span = 0, layer.width
     return Projection(
         name,
+        ends[0],
+        ends[1],
         starts=run_starts(wiring.target[edges], wiring.nodes),
         source=wiring.source[edges],
         filter=wiring.filter[edges] % loop,
-        gain=np.rint(wiring.gain[edges] * GAIN_UNITY).astype(np.int64),
-        shifts=bank.shifts[filters, diagonals],
-        levels=np.rint(bank.weights[filters, diagonals]).astype(np.int16),
-        offset=settings.dimension if messages else 0,
-        span=messages or settings.dimension,
-        quantum=QUANTUM,
+        gain=(np.rint(wiring.gain[edges] * GAIN_STEPS) / GAIN_STEPS).astype(np.float32),
+        shifts=bank.shifts[filters],
+        levels=np.rint(bank.weights[filters]).astype(np.int16),
+        offset=offset,
+        span=span,
+        quantum=quantum,
     )
 
 
-def _lower_graded(model: TrainedModel, wiring: Wiring) -> Lowered:
-    """Use the finest inputs with which no sum leaves the 24 bits of a graded spike."""
-    layers, scale = [], 1.0
-    for depth in range(len(model.filters)):
-        projections, unit = _graded_projections(model, depth, wiring)
-        layers.append(
-            _layer("graded" if depth == len(model.filters) - 1 else "rectified", projections)
-        )
-        scale *= unit
+def _with_graded_inputs(network: Network, draft: _Draft) -> Lowered:
+    """Use the finest inputs with which no sum leaves the range of a graded spike."""
     for bits in GRADED_INPUT_BITS:
-        unit = max(float(np.abs(model.own).max()), 1e-9) / (2**bits - 1)
-        network = Network(len(layers) + 1, np.rint(model.own / unit).astype(np.int32), layers)
-        if max(max(map(abs, trace.input_extremes)) for trace in simulate(network)) < STATE_LIMIT:
-            return Lowered(network, network.steps, scale * unit)
-    raise ChipError(
-        "the graded sums exceed 24 bits even with 4-bit inputs. Train with fewer --layers."
-    )
-
-
-def _graded_projections(
-    model: TrainedModel, depth: int, wiring: Wiring
-) -> tuple[list[Projection], float]:
-    """Edges of like gain share an exponent, so that 1 / |N| does not round their weights away."""
-    bank, settings = model.filters[depth], model.settings
-    loop = wiring.filter == len(bank.weights) - 1
-    # Deep networks shift each sum down, to leave room for the next layer.
-    top = 0 if settings.layers == 1 else -3
-    halvings = np.floor(-np.log2(wiring.gain)).clip(0, top - EXPONENT_RANGE[0]).astype(np.int64)
-    raised = replace(wiring, gain=wiring.gain * 2.0**halvings)
-    groups = {"self-loop": loop} if settings.self_loop else {}
-    groups |= {f"neighbours/{2**k}": ~loop & (halvings == k) for k in np.unique(halvings[~loop])}
-    merged = max(largest_merged_gain(raised, edges) for edges in groups.values())
-    reach = max(
-        np.abs(bank.weights[:-1]).max() * merged / MERGE_HEADROOM, np.abs(bank.weights[-1]).max()
-    )
-    unit = float(reach) / LARGEST_WEIGHT
-    levels = replace(bank, weights=np.rint(bank.weights / unit / QUANTUM))
-    projections = [
-        replace(
-            _projection(name, model, depth, levels, raised, edges),
-            exponent=top - int(halvings[edges][0]),
-        )
-        for name, edges in groups.items()
-    ]
-    return projections, unit / 2**top
+        unit = max(float(np.abs(draft.sent).max()), 1e-9) / (2**bits - 1)
+        stimulus = {INPUT: np.rint(draft.sent / unit).astype(np.int32)}
+        sums = [
+            abs(x) for trace in simulate(network, stimulus).values() for x in trace.input_extremes
+        ]
+        if max(sums) <= draft.formats.state[1]:
+            return Lowered(
+                network, stimulus, replace(draft.readout, unit=draft.readout.unit * unit)
+            )
+    raise ChipError("the graded sums overflow even with 4-bit inputs. Train with fewer --layers.")

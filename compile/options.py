@@ -1,19 +1,13 @@
 """What a user can tell the compiler. A program keeps these, to compile again after an update."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kgc.models.errors import InputError, unknown_name
 
 TARGETS = ("loihi-sim", "loihi")
-OPTIONAL_PASSES = (
-    "merge-edges",
-    "drop-zeros",
-    "drop-unused",
-    "stop-early",
-    "share-axons",
-    "partition",
-)
+# What `--without` can leave out: two passes, three ways to store synapses, and METIS.
+OPTIONAL = ("drop-unused", "stop-early", "merge-edges", "drop-zeros", "share-axons", "partition")
+EXPORTS = ("netx", "nir", "embeddings")
 STEP_RANGE = (8, 1024)
 AUTO_STEPS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 96, 128, 192, 256, 384, 512, 768)
 
@@ -26,15 +20,17 @@ class Options:
     steps: int | str | None = None
     tolerance: float = 0.005
     max_chips: int | None = None
-    without: Sequence[str] = ()
+    without: tuple[str, ...] = ()
+
+    def uses(self, name: str) -> bool:
+        return name not in self.without
 
     def __post_init__(self) -> None:
         if self.target not in TARGETS:
             raise unknown_name("--target", self.target, TARGETS)
         low, high = STEP_RANGE
-        if self.steps not in (None, "auto") and not (
-            isinstance(self.steps, int) and low <= self.steps <= high
-        ):
+        numbered = isinstance(self.steps, int) and low <= self.steps <= high
+        if self.steps not in (None, "auto") and not numbered:
             raise InputError(
                 f"--steps must be auto, or a whole number from {low} to {high}, not {self.steps!r}."
             )
@@ -43,5 +39,5 @@ class Options:
         if not 0 <= self.tolerance <= 1:
             raise InputError(f"--tolerance must be between 0 and 1, not {self.tolerance}.")
         for name in self.without:
-            if name not in OPTIONAL_PASSES:
-                raise unknown_name("pass", name, OPTIONAL_PASSES)
+            if name not in OPTIONAL:
+                raise unknown_name("--without", name, OPTIONAL)

@@ -1,143 +1,101 @@
 """The order of the compiler's passes, in one place."""
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from typing import Any
+import hashlib
+import json
+from dataclasses import replace
 
 import numpy as np
 
 from kgc.compile.accuracy import Judge, fewest_steps, finer_steps
 from kgc.compile.lowering import Lowered, lower
 from kgc.compile.options import Options
-from kgc.compile.passes import shrink
-from kgc.compile.passes.hubs import split_hubs
-from kgc.compile.passes.inhibition import fire_once
-from kgc.compile.passes.placement import pack_in_file_order, place
-from kgc.compile.passes.ranges import check_ranges
-from kgc.hardware.chips.activity import count_activity
-from kgc.hardware.chips.description import Chip
+from kgc.compile.passes import hubs, inhibition, placement, ranges, shrink
+from kgc.compile.passes.job import Job
+from kgc.compile.program import Program
+from kgc.hardware.chips.target import Target
 from kgc.hardware.chips.usage import check_placement
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network
-from kgc.hardware.program import Program
-from kgc.hardware.synapses import count_synapses
-from kgc.models.graph.wiring import wire_graph
+from kgc.hardware.network import Storage
+from kgc.memory import require_expansion_memory
 from kgc.models.trained import TrainedModel
+from kgc.results import CompileSummary, Saving
+from kgc.stored import flatten
+
+PASSES = {
+    "split-hubs": hubs.split_hubs,
+    "drop-unused": shrink.drop_unused,
+    "fire-once": inhibition.fire_once,
+    "stop-early": shrink.stop_early,
+    "check-fields": ranges.check_fields,
+    "check-state": ranges.check_state,
+    "place": placement.place,
+}
 
 
-def compile_program(
-    model: TrainedModel,
-    chip: Chip,
-    options: Options,
-    before_expanding: Callable[[Network], None] = lambda network: None,
-) -> Program:
-    """`before_expanding` sees the lowered network, and may refuse one that is too large."""
-    wiring = wire_graph(model.graph, model.settings)
-    lowered = lower(model, wiring, model.settings.steps)
-    before_expanding(lowered.network)
-    _check_target(lowered.network, chip, options)
-    judge = Judge(model, wiring)
-
-    def build(steps: int) -> tuple[Lowered, list[dict[str, Any]]]:
-        lowered = lower(model, wiring, steps)
-        network, savings = _run_passes(lowered.network, chip, options)
-        return replace(lowered, network=network), savings
-
-    steps = fewest_steps(judge, options.tolerance) if options.steps == "auto" else options.steps
-    lowered, savings = build(int(steps or model.settings.steps))
+def compile_program(model: TrainedModel, target: Target, options: Options) -> Program:
+    _check_possible(lower(model, model.wiring, target.formats, model.steps), target, options)
+    judge, steps = Judge(model, target), options.steps or model.steps
+    if isinstance(steps, str):
+        steps = fewest_steps(judge, options.tolerance)
+    lowered, savings = _build(model, target, options, steps)
     shortfall = judge.shortfall(judge.on_chip(lowered), options.tolerance)
     if shortfall and not isinstance(options.steps, int):
-        lowered, savings = build(finer_steps(judge, options, *shortfall))
+        steps = finer_steps(judge, options.tolerance, *shortfall)
+        lowered, savings = _build(model, target, options, steps)
     network = lowered.network
-    usage = check_placement(network, chip)
-    summary = {
+    summary: CompileSummary = {
         "target": options.target,
-        "chip": chip.name,
-        "steps": lowered.window,
+        "chip": target.name,
+        "steps": steps or network.steps,
         "steps_run": network.steps,
         "neurons": network.neurons,
-        "synapses": int(usage["synapses"].sum()),
+        "synapses": int(check_placement(network, target)["synapses"].sum()),
         "cores": len(network.core_chips),
         "chips": int(network.core_chips.max()) + 1,
+        "ranges_checked": ranges.COVERAGE,
         "valid_mrr_float": judge.floating[0],
         "valid_mrr_chip": judge.on_chip(lowered)[0],
         "mrr_facts": model.graph.held_out_name,
         "passes": savings,
     }
-    header, arrays = model.flatten()
-    host = {
-        "model": header,
-        "options": asdict(options),
-        "window": lowered.window,
-        "scale": lowered.scale,
-        "summary": summary,
-    }
-    return Program(options.target, chip, network, host, arrays)
+    parts = network, lowered.stimulus, lowered.readout, replace(model, resume_state=None)
+    return Program(target, *parts, options, summary, _fingerprint(lowered))
 
 
-def _check_target(network: Network, chip: Chip, options: Options) -> None:
-    if network.spiking:
-        return
-    if chip.generation == 1:
+def _check_possible(lowered: Lowered, target: Target, options: Options) -> None:
+    for kind in {p.neuron.kind for p in lowered.network.populations} - {*target.neuron_kinds}:
         raise ChipError(
-            f"this model sends graded spikes, and {chip.name}, a Loihi 1, has none. Use --chip "
-            "loihi2, or train a spiking --model."
+            f"this model needs {kind} neurons, and {target.name} has none. Use --chip loihi2, or "
+            "another --model."
         )
-    if options.steps is not None:
+    if options.steps is not None and not lowered.readout.times:
         raise ChipError(
             "--steps divides a window of spike times, and this model sends graded spikes, in one "
             "step for each layer. Leave the option out."
         )
+    require_expansion_memory(lowered.network, "compiling")
 
 
-def _run_passes(
-    network: Network, chip: Chip, options: Options
-) -> tuple[Network, list[dict[str, Any]]]:
-    savings = []
-
-    def optional(
-        name: str,
-        rewrite: Callable[[Network], Network],
-        unit: str,
-        measure: Callable[[Network], int],
-    ) -> None:
-        nonlocal network
-        if name not in options.without:
-            before, network = measure(network), rewrite(network)
-            savings.append(
-                {"pass": name, "unit": unit, "before": before, "after": measure(network)}
-            )
-
-    optional("merge-edges", shrink.merge_edges, "synapses", count_synapses)
-    optional("drop-zeros", shrink.drop_zeros, "synapses", count_synapses)
-    network = split_hubs(network, chip)
-    optional("drop-unused", shrink.drop_unused, "neurons", lambda n: n.neurons)
-    network = fire_once(network)
-    optional("stop-early", shrink.stop_early, "steps", lambda n: n.steps)
-    network = check_ranges(network)
-    optional(
-        "share-axons", shrink.share_axons, "cores", lambda n: len(pack_in_file_order(n, chip).use)
-    )
-    if "partition" in options.without:
-        return place(network, chip, False, options.max_chips), savings
-    network = place(network, chip, False, None)
-    optional(
-        "partition",
-        lambda n: place(n, chip, True, options.max_chips),
-        "axons between chips",
-        axons_between_chips,
-    )
-    return network, savings
+def _build(
+    model: TrainedModel, target: Target, options: Options, steps: int | None
+) -> tuple[Lowered, list[Saving]]:
+    lowered = lower(model, model.wiring, target.formats, steps)
+    storage = Storage(*map(options.uses, ("merge-edges", "drop-zeros", "share-axons")))
+    network, savings = replace(lowered.network, storage=storage), []
+    for name in filter(options.uses, PASSES):
+        before, network = network, PASSES[name](network, Job(target, [lowered.stimulus], options))
+        for unit in ("neurons", "steps"):
+            sizes = getattr(before, unit), getattr(network, unit)
+            if sizes[0] != sizes[1]:
+                savings.append(
+                    Saving({"pass": name, "unit": unit, "before": sizes[0], "after": sizes[1]})
+                )
+    return replace(lowered, network=network), savings
 
 
-def axons_between_chips(network: Network) -> int:
-    """The messages that would leave their chip if every neuron fired."""
-    if network.core_chips.max() == 0:
-        return 0
-    at_once = [
-        np.where(layer.used, 0 if layer.spiking else 1, -1 if layer.spiking else 0)
-        for layer in network.layers
-    ]
-    return count_activity(
-        replace(network, steps=len(network.layers) + 1), at_once
-    ).messages_between_chips
+def _fingerprint(lowered: Lowered) -> str:
+    header, arrays = flatten({"network": lowered.network, "stimulus": lowered.stimulus})
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for array in arrays.values():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,6 +1,7 @@
 """Loihi's number formats and neuron update, as lava-nc 0.10.0's fixed-point models define them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,36 @@ DECAY_UNITY = 1 << DECAY_BITS
 STATE_SHIFT = 6
 # The current wraps here, and the potential saturates just below.
 STATE_LIMIT = 1 << 23
-# An edge's gain is a whole multiple of 1 / GAIN_UNITY.
-GAIN_UNITY = 4096
+Range = tuple[int, int]
 
-INPUT_RANGE = (-(1 << 15), (1 << 15) - 1)
-STATE_RANGE = (1 - STATE_LIMIT, STATE_LIMIT - 1)
-THRESHOLD_RANGE = (0, (1 << 17) - 1)
-DECAY_RANGE = (0, DECAY_UNITY - 1)
-EXPONENT_RANGE = (-7, 7)
-# A matrix of one sign holds any integer up to 255; one of mixed signs only even numbers.
-SINGLE_SIGN_RANGE = (-255, 255)
-MIXED_SIGN_RANGE = (-256, 254)
+
+@dataclass(frozen=True)
+class Formats:
+    """What each field of a chip can hold. Training rounds to these, and the compiler checks them.
+
+    A matrix of one sign holds any whole weight, and one of mixed signs multiples of `quantum`.
+    """
+
+    single_sign_weight: Range = (-255, 255)
+    mixed_sign_weight: Range = (-256, 254)
+    quantum: int = 2
+    exponent: Range = (-7, 7)
+    threshold: Range = (0, (1 << 17) - 1)
+    decay: Range = (0, DECAY_UNITY - 1)
+    input: Range = (-(1 << 15), (1 << 15) - 1)
+    state: Range = (1 - STATE_LIMIT, STATE_LIMIT - 1)
+
+
+LOIHI = Formats()
 
 # Numba widens every operation to 64 bits unless each result is cast back.
 i32: Callable[[Any], int] = np.int32  # type: ignore[assignment]
 
 
 @kernel(inline="always")
-def synapse_weight(level: int, gain: int, quantum: int) -> int:
-    """A filter's entry scaled by an edge's gain. Exact: the product fits in 24 bits."""
-    return i32(i32(np.rint(np.float32(level) * np.float32(gain / GAIN_UNITY))) * i32(quantum))
+def synapse_weight(level: int, gain: float, quantum: int) -> int:
+    """A filter's entry scaled by an edge's gain."""
+    return i32(i32(np.rint(np.float32(level) * np.float32(gain))) * i32(quantum))
 
 
 @kernel(inline="always")

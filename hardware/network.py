@@ -1,29 +1,99 @@
 """An integer network, stored as filters and edge lists: what every engine runs.
 
-Layers form a chain. A layer has one population of `width` neurons per node, and neuron i of node n
-has the index n * width + i. What is sent in one step arrives in the next.
+An input or a population has `width` neurons for each of its nodes, and neuron i of node n has the
+index n * width + i. Projections join any two, in loops too. What is sent in one step arrives in the
+next. A network holds no stimulus.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
-from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import GAIN_UNITY
+from kgc.stored import require, within
 
 SILENT = -1
+# What each input sends, as steps x nodes x width: 0 or 1, or graded values. Later steps are silent.
+Stimulus = dict[str, np.ndarray]
+# Each output's first-spike steps (nodes x width), or the sums of its graded spikes.
+Outputs = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Lif:
+    """Lava's LIF with dv = 0 and du = `decay`.
+
+    A spike comes back to its own neuron with the weight -inhibition * 2^inhibition_exponent.
+    """
+
+    kind: ClassVar[str] = "lif"
+    threshold: int
+    decay: int
+    inhibition: int = 0
+    inhibition_exponent: int = 0
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Passes on its input as a graded spike; if `rectified`, only a positive one."""
+
+    kind: ClassVar[str] = "graded"
+    rectified: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    nodes: int
+    width: int
+    spiking: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Node n belongs to entity[n]. Only the neurons marked `used` exist, each on its `core`."""
+
+    name: str
+    neuron: Lif | Graded
+    entity: np.ndarray
+    used: np.ndarray
+    core: np.ndarray | None = None
+
+    @property
+    def nodes(self) -> int:
+        return self.used.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.used.shape[1]
+
+    @property
+    def spiking(self) -> bool:
+        return isinstance(self.neuron, Lif)
+
+    @property
+    def inhibited(self) -> bool:
+        return isinstance(self.neuron, Lif) and self.neuron.inhibition != 0
+
+    @property
+    def cores(self) -> np.ndarray:
+        """Each neuron's core, by index. Before placement, all share core 0."""
+        return np.zeros(self.used.size, np.int32) if self.core is None else self.core.ravel()
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Synapses from the layer before. Node n owns the edges starts[n]:starts[n + 1].
+    """Synapses from `sender` to `receiver`, whose node n owns the edges starts[n]:starts[n + 1].
 
     For edge e with filter f, and each diagonal k, neuron i hears neuron
     offset + (i + shifts[f, k]) % span of node source[e], with the weight
-    rint(levels[f, k, i] * gain[e] / 4096) * quantum. Each step's sum is scaled by 2^exponent.
+    rint(levels[f, k, i] * gain[e]) * quantum. Each step's sum is scaled by 2^exponent.
     """
 
     name: str
+    sender: str
+    receiver: str
     starts: np.ndarray
     source: np.ndarray
     filter: np.ndarray
@@ -39,172 +109,127 @@ class Projection:
     def target(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
-    @property
+    @cached_property
     def arguments(self) -> tuple:
         """The form in which kernels take a projection."""
-        edges = (
-            np.ascontiguousarray(a, np.int64)
-            for a in (self.starts, self.source, self.filter, self.gain, self.shifts)
-        )
-        levels = np.ascontiguousarray(self.levels, np.int16)
-        return (
-            *edges,
-            levels,
-            int(self.offset),
-            int(self.span),
-            int(self.quantum),
-            int(self.exponent),
-        )
+        arrays = self.starts, self.source, self.filter, self.gain, self.shifts, self.levels
+        types = np.int64, np.int64, np.int64, np.float32, np.int64, np.int16
+        numbers = self.offset, self.span, self.quantum, self.exponent
+        return *map(np.ascontiguousarray, arrays, types), *map(int, numbers)
 
     def of_nodes(self, nodes: np.ndarray) -> "Projection":
-        """The projection into a layer made of these nodes, repeats allowed."""
+        """The projection into a population made of these nodes, repeats allowed."""
         counts = np.diff(self.starts)[nodes]
         starts = np.concatenate([[0], np.cumsum(counts)])
         edges = np.arange(starts[-1]) + np.repeat(self.starts[nodes] - starts[:-1], counts)
-        return replace(
-            self,
-            starts=starts,
-            source=self.source[edges],
-            filter=self.filter[edges],
-            gain=self.gain[edges],
+        source, filters, gain = self.source[edges], self.filter[edges], self.gain[edges]
+        return replace(self, starts=starts, source=source, filter=filters, gain=gain)
+
+    def fits(self, sender: Input | Population, receiver: Population) -> bool:
+        return (
+            len(self.starts) == receiver.nodes + 1
+            and self.starts[0] == 0
+            and within(np.diff(self.starts), 0, 2**31)
+            and self.starts[-1] == len(self.source) == len(self.filter) == len(self.gain)
+            and self.levels.shape == (*self.shifts.shape, receiver.width)
+            and 0 <= self.offset < self.offset + self.span <= sender.width
+            and within(self.source, 0, sender.nodes)
+            and within(self.filter, 0, len(self.levels))
+            and within(self.shifts, 0, self.span)
+            and bool(((self.gain >= 0) & (self.gain <= 1)).all())
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Layer:
-    """Node n belongs to entity[n]; nodes past the graph's entities are copies of hubs.
+@dataclass(frozen=True)
+class Storage:
+    """How a chip keeps the synapses. This changes costs, and no result."""
 
-    `kind` is "spiking" (Lava's LIF with dv = 0 and du = `decay`), "graded" (passes on its input)
-    or "rectified" (passes it on if positive). A spike inhibits its own neuron with
-    -inhibition * 2^inhibition_exponent. Only the neurons marked `used` exist, each on its `core`.
-    """
-
-    kind: str
-    entity: np.ndarray
-    used: np.ndarray
-    projections: list[Projection]
-    threshold: int = 0
-    decay: int = 0
-    inhibition: int = 0
-    inhibition_exponent: int = 0
-    core: np.ndarray | None = None
-
-    @property
-    def nodes(self) -> int:
-        return self.used.shape[0]
-
-    @property
-    def width(self) -> int:
-        return self.used.shape[1]
-
-    @property
-    def spiking(self) -> bool:
-        return self.kind == "spiking"
-
-    @property
-    def cores(self) -> np.ndarray:
-        """Each neuron's core, by index. Before placement, all share core 0."""
-        return np.zeros(self.used.size, np.int32) if self.core is None else self.core.ravel()
+    merge_edges: bool = False
+    drop_zeros: bool = False
+    share_axons: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The host sends `stimulus`, and the network runs for `steps` steps.
+    """A run lasts `steps` steps, and gives the populations named in `outputs`.
 
-    For spiking layers the stimulus is one row: the step of each input neuron's only spike. For
-    graded layers it is each entity's integer vector, sent in step 0. The three switches say how
-    synapses are laid out, which changes costs but no result. Core c lies on chip chip_of_core[c].
+    Core c lies on chip chip_of_core[c].
     """
 
     steps: int
-    stimulus: np.ndarray
-    layers: list[Layer]
-    drop_zeros: bool = False
-    merge_parallel: bool = False
-    share_axons: bool = False
+    inputs: list[Input]
+    populations: list[Population]
+    projections: list[Projection]
+    outputs: list[str]
+    storage: Storage = Storage()
     chip_of_core: np.ndarray | None = None
+
+    @cached_property
+    def groups(self) -> dict[str, Input | Population]:
+        groups: list[Input | Population] = [*self.inputs, *self.populations]
+        return {group.name: group for group in groups}
+
+    def population(self, name: str) -> Population:
+        return next(each for each in self.populations if each.name == name)
+
+    def into(self, population: Population) -> list[Projection]:
+        return [each for each in self.projections if each.receiver == population.name]
+
+    def from_populations(self) -> list[Projection]:
+        return [p for p in self.projections if isinstance(self.groups[p.sender], Population)]
 
     @property
     def spiking(self) -> bool:
-        return self.layers[0].spiking
+        return all(group.spiking for group in self.groups.values())
 
     @property
     def neurons(self) -> int:
-        return sum(int(layer.used.sum()) for layer in self.layers)
+        return sum(int(population.used.sum()) for population in self.populations)
 
     @property
     def core_chips(self) -> np.ndarray:
         return np.zeros(1, np.int32) if self.chip_of_core is None else self.chip_of_core
 
-    def source_shape(self, depth: int) -> tuple[int, ...]:
-        return (self.layers[depth - 1].used if depth else self.stimulus).shape
+    def changed(self, population: Population, **changes: Any) -> "Network":
+        new = replace(population, **changes)
+        return replace(
+            self, populations=[new if p.name == new.name else p for p in self.populations]
+        )
 
-    def with_layer(self, depth: int, **changes: object) -> "Network":
-        layers = list(self.layers)
-        layers[depth] = replace(layers[depth], **changes)  # type: ignore[arg-type]
-        return replace(self, layers=layers)
+    def showing_all(self) -> "Network":
+        return replace(self, outputs=[population.name for population in self.populations])
 
     def miniature(self) -> "Network":
         """A network of the same types with next to nothing to do: running it loads the kernels."""
-        layers = []
-        for layer in self.layers:
-            cut = [projection.of_nodes(np.zeros(1, np.int64)) for projection in layer.projections]
-            projections = [replace(p, source=np.zeros_like(p.source)) for p in cut]
-            layers.append(
-                replace(
-                    layer,
-                    entity=np.zeros(1, int),
-                    used=layer.used[:1],
-                    core=None,
-                    projections=projections,
-                )
-            )
-        return replace(self, layers=layers)
+        cut = [projection.of_nodes(np.zeros(1, np.int64)) for projection in self.projections]
+        return replace(
+            self,
+            inputs=[replace(each, nodes=1) for each in self.inputs],
+            populations=[replace(each, used=each.used[:1], core=None) for each in self.populations],
+            projections=[replace(each, source=np.zeros_like(each.source)) for each in cut],
+        )
 
-    def check_shapes(self) -> None:
-        """The kernels do not check bounds, so every index is checked here."""
-        if not (1 <= self.steps < 2**15 - 1 and self.layers and self.stimulus.ndim == 2):
-            raise ChipError("the network needs a stimulus, a layer, and 1 to 32,766 steps.")
-        if self.spiking and not _within(self.stimulus, SILENT, 2**15):
-            raise ChipError("an input spike must be a step number, or -1 for none.")
-        cores = 0 if self.chip_of_core is None else len(self.chip_of_core)
-        if not _within(self.core_chips, 0, len(self.core_chips)):
-            raise ChipError("the network is placed on chips that do not exist.")
-        for depth, layer in enumerate(self.layers):
-            if layer.core is not None and not (
-                layer.core.shape == layer.used.shape and _within(layer.core[layer.used], 0, cores)
-            ):
-                raise ChipError(f"layer {depth + 1} is placed on cores that do not exist.")
-            entities = self.layers[-1].nodes
-            if layer.entity.shape != (layer.nodes,) or not _within(layer.entity, 0, entities):
-                raise ChipError(f"layer {depth + 1} belongs to entities that do not exist.")
-            for projection in layer.projections:
-                if not _fits(projection, layer, *self.source_shape(depth)):
-                    raise ChipError(
-                        f"projection {projection.name!r} does not fit between layers {depth} and "
-                        f"{depth + 1}."
-                    )
+    def check(self) -> None:
+        require(1 <= self.steps < 2**15 - 1, "a network runs for 1 to 32,766 steps")
+        require(len(self.groups) == len(self.inputs) + len(self.populations), "names repeat")
+        require({*self.outputs} <= {p.name for p in self.populations}, "an output is no population")
+        require(within(self.core_chips, 0, len(self.core_chips)), "a core is on no chip")
+        for each in self.populations:
+            require(each.used.dtype == bool and self.into(each), f"{each.name} hears nothing")
+            homes = each.cores[each.used.ravel()]
+            require(within(homes, 0, len(self.core_chips)), f"{each.name} is on no core")
+        for p in self.projections:
+            fits = p.fits(self.groups[p.sender], self.population(p.receiver))
+            require(fits, f"{p.name!r} does not fit between {p.sender} and {p.receiver}")
+
+    def check_stimulus(self, stimulus: Stimulus) -> None:
+        for each in self.inputs:
+            sent, limit = stimulus[each.name], 2 if each.spiking else 2**23
+            fits = sent.shape[1:] == (each.nodes, each.width) and len(sent) > 0
+            fits = fits and within(sent, 0 if each.spiking else -limit, limit)
+            require(fits, f"the stimulus does not fit {each.name}")
 
 
-def _fits(projection: Projection, layer: Layer, source_nodes: int, source_width: int) -> bool:
-    p = projection
-    return (
-        len(p.starts) == layer.nodes + 1
-        and p.starts[0] == 0
-        and bool((np.diff(p.starts) >= 0).all())
-        and p.starts[-1] == len(p.source) == len(p.filter) == len(p.gain)
-        and p.levels.shape == (*p.shifts.shape, layer.width)
-        and 0 <= p.offset < p.offset + p.span <= source_width
-        and _within(p.source, 0, source_nodes)
-        and _within(p.filter, 0, len(p.levels))
-        and _within(p.shifts, 0, p.span)
-        and _within(p.gain, 0, GAIN_UNITY + 1)
-        # A negative exponent rounds each step's sum, which only graded layers model.
-        and (p.exponent >= 0 or not layer.spiking)
-    )
-
-
-def _within(values: np.ndarray, low: int, end: int) -> bool:
-    return values.size == 0 or bool(
-        values.dtype.kind in "iu" and low <= values.min() <= values.max() < end
-    )
+def first_steps(raster: np.ndarray) -> np.ndarray:
+    """The step in which each neuron of a stimulus first sends, or SILENT."""
+    return np.where(raster.any(axis=0), (raster != 0).argmax(axis=0), SILENT)

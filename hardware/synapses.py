@@ -18,11 +18,15 @@ Array = np.ndarray
 
 @dataclass(frozen=True)
 class Synapses:
-    """Neuron n of the layer owns the synapses starts[n]:starts[n + 1]."""
+    """Neuron n of the receiver owns the synapses starts[n]:starts[n + 1].
+
+    `filter` is empty unless asked for. A merged synapse has the filter of its first edge.
+    """
 
     starts: Array
     source: Array
     weight: Array
+    filter: Array
     sources: int
 
     def matrix(self) -> "csr_matrix":
@@ -32,74 +36,24 @@ class Synapses:
         return csr_matrix((self.weight.astype(np.int32), self.source, self.starts), shape)
 
 
-def expand(network: Network, depth: int, projection: Projection) -> Synapses:
-    """The synapses of one projection into the used neurons of layer `depth`."""
-    return _expand(network, depth, projection, labelled=False)[0]
-
-
-def expand_with_filters(
-    network: Network, depth: int, projection: Projection
-) -> tuple[Synapses, Array]:
-    """The same, with each synapse's filter. A merged synapse has that of its first edge."""
-    return _expand(network, depth, projection, labelled=True)
-
-
-def count_per_neuron(network: Network, depth: int, projection: Projection) -> Array:
+def expand(network: Network, projection: Projection, with_filters: bool = False) -> Synapses:
+    """The synapses of one projection into the used neurons of its receiver."""
+    sender, used = network.groups[projection.sender], network.population(projection.receiver).used
+    storage, starts = network.storage, np.zeros(used.size + 1, np.int64)
+    given = projection.arguments, used, sender.width, storage.drop_zeros, storage.merge_edges
     nothing = np.empty(0, np.int32)
-    counts = np.zeros(network.layers[depth].used.size + 1, np.int64)
-    over_nodes(
-        _walk,
-        *_arguments(network, depth, projection),
-        counts,
-        nothing,
-        nothing.astype(np.int16),
-        nothing,
-    )
-    return counts[1:]
-
-
-def count_synapses(network: Network) -> int:
-    """All synapses on the chip, the self-inhibition included."""
-    return sum(
-        sum(
-            int(count_per_neuron(network, depth, projection).sum())
-            for projection in layer.projections
-        )
-        + (int(layer.used.sum()) if layer.inhibition else 0)
-        for depth, layer in enumerate(network.layers)
-    )
+    over_nodes(_walk, used.shape, *given, starts, nothing, nothing.astype(np.int16), nothing)
+    np.cumsum(starts, out=starts)
+    source, weight = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int16)
+    filters = np.empty(starts[-1] * with_filters, np.int32)
+    if starts[-1]:
+        over_nodes(_walk, used.shape, *given, starts, source, weight, filters)
+    return Synapses(starts, source, weight, filters, sender.nodes * sender.width)
 
 
 def most_synapses(network: Network) -> int:
     """An upper bound that needs no expansion."""
-    return sum(
-        len(p.source) * p.levels[0].size for layer in network.layers for p in layer.projections
-    )
-
-
-def _arguments(network: Network, depth: int, projection: Projection) -> tuple:
-    shape = network.source_shape(depth)
-    used = network.layers[depth].used
-    return (
-        used.shape,
-        projection.arguments,
-        used,
-        shape[1],
-        network.drop_zeros,
-        network.merge_parallel,
-    )
-
-
-def _expand(
-    network: Network, depth: int, projection: Projection, labelled: bool
-) -> tuple[Synapses, Array]:
-    starts = np.concatenate([[0], np.cumsum(count_per_neuron(network, depth, projection))])
-    source, weight = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int16)
-    filters = np.empty(starts[-1] * labelled, np.int32)
-    if starts[-1]:
-        over_nodes(_walk, *_arguments(network, depth, projection), starts, source, weight, filters)
-    nodes, width = network.source_shape(depth)
-    return Synapses(starts, source, weight, nodes * width), filters
+    return sum(len(each.source) * each.levels[0].size for each in network.projections)
 
 
 @kernel(nogil=True)
@@ -152,10 +106,8 @@ def _walk(
                     continue
                 if len(sources):
                     at = starts[neuron] + count
-                    sources[at], weights[at] = (
-                        heard[row, i],
-                        min(max(weight[row, i], -32768), 32767),
-                    )
+                    sources[at] = heard[row, i]
+                    weights[at] = min(max(weight[row, i], -32768), 32767)
                     if len(labels):
                         labels[at] = label[row]
                 count += 1

@@ -7,25 +7,24 @@ import numpy as np
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph, Triples
 from kgc.models.trained import TrainedModel
+from kgc.results import Changes
 
 
 def update_model(
     model: TrainedModel, add: Triples, remove: Triples
-) -> tuple[TrainedModel, dict[str, int]]:
+) -> tuple[TrainedModel, Changes]:
     """Remove, then add. A new entity starts blank; one that loses its last fact keeps its place."""
     old = model.graph
     graph = _with_new_entities(old, add)
     newcomers = len(graph.entities) - len(old.entities)
-    if newcomers and not model.settings.convolutions:
+    if newcomers and not model.convolutions:
         raise InputError(
-            f"a {model.settings.model} model has no convolution to embed the new entity "
+            f"a {model.settings['model']} model has no convolution to embed the new entity "
             f"{graph.entities[len(old.entities)]!r}. Retrain, or use --model sr-gcn."
         )
     unwanted = graph.distinct(remove.numbered(old))
-    leaving, withdrawn = (
-        graph.contains(unwanted, graph.train),
-        graph.contains(unwanted, graph.valid),
-    )
+    leaving = graph.contains(unwanted, graph.train)
+    withdrawn = graph.contains(unwanted, graph.valid)
     train, valid = graph.train[~leaving], graph.valid[~withdrawn]
     offered = graph.distinct(graph.encode(add.facts))
     fresh = offered[~graph.contains(train, offered)]
@@ -37,9 +36,9 @@ def update_model(
     graph = replace(
         graph, train=np.concatenate([fresh, train]), valid=valid[~promoted], added=added
     )
-    own = np.concatenate([model.own, model.blank.repeat(newcomers, axis=0)])
+    weights = np.concatenate([model.first.weights, model.first.blank.repeat(newcomers, axis=0)])
     removed = int(leaving.sum() + withdrawn.sum())
-    counts = {
+    counts: Changes = {
         "entities_added": newcomers,
         "triples_added": len(fresh),
         "triples_removed": removed,
@@ -47,10 +46,12 @@ def update_model(
         "triples_not_present": len(remove.facts) - removed,
     }
     # The figures of training describe another graph.
-    summary = {key: value for key, value in model.summary.items() if "valid_mrr" not in key}
+    summary = model.summary.copy()
+    summary.pop("valid_mrr", None)
+    summary.pop("valid_mrr_facts", None)
     aside = model.set_aside
     aside = aside[graph.contains(graph.train, aside.facts)] if aside else None
-    changed = replace(model, graph=graph, own=own, summary=summary, set_aside=aside)
+    changed = replace(model.with_weights(weights), graph=graph, summary=summary, set_aside=aside)
     return replace(changed, resume_state=None), counts
 
 

@@ -8,19 +8,33 @@ import numpy as np
 
 from kgc.models.errors import unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.models.settings import PRESETS, Settings, check_fields
+from kgc.models.kinds import MODELS
+from kgc.models.settings import CONCERNS, PRESETS, Architecture, Settings, check_fields
 
 # The paper treats FB15k-237 apart; here, so is any graph with this many triples.
 LARGE = 100_000
 LEAST_STEPS = 300
+# Many facts an entity make long vectors, which would run into the ends of the window. Across this
+# range of facts an entity, a small graph's settings move to these.
+CROWDED_RANGE = (45, 75)
+CROWDED = {
+    "n3": 0.02,
+    "relation_loss": 2.0,
+    "time_scale": 5.5,
+    "absent_rate": 0.02,
+    "blank_rate": 0.2,
+}
 
 
 def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Settings:
     """The preset's values for this graph, overruled by those in `chosen`."""
     if preset not in PRESETS:
         raise unknown_name("--preset", preset, PRESETS)
-    check_fields(Settings, chosen)
-    return Settings(**{**(_paper if preset == "paper" else _default)(graph, chosen), **chosen})
+    check_fields(chosen, *CONCERNS)
+    kind = MODELS[chosen.get("model", Architecture.model)]
+    if preset == "paper":
+        return Settings.of(**_paper(graph, chosen, kind.paper) | dict(chosen))
+    return Settings.of(**_default(graph, chosen) | kind.default | dict(chosen))
 
 
 def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,19 +48,12 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     dimension = chosen.get("dimension", dimension)
 
     small = entities < 1000
-
     # The same number of facts pins an entity down less well among more candidates.
-    least_n3 = (
-        0.007
-        if small
-        else float(np.interp(math.log(entities), np.log([3000, 15_000]), [0.004, 0.02]))
-    )
+    least_n3 = 0.007 if small else _between(entities, (3000, 15_000), 0.004, 0.02)
 
     def by_density(sparse: float, rich: float) -> float:
         """Fewer facts per entity need more regularisation."""
-        return round(
-            float(np.interp(math.log(triples / entities), np.log([4, 16]), [sparse, rich])), 4
-        )
+        return round(_between(triples / entities, (4, 16), sparse, rich), 4)
 
     # Every step encodes every entity, so graphs with many take few, large steps.
     batch_size = 2 ** round(math.log2(max(triples / 32, entities / 4, 256)))
@@ -54,7 +61,7 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     steps_per_epoch = math.ceil(triples / batch_size)
     values = {
         "dimension": dimension,
-        "messages": _message_width(dimension, dense, chosen),
+        "messages": _message_neurons(dimension, dense, chosen),
         "epochs": max(
             min(80, math.ceil(11_000 / math.sqrt(triples))), LEAST_STEPS // steps_per_epoch
         ),
@@ -64,20 +71,22 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         "relation_loss": 1.0 if small else 0.25,
         "validations": 20 if triples < LARGE else 5,
     }
-    if small and triples / entities > 60:
-        # So many facts make long vectors, which would run into the ends of the window.
-        values |= {"n3": 0.02, "relation_loss": 2.0, "time_scale": 5.5}
-        values |= {"absent_rate": 0.02, "blank_rate": 0.2}
+    for name, crowded in CROWDED.items() if small else ():
+        usual = (Settings.of().flat() | values)[name]
+        values[name] = round(_between(triples / entities, CROWDED_RANGE, usual, crowded), 4)
     if decoder not in ("complex", "distmult"):
         values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
     if decoder in ("rescal", "transr"):
         values |= {"decoder_learning_rate": 0.005}
-    if chosen.get("model") == "rgcn":
-        values |= {"learning_rate": 0.01}
     return values
 
 
-def _message_width(dimension: int, dense: bool, chosen: Mapping[str, Any]) -> int:
+def _between(size: float, sizes: tuple[float, float], first: float, last: float) -> float:
+    """From `first` to `last` across `sizes`, on a logarithmic scale."""
+    return float(np.interp(math.log(size), np.log(sizes), [first, last]))
+
+
+def _message_neurons(dimension: int, dense: bool, chosen: Mapping[str, Any]) -> int:
     if not chosen.get("self_loop", True):
         return 0
     divisors = (m for m in range(min(64, dimension), 0, -1) if dimension % m == 0)
@@ -85,47 +94,42 @@ def _message_width(dimension: int, dense: bool, chosen: Mapping[str, Any]) -> in
     return dimension if dense or width < max(8, chosen.get("taps", 2)) else width
 
 
-def _paper(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
+def _paper(graph: Graph, chosen: Mapping[str, Any], model: dict[str, Any]) -> dict[str, Any]:
     """Caceres Chian et al. 2021, with its supplement. It names no margin or number of epochs."""
-    model, triples = chosen.get("model", "sr-gcn"), len(graph.train)
-    spiking = model in ("sr-gcn", "spike", "hybrid")
+    triples = len(graph.train)
     # One departure: where TransE meets the initial vectors directly, the supplement's noise does
     # not wear off at its learning rate, and the published figures are out of reach.
     direct = chosen.get("decoder", "transe") == "transe" and chosen.get("self_loop", True)
     values = {
         "decoder": "transe",
-        "dimension": {"sr-gcn": 32, "spike": 32, "hybrid": 64}.get(model, 128),
+        "dimension": 128,
         "neighbours": 0,
         "normalise": "relation",
         "filters": "dense",
         "messages": 0,
-        "filter_law": "normal" if model == "sr-gcn" else "xavier",
+        "filter_law": "xavier",
         "filter_mean": 1.0,
         "filter_spread": 5.0,
         # Inputs in [-1, 1] and tau = 0.5, in a window that ends at 2.
         "time_scale": 3.0,
         "input_span": 2 / 3,
         "tau": 0.5 / 3,
-        "steps": 256 if model == "sr-gcn" else 128,
-        "inputs": {"sr-gcn": 16, "spike": 20}.get(model, 40),
+        "steps": 128,
+        "inputs": 40,
         "input_law": "normal",
         "silence_penalty": 0.01,
         "inverse_relations": False,
         "decoder_terms": False,
         "loss": "hinge",
-        "margin": 10.0 if model == "hybrid" else 4.0,
-        "relation_loss": 0.0,
-        "n3": 0.0,
-        "l2": 0.0 if spiking else 0.01,
-        "own_penalty": 0.0,
-        "blank_rate": 0.0,
-        "absent_rate": 0.0,
-        "dropout": 0.2 if model in ("rgcn", "frozen-rgcn") else 0.0,
-        "initial_spread": 0.01 if direct and model not in ("sr-gcn", "spike") else 1.0,
+        "margin": 4.0,
+        "l2": 0.01,
+        **dict.fromkeys(["relation_loss", "n3", "own_penalty", "blank_rate", "absent_rate"], 0.0),
+        "initial_spread": 0.01 if direct else 1.0,
         "batch_size": 64 if triples < LARGE else 20_000,
-        "learning_rate": 0.01 if model == "spike" else 0.001,
+        "learning_rate": 0.001,
         "schedule": "constant",
         "validations": 30,
+        **model,
     }
     steps_per_epoch = math.ceil(triples / chosen.get("batch_size", values["batch_size"]))
     values["epochs"] = 100 if triples >= LARGE else min(1000, math.ceil(20_000 / steps_per_epoch))

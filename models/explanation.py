@@ -44,16 +44,16 @@ class _Neighbourhood:
 
     def edges(self, without: int) -> Edges:
         """The edges that reach `ends` through the convolutions, were row `without` not there."""
-        graph, settings, listeners = self.model.graph, self.model.settings, np.unique(self.ends)
-        edges = select_edges(graph, settings, np.empty(0, np.int64))
-        for _ in range(settings.convolutions):
+        graph, rule, listeners = self.model.graph, self.model.rule, np.unique(self.ends)
+        edges = select_edges(graph, rule, np.empty(0, np.int64))
+        for _ in range(self.model.convolutions):
             key = listeners.tobytes()
             if key not in self._touching:
                 self._touching[key] = np.flatnonzero(
                     np.isin(graph.train[:, [0, 2]], listeners).any(axis=1)
                 )
             rows = self._touching[key]
-            edges = select_edges(graph, settings, rows[rows != without])
+            edges = select_edges(graph, rule, rows[rows != without])
             edges = edges[np.isin(edges.target, listeners)]
             listeners = np.union1d(listeners, edges.source)
         return edges
@@ -74,6 +74,6 @@ def _score_variants(
         triples.append((subject, triple[1], answer))
         entities.append(members)
         start += len(members)
-    wiring = wire(Edges.join(parts), start, len(model.graph.relations), model.settings)
-    vectors = embed(replace(model, own=model.own[np.concatenate(entities)]), wiring)
+    wiring = wire(Edges.join(parts), start, len(model.graph.relations), model.rule)
+    vectors = embed(model.with_weights(model.first.weights[np.concatenate(entities)]), wiring)
     return Scorer(vectors, model.decoder).facts(np.array(triples)).tolist()

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kgc.models.errors import InputError, unknown_name
+from kgc.models.kinds import MODELS, ModelKind
 
-MODELS = ("sr-gcn", "spike", "hybrid", "frozen-rgcn", "rgcn", "shallow")
 DECODERS = ("complex", "transe", "transe-symmetric", "distmult", "rescal", "transr")
 PRESETS = ("default", "paper")
 
@@ -25,22 +25,19 @@ def switch(default: bool, text: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Times are fractions of the simulated window, and weights multiples of the threshold.
+class Architecture:
+    """What the model computes. Times are fractions of the window, and weights thresholds."""
 
-    The values here are the starting point; `kgc.models.defaults` adapts them to a graph.
-    """
-
-    model: str = choice(MODELS, "the encoder")
+    model: str = choice(tuple(MODELS), "the encoder")
     decoder: str = choice(DECODERS, "the scoring function")
     dimension: int = number(128, "neurons per entity and layer", 2, 2048)
-    seed: int = number(0, "seed of everything random", 0, 2**32 - 1)
+    inverse_relations: bool = switch(True, "learn separate parameters for (?, r, o) queries")
+    decoder_terms: bool = switch(True, "learn an offset, and a score for an entity with itself")
 
     layers: int = number(1, "convolution layers", 1, 4)
     self_loop: bool = switch(True, "let a node hear its own previous layer")
     neighbours: int = number(16, "most neighbours a node hears; 0 for all")
     normalise: str = choice(("node", "relation"), "average a node's edges together, or by relation")
-    exact_means: bool = switch(True, "let a hub's gains sum to one; off in models of format 1")
     filters: str = choice(("sparse", "dense"), "shape of the relation filters")
     taps: int = number(2, "synapses per neuron and neighbour, if sparse", 1, 2048)
     messages: int = number(64, "extra first-layer neurons that alone feed the neighbours", 0, 2048)
@@ -54,37 +51,11 @@ class Settings:
     input_span: float = number(0.1875, "time of the last input spike", 0, 0.9)
     input_law: str = choice(("latency", "normal"), "train 1/weight, or the signed weight itself")
     time_scale: float = number(4.0, "embedding units in one window", 1e-3, 1e3)
-    silence_penalty: float = number(1.0, "push on first-layer neurons that fire late or never")
-    spike_penalty: float = number(0.0, "reward for earlier output spikes")
-
-    inverse_relations: bool = switch(True, "learn separate parameters for (?, r, o) queries")
-    decoder_terms: bool = switch(True, "learn an offset, and a score for an entity with itself")
-
-    loss: str = choice(("cross-entropy", "hinge"), "the training objective")
-    candidates: int = number(4096, "entities sampled for cross-entropy in larger graphs", 1)
-    negatives: int = number(10, "negatives per triple under the hinge loss", 1, 1024)
-    margin: float = number(1.0, "margin of the hinge loss")
-    relation_loss: float = number(0.25, "weight of the loss that predicts the relation")
-    n3: float = number(0.02, "weight of the cubic penalty on a triple's vectors")
-    l2: float = number(0.0, "weight of the mean-square penalty on all vectors")
-    dropout: float = number(0.0, "share of vector components dropped", 0, 0.95)
-    own_penalty: float = number(0.3, "pull of each entity's first layer towards a blank one")
-    blank_rate: float = number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
-    absent_rate: float = number(0.04, "share of entities that strangers replace in a step", 0, 1)
-    initial_spread: float = number(0.1, "spread of the initial vectors", 1e-6, 10)
-
-    epochs: int = number(50, "passes over the training triples", 1)
-    batch_size: int = number(512, "triples per step", 1)
-    learning_rate: float = number(0.03, "Adam's step for the encoder", 1e-9, 1e6)
-    decoder_learning_rate: float = number(0.03, "Adam's step for the decoder", 1e-9, 1e6)
-    schedule: str = choice(("linear", "constant"), "how the learning rate falls")
-    validations: int = number(10, "times the validation MRR is measured", 1)
 
     def __post_init__(self) -> None:
-        check_fields(Settings, vars(self))
         if self.decoder == "complex" and self.dimension % 2:
             raise InputError(f"the complex decoder needs an even dimension, not {self.dimension}.")
-        messages = self.message_width
+        messages = self.message_neurons
         if messages and self.dimension % messages:
             raise InputError(f"messages ({messages}) must divide the dimension ({self.dimension}).")
         if self.convolutions and self.diagonals > (messages or self.dimension):
@@ -94,25 +65,24 @@ class Settings:
             )
 
     @property
-    def spiking_input(self) -> bool:
-        return self.model in ("sr-gcn", "spike", "hybrid")
+    def kind(self) -> ModelKind:
+        return MODELS[self.model]
 
     @property
     def convolutions(self) -> int:
-        return 0 if self.model in ("spike", "shallow") else self.layers
+        return self.layers if self.kind.convolution else 0
 
     @property
     def spiking_layers(self) -> int:
-        return 1 + self.layers if self.model == "sr-gcn" else int(self.spiking_input)
+        return self.kind.spiking_input + self.layers * (self.kind.convolution == "spiking")
 
     @property
-    def message_width(self) -> int:
+    def message_neurons(self) -> int:
         return self.messages if self.convolutions else 0
 
     @property
     def first_width(self) -> int:
-        """Neurons per entity in the first layer: its own, then those that carry its messages."""
-        return self.dimension + self.message_width
+        return self.dimension + self.message_neurons
 
     @property
     def diagonals(self) -> int:
@@ -120,9 +90,75 @@ class Settings:
         return self.dimension if self.filters == "dense" else self.taps
 
 
-def check_fields(kind: type, values: Mapping[str, Any]) -> None:
+@dataclass(frozen=True)
+class Objective:
+    """What training minimises."""
+
+    loss: str = choice(("cross-entropy", "hinge"), "the training objective")
+    candidates: int = number(4096, "entities sampled for cross-entropy in larger graphs", 1)
+    negatives: int = number(10, "negatives per triple under the hinge loss", 1, 1024)
+    margin: float = number(1.0, "margin of the hinge loss")
+    relation_loss: float = number(0.25, "weight of the loss that predicts the relation")
+
+    n3: float = number(0.02, "weight of the cubic penalty on a triple's vectors")
+    l2: float = number(0.0, "weight of the mean-square penalty on all vectors")
+    dropout: float = number(0.0, "share of vector components dropped", 0, 0.95)
+    own_penalty: float = number(0.3, "pull of each entity's first layer towards a blank one")
+    blank_rate: float = number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
+    absent_rate: float = number(0.04, "share of entities that strangers replace in a step", 0, 1)
+    silence_penalty: float = number(1.0, "push on first-layer neurons that fire late or never")
+    spike_penalty: float = number(0.0, "reward for earlier output spikes")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How training proceeds."""
+
+    seed: int = number(0, "seed of everything random", 0, 2**32 - 1)
+    initial_spread: float = number(0.1, "spread of the initial vectors", 1e-6, 10)
+    epochs: int = number(50, "passes over the training triples", 1)
+    batch_size: int = number(512, "triples per step", 1)
+    learning_rate: float = number(0.03, "Adam's step for the encoder", 1e-9, 1e6)
+    decoder_learning_rate: float = number(0.03, "Adam's step for the decoder", 1e-9, 1e6)
+    schedule: str = choice(("linear", "constant"), "how the learning rate falls")
+    validations: int = number(10, "times the validation MRR is measured", 1)
+
+    @property
+    def falling(self) -> bool:
+        return self.schedule == "linear"
+
+
+CONCERNS = (Architecture, Objective, Schedule)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values above are a starting point, which `kgc.models.defaults` adapts to a graph."""
+
+    architecture: Architecture
+    objective: Objective
+    schedule: Schedule
+
+    @classmethod
+    def of(cls, **values: Any) -> "Settings":
+        """From the flat names of options and TOML keys."""
+        check_fields(values, *CONCERNS)
+        parts: list[Any] = [
+            concern(**{f.name: values[f.name] for f in fields(concern) if f.name in values})
+            for concern in CONCERNS
+        ]
+        return cls(*parts)
+
+    def flat(self) -> dict[str, Any]:
+        return vars(self.architecture) | vars(self.objective) | vars(self.schedule)
+
+    def changed(self, **values: Any) -> "Settings":
+        return Settings.of(**self.flat() | values)
+
+
+def check_fields(values: Mapping[str, Any], *kinds: type) -> None:
     """Refuse unknown keys and values out of range."""
-    specs = {spec.name: spec for spec in fields(kind)}
+    specs = {spec.name: spec for kind in kinds for spec in fields(kind)}
     for name, value in values.items():
         if name not in specs:
             raise unknown_name("setting", name, specs)

@@ -4,7 +4,7 @@ import pytest
 
 import kgc
 from kgc.cli.main import main
-from kgc.hardware.engines.run import lava_installed
+from kgc.hardware.engines.engine import lava_installed
 from tests.graphs import clubs, write
 
 

@@ -1,8 +1,10 @@
 """Small graphs and networks for the tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from kgc.hardware.network import Layer, Network, Projection
+from kgc.hardware.network import Graded, Input, Lif, Network, Population, Projection
 
 
 def clubs(count=6, size=6):
@@ -22,80 +24,84 @@ def write(path, rows):
     return path
 
 
-def single_synapses(name, edges, nodes, exponent=0):
-    """A projection between one-neuron populations, from sorted (target, source, weight) edges."""
+def single_synapses(edges, nodes, exponent=0):
+    """A projection between one-neuron nodes, from sorted (target, source, weight) edges."""
     target, source, weight = np.array(edges).T
-    starts = np.searchsorted(target, np.arange(nodes + 1))
-    count = len(edges)
-    shifts, levels = np.zeros((count, 1), int), weight.reshape(-1, 1, 1)
+    starts, count = np.searchsorted(target, np.arange(nodes + 1)), len(edges)
+    wiring = starts, source, np.arange(count), np.ones(count, np.float32)
+    bank = np.zeros((count, 1), int), weight.reshape(-1, 1, 1)
+    return Projection("neighbours", "", "", *wiring, *bank, 0, 1, exponent=exponent)
+
+
+def chain(steps, inputs, *layers):
+    """A network of one-neuron nodes. Each layer is a projection and the Lif that it feeds."""
+    populations, projections, sender = [], [], "input"
+    for projection, neuron in layers:
+        name, nodes = f"layer{len(populations) + 1}", len(projection.starts) - 1
+        populations.append(
+            Population(name, neuron, np.zeros(nodes, int), np.ones((nodes, 1), bool))
+        )
+        projections.append(replace(projection, sender=sender, receiver=name))
+        sender = name
+    return Network(steps, [Input("input", inputs, 1)], populations, projections, []).showing_all()
+
+
+def spikes_at(*steps):
+    """A stimulus for `chain`: one spike from each input node."""
+    return {"input": (np.arange(max(steps) + 1)[:, None, None] == np.c_[list(steps)]).astype(int)}
+
+
+def random_projection(rng, sender, receiver, exponent, signs):
+    low, high, quantum = [(-128, 127, 2), (0, 255, 1), (-255, 0, 1)][rng.integers(signs)]
+    heard = [
+        rng.permutation(sender.nodes)[: rng.integers(sender.nodes + 1) or 1]
+        for _ in range(receiver.nodes)
+    ]
+    edges, span = sum(map(len, heard)), int(rng.integers(3, sender.width + 1))
     return Projection(
-        name,
-        starts,
-        source,
-        np.arange(count),
-        np.full(count, 4096),
-        shifts,
-        levels,
-        0,
-        1,
-        1,
-        exponent,
+        f"{sender.name} {signs}",
+        sender.name,
+        receiver.name,
+        starts=np.cumsum([0, *map(len, heard)]),
+        source=np.concatenate(heard),
+        filter=rng.integers(3, size=edges),
+        gain=rng.choice([1, 1, 1 / 2, 1 / 3], edges).astype(np.float32),
+        shifts=np.array([rng.permutation(span)[:3] for _ in range(3)]),
+        levels=rng.choice([low, high, 0, *rng.integers(low, high, 5)], (3, 3, receiver.width)),
+        offset=int(rng.integers(sender.width - span + 1)),
+        span=span,
+        quantum=quantum,
+        exponent=int(exponent),
     )
 
 
-def one_neuron_layer(projection, **neuron):
-    nodes = len(projection.starts) - 1
-    return Layer("spiking", np.arange(nodes), np.ones((nodes, 1), bool), [projection], **neuron)
-
-
-def random_network(seed):
+def random_network(seed, loops=False):
     """Weights of either sign up to the ends of their ranges, extreme decays and thresholds."""
     rng, graded = np.random.default_rng(seed), seed % 4 == 3
-    steps = 3 if graded else 24
-    stimulus = rng.integers(-300, 300, (4, 6)) if graded else rng.integers(-1, 10, (1, 6))
-    layers, (sources, source_width) = [], stimulus.shape
+    groups, projections = [Input("input", 4 if graded else 1, 6, not graded)], []
+    thresholds = [2000, 100_000, 0, 0, 5000, 131_070][seed % 6], [9000, 131_070, 3000][seed % 3]
     for depth in range(2):
-        nodes, width, projections = 12, int(rng.integers(5, 20)), []
-        for index in range(2):
-            low, high, quantum = [(-128, 127, 2), (0, 255, 1), (-255, 0, 1)][
-                rng.integers(3) if index else rng.integers(2)
-            ]
-            heard = [
-                rng.permutation(sources)[: rng.integers(sources + 1) or 1] for _ in range(nodes)
-            ]
-            edges, span = sum(map(len, heard)), int(rng.integers(3, source_width + 1))
-            levels = rng.choice([low, high, 0, *rng.integers(low, high, 5)], (3, 3, width))
-            projections.append(
-                Projection(
-                    f"p{index}",
-                    starts=np.cumsum([0, *map(len, heard)]),
-                    source=np.concatenate(heard),
-                    filter=rng.integers(3, size=edges),
-                    gain=rng.choice([4096, 4096, 2048, 1365], edges),
-                    shifts=np.array([rng.permutation(span)[:3] for _ in range(3)]),
-                    levels=levels,
-                    offset=int(rng.integers(source_width - span + 1)),
-                    span=span,
-                    quantum=quantum,
-                    exponent=int(rng.integers(-7, 2))
-                    if graded
-                    else 7
-                    if seed % 2
-                    else int(rng.integers(3)),
-                )
-            )
-        used = rng.random((nodes, width)) < 0.9
-        neuron = {
-            "threshold": [2000, 100_000, 0, 0, 5000, 131_070][seed % 6]
-            if depth == 0
-            else [9000, 131_070, 3000][seed % 3],
-            "decay": [300, 0, 4095, 0, 60, 100][seed % 6],
-            "inhibition": int(rng.choice([0, 40, 255])),
-            "inhibition_exponent": int(rng.integers(8)),
-        }
-        kind = ["rectified", "graded"][depth] if graded else "spiking"
-        layers.append(
-            Layer(kind, np.arange(nodes), used, projections, **({} if graded else neuron))
-        )
-        sources, source_width = nodes, width
-    return Network(steps, stimulus, layers)
+        used = rng.random((12, rng.integers(5, 20))) < 0.9
+        decay, inhibition = [300, 0, 4095, 0, 60, 100][seed % 6], int(rng.choice([0, 40, 255]))
+        lif = Lif(thresholds[depth], decay, inhibition, int(rng.integers(8)))
+        neuron = Graded(rectified=depth == 0) if graded else lif
+        groups.append(Population(f"layer{depth + 1}", neuron, np.arange(12), used))
+        for signs in (2, 3):
+            exponent = rng.integers(-7, 2) if graded else 7 if seed % 2 else rng.integers(3)
+            projections.append(random_projection(rng, *groups[-2:], exponent, signs))
+    # A skip, a loop on one population, and a loop through both.
+    for sender, receiver in [(0, 2), (2, 2), (2, 1)] if loops else []:
+        exponent = -7 if graded else rng.integers(-2, 4)
+        projections.append(random_projection(rng, groups[sender], groups[receiver], exponent, 1))
+    steps = 3 + loops if graded else 24
+    return Network(steps, groups[:1], groups[1:], projections, []).showing_all()
+
+
+def random_stimulus(network, seed):
+    """Some inputs spike twice, and some never."""
+    rng, (group,) = np.random.default_rng(seed), network.inputs
+    if group.spiking:
+        return {"input": (rng.random((10, group.nodes, group.width)) < 0.1).astype(int)}
+    # Graded sums must stay within 24 bits, and loops let them grow.
+    size = 3 if network.steps > 3 else 300
+    return {"input": rng.integers(-size, size, (1, group.nodes, group.width))}

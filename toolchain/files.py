@@ -1,139 +1,40 @@
-"""Opening files by what they hold, and writing them all at once or not at all."""
+"""Opening and saving models, programs and heads, by what a file holds. Loading runs no code.
 
-import csv
-import io
-import math
+A program is a NumPy archive, and opens without torch; a model or a head is a torch archive. Each
+has one JSON header and named arrays, as `kgc.stored` makes them.
+"""
+
+import json
 import os
-import re
-import secrets
 import stat
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import IO, Any, TypeAlias, TypeVar
 
-from kgc.compile.options import Options
-from kgc.hardware.errors import ChipError
+import numpy as np
+
+from kgc import format1, stored
+from kgc.compile.program import Program
 from kgc.memory import require_memory
 from kgc.models.errors import InputError
+from kgc.models.trained import TrainedModel
+from kgc.outputs import PathLike, atomic_write
 
-if TYPE_CHECKING:
-    from kgc.hardware.program import Program
-    from kgc.models.trained import TrainedModel
-
-PathLike: TypeAlias = str | os.PathLike
-Source: TypeAlias = "PathLike | TrainedModel | Program"
+Source: TypeAlias = PathLike | TrainedModel | Program
 T = TypeVar("T")
 
-MOST_LINKS = 8
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
-
-
-def check_output(path: PathLike | None, *inputs: object) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
-    if path is None:
-        return
-    if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
-        raise InputError(f"the output {str(path)!r} is empty or a folder. Give a file name.")
-    target = Path(os.path.realpath(path))
-    if target.is_symlink():
-        raise InputError(f"cannot write {path}: it is a loop of symbolic links.")
-    place = path if os.path.exists(path) else target.parent
-    if not (os.access(place, os.W_OK) and (place is path or target.parent.is_dir())):
-        raise InputError(f"cannot write {path}: its folder is missing, or it is read-only.")
-    for source in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
-        if target.is_file() and source.exists() and any(map(target.samefile, _graph_files(source))):
-            raise InputError(
-                f"the output {path} is also an input, and would be lost. Choose another name."
-            )
-
-
-def make_folder(path: PathLike) -> Path:
-    if not os.fspath(path):
-        raise InputError("the output folder's name is empty.")
-    Path(path).mkdir(parents=True, exist_ok=True)
-    return Path(path)
-
-
-def _graph_files(source: Path) -> list[Any]:
-    from kgc.models.graph.readers import split_files
-
-    return list((split_files(source) or {}).values()) if source.is_dir() else [source]
-
-
-def open_descriptor(path: PathLike) -> int | None:
-    """The descriptor that a path such as /dev/stdout stands for."""
-    link = Path(path).absolute()
-    for _ in range(MOST_LINKS):
-        if os.path.realpath(link.parent) == os.path.realpath("/dev/fd") and link.name.isdecimal():
-            return int(link.name)
-        link = link.parent / link.readlink() if link.is_symlink() else link
-    return None
-
-
-@contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Write beside the file, then rename: a failure or a kill leaves the earlier file whole."""
-    check_output(path)
-    # Serialising in memory first keeps a full disk from surfacing inside torch or HDF5.
-    buffer = io.BytesIO()
-    yield buffer
-    descriptor, target = open_descriptor(path), Path(os.path.realpath(path))
-    if descriptor is not None or (target.exists() and not target.is_file()):
-        # A stream is written where it stands: opening /dev/stdout anew would empty a log.
-        with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
-            stream.write(buffer.getbuffer())
-        return
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if target.exists():
-                partial.chmod(stat.S_IMODE(target.stat().st_mode))
-            file.write(buffer.getbuffer())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}. An earlier file of that name is unchanged."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def as_text(name: str) -> str:
-    """A name as a cell that no spreadsheet takes for a formula."""
-    return "'" + name if _FORMULA.match(name) else name
-
-
-def from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """CSV for a name that ends in .csv, else TSV."""
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="," if Path(path).suffix.lower() == ".csv" else "\t")
-    writer.writerow(header)
-    writer.writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode())
-
-
-def read_toml(path: PathLike) -> dict[str, Any]:
-    import tomli
-
-    try:
-        return tomli.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+# What a file of each format holds, and who makes it.
+FORMATS = {
+    "TrainedModel": ("kgc-model", "a model from `kgc train`"),
+    "Program": ("kgc-program", "a program from `kgc compile`"),
+    "Head": ("kgc-attribute-head", "an attribute head from `kgc attributes train`"),
+}
 
 
 def archive_kind(path: PathLike) -> str | None:
-    """ "torch", "program" or "spikes", by the archive's content; None for any other file."""
+    """One of torch, program and spikes, by the archive's content; None for any other file."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         return None  # Looking into a pipe would use up its first rows.
     with open(path, "rb") as file:
@@ -149,15 +50,11 @@ def read_stored(path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
     """Whatever goes wrong in reading an archive is the file's fault, and is said so."""
     with open(path, "rb") as file:
         try:
-            archive = zipfile.ZipFile(file)
-            size = sum(member.file_size for member in archive.infolist())
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             require_memory(size, f"reading {path}", "Use a machine with more.")
-            # torch does not check its archives' sums, and NumPy does as it reads.
-            if any(name.endswith("/data.pkl") for name in archive.namelist()) and archive.testzip():
-                raise zipfile.BadZipFile
             file.seek(0)
             return read(file)
-        except (InputError, ChipError) as error:
+        except InputError as error:
             raise InputError(f"cannot open {path}: {error}") from error
         except (MemoryError, ImportError):
             raise
@@ -167,74 +64,77 @@ def read_stored(path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
             ) from error
 
 
-def load(source: Source) -> "TrainedModel | Program":
-    """Open a model.pt or a model.kgc, whatever its name. No code in the file is run."""
-    if not isinstance(source, str | os.PathLike):
-        return source
-    kind = archive_kind(source)
-    if kind == "torch":
-        from kgc.models.checkpoint import read_model
+def read_item(path: PathLike, kind: type[T]) -> T:
+    """Open a file that should hold a `kind`, in any format up to ours."""
+    name, description = FORMATS[kind.__name__]
 
-        return read_stored(source, "a kgc model", read_model)
-    if kind == "program":
-        return read_stored(source, "a kgc program", _read_whole_program)
+    def read(file: IO[bytes]) -> Any:
+        envelope, arrays = (_numpy_content if kind is Program else _torch_content)(file)
+        if envelope["format"] != name:
+            found = dict(FORMATS.values())[envelope["format"]]
+            raise InputError(f"it is {found}, and this needs {description}.")
+        if (version := envelope["version"]) > stored.VERSION:
+            raise InputError(f"it has format {version}, which is newer than this kgc. Upgrade kgc.")
+        if version == 1:
+            header, arrays = stored.flatten(format1.READERS[name](envelope, arrays))
+        else:
+            header = envelope["header"]
+        item = stored.restore(kind, header, arrays)
+        return replace(item, resume_state=envelope["resume"]) if envelope.get("resume") else item
+
+    return read_stored(path, description, read)
+
+
+def _numpy_content(file: IO[bytes]) -> tuple[dict[str, Any], stored.Arrays]:
+    with np.load(file, allow_pickle=False) as archive:
+        return json.loads(archive["header"].tobytes()), dict(archive)
+
+
+def _torch_content(file: IO[bytes]) -> tuple[dict[str, Any], stored.Arrays]:
+    import torch
+
+    # torch does not check its archives' sums, and NumPy does as it reads.
+    stored.require(not zipfile.ZipFile(file).testzip(), "a checksum differs")
+    file.seek(0)
+    envelope = torch.load(file, map_location="cpu", weights_only=True)
+    arrays = {name: tensor.numpy() for name, tensor in envelope["arrays"].items()}
+    return envelope | {"header": json.loads(envelope["header"])}, arrays
+
+
+def load(source: Source) -> TrainedModel | Program:
+    """Open a model.pt or a model.kgc, whatever its name."""
+    if isinstance(source, TrainedModel | Program):
+        return source
+    if (kind := archive_kind(source)) in ("torch", "program"):
+        return read_item(source, Program) if kind == "program" else read_item(source, TrainedModel)
     raise InputError(
         f"{source} is neither a model nor a program. `kgc train` makes a model, and `kgc compile` "
         "a program."
     )
 
 
-def _read_whole_program(file: IO[bytes]) -> "Program":
-    from kgc.hardware.program import read_program
-
-    program = read_program(file)
-    model, host, last = model_of(program), program.host, program.network.layers[-1]
-    consistent = (
-        last.used.shape[0] == len(model.graph.entities)
-        and last.width in (model.settings.dimension, model.settings.first_width)
-        and program.network.spiking == model.settings.spiking_input
-        and 0 < host["scale"] < math.inf
-        and 1 <= host["window"] < 2**15
-        and all(
-            math.isfinite(host["summary"][key]) for key in ("valid_mrr_float", "valid_mrr_chip")
-        )
-    )
-    if not consistent:
-        raise ValueError("its network and its model differ")
-    Options(**host["options"])
-    return program
-
-
-def load_program(source: Source) -> "Program":
-    from kgc.hardware.program import Program
-
-    loaded = load(source)
-    if not isinstance(loaded, Program):
-        name = source if isinstance(source, str | os.PathLike) else "this"
-        raise InputError(
-            f"{name} is a trained model, not a program. Compile it first, with `kgc compile`."
-        )
-    return loaded
-
-
-def model_of(loaded: "TrainedModel | Program") -> "TrainedModel":
-    """The model itself, or the one that a program was compiled from."""
-    from kgc.models.trained import TrainedModel
-
-    if isinstance(loaded, TrainedModel):
-        return loaded
-    return TrainedModel.restore(loaded.host["model"], loaded.host_arrays)
-
-
-def save(item: "TrainedModel | Program", path: PathLike) -> None:
-    from kgc.models.trained import TrainedModel
-
+def save(item: Any, path: PathLike) -> None:
+    """Write a model, a program or an attribute head."""
+    resume = getattr(item, "resume_state", None)
+    header, arrays = stored.flatten(replace(item, resume_state=None) if resume else item)
+    envelope = {"format": FORMATS[type(item).__name__][0], "version": stored.VERSION}
     with atomic_write(path) as file:
-        if isinstance(item, TrainedModel):
-            from kgc.models.checkpoint import write_model
+        if isinstance(item, Program):
+            text = json.dumps(envelope | {"header": header}).encode()
+            np.savez_compressed(file, header=np.frombuffer(text, np.uint8), **arrays)
+            return
+        import torch
 
-            write_model(item, file)
-        else:
-            from kgc.hardware.program import write_program
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        torch.save(
+            envelope | {"header": json.dumps(header), "arrays": tensors, "resume": resume}, file
+        )
 
-            write_program(item, file)
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    import tomli
+
+    try:
+        return tomli.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,24 +74,21 @@ def naming_lack_of_memory() -> Iterator[None]:
 
 
 def training_bytes(graph: "Graph", settings: Settings) -> int:
-    width, batch = settings.dimension, min(settings.batch_size, len(graph.train))
+    shape, objective = settings.architecture, settings.objective
+    width, batch = shape.dimension, min(settings.schedule.batch_size, len(graph.train))
     entities, rows = len(graph.entities), 2 * len(graph.relations)
-    row = width**2 if settings.decoder in ("rescal", "transr") else width
-    copies = (
-        8 * (settings.inputs if settings.spiking_input else 1) + 10 + 12 * settings.convolutions
-    )
-    floats = (entities + batch) * settings.first_width * copies + (8 * rows + 10 * batch) * row
-    floats += 6 * settings.convolutions * rows * settings.diagonals * width
-    if settings.filters == "dense" and settings.model != "sr-gcn":
-        floats += 5 * settings.convolutions * min(2 * len(graph.train), rows * entities) * width
-    if settings.loss == "hinge":
-        floats += 6 * batch * (settings.negatives + 4) * width
+    row = width**2 if shape.decoder in ("rescal", "transr") else width
+    copies = 8 * (shape.inputs if shape.kind.spiking_input else 1) + 10 + 12 * shape.convolutions
+    floats = (entities + batch) * shape.first_width * copies + (8 * rows + 10 * batch) * row
+    floats += 6 * shape.convolutions * rows * shape.diagonals * width
+    if shape.filters == "dense" and shape.kind.convolution != "spiking":
+        floats += 5 * shape.convolutions * min(2 * len(graph.train), rows * entities) * width
+    if objective.loss == "hinge":
+        floats += 6 * batch * (objective.negatives + 4) * width
     else:
-        pool = min(entities, settings.candidates + 512)
-        floats += 3 * batch * (pool + rows) + 3 * pool * width * (batch // 512 + 1)
-        floats += (
-            (settings.decoder == "transr") * 2 * pool * width * min(rows, 1024) * (batch // 512 + 1)
-        )
+        pool, chunks = min(entities, objective.candidates + 512), batch // 512 + 1
+        floats += 3 * batch * (pool + rows) + 3 * pool * width * chunks
+        floats += (shape.decoder == "transr") * 2 * pool * width * min(rows, 1024) * chunks
     return 4 * floats + 400 * len(graph.train)
 
 
@@ -100,19 +96,14 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
     import torch
 
     reserved = LIBRARY_ADDRESSES + THREAD_ADDRESSES * torch.get_num_threads()
-    smaller, room = replace(settings, messages=0, taps=1), available_memory(reserved)
-    while training_bytes(graph, smaller) * 2 > room and smaller.dimension > 16:
-        smaller = replace(
-            smaller,
-            dimension=smaller.dimension // 4 * 2,
-            batch_size=max(smaller.batch_size // 2, 64),
-        )
-    fits = training_bytes(graph, smaller) * 2 <= room
-    advice = (
-        f"--dimension {smaller.dimension} --batch-size {smaller.batch_size} would fit."
-        if fits
-        else "No settings would fit."
-    )
+    width, batch = settings.architecture.dimension, settings.schedule.batch_size
+    advice, room = "No settings would fit.", available_memory(reserved)
+    while width >= 8:
+        smaller = settings.changed(messages=0, taps=1, dimension=width, batch_size=batch)
+        if 2 * training_bytes(graph, smaller) <= room:
+            advice = f"--dimension {width} --batch-size {batch} would fit."
+            break
+        width, batch = width // 4 * 2, max(batch // 2, 64)
     require_memory(training_bytes(graph, settings), "training", advice, reserved)
 
 
@@ -124,7 +115,7 @@ def require_expansion_memory(
     synapses = most_synapses(network)
     needed = synapses * bytes_per_synapse + network.neurons * NEURON_BYTES
     factor = max(needed / max(available_memory(), 1), synapses / MAX_SYNAPSES)
-    width = network.layers[-1].width
+    width = network.populations[-1].width
     # Dense filters grow with the square of the dimension, so this errs on the safe side.
     fitting = max(2, int(width / max(factor, 1) / 2) * 2)
     advice = f"Train with --dimension {fitting} or less (it is {width}), or fewer --neighbours."

@@ -1,31 +1,36 @@
-"""What both exporters need: a spiking network as one dense matrix per layer."""
+"""What both exporters need: a chain of spiking populations, with one matrix into each."""
 
 import numpy as np
 from scipy import sparse
 
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network
+from kgc.hardware.network import Lif, Network
 from kgc.hardware.synapses import expand
 
 SMALLER = "Train with a smaller --dimension or on fewer entities, or export embeddings."
 
 
-def require_spiking(network: Network, format_name: str) -> None:
-    if not network.spiking:
-        raise ChipError(
-            f"{format_name} has no neuron that computes this model's graded sums. Export a spiking "
-            "model, or embeddings."
-        )
+def chain_of(network: Network, format_name: str) -> list[tuple[Lif, sparse.csr_matrix]]:
+    """Each population's neuron, and its weights from the one before, with exponents applied."""
+    chain, before = [], network.inputs[0].name
+    heard = np.arange(sizes_of(network)[0])
+    for population in network.populations:
+        projections = network.into(population)
+        if not isinstance(population.neuron, Lif):
+            raise ChipError(
+                f"{format_name} has no neuron that computes this model's graded sums. Export a "
+                "spiking model, or embeddings."
+            )
+        if {projection.sender for projection in projections} != {before}:
+            raise ChipError(f"only a chain of populations can be exported as {format_name}.")
+        first, *rest = (expand(network, p).matrix() * 2**p.exponent for p in projections)
+        neurons = np.flatnonzero(population.used)
+        chain.append((population.neuron, sum(rest, first)[neurons][:, heard]))
+        before, heard = population.name, neurons
+    return chain
 
 
-def layer_sizes(network: Network) -> list[int]:
-    """The input neurons, then each layer's."""
-    return [network.stimulus.size, *(int(layer.used.sum()) for layer in network.layers)]
-
-
-def layer_matrix(network: Network, depth: int) -> sparse.csr_matrix:
-    """All of a layer's projections with their exponents applied, between the used neurons."""
-    layer = network.layers[depth]
-    total = sum(expand(network, depth, p).matrix() * 2**p.exponent for p in layer.projections)
-    total = total[np.flatnonzero(layer.used)]  # type: ignore[index]
-    return total[:, np.flatnonzero(network.layers[depth - 1].used)] if depth else total
+def sizes_of(network: Network) -> list[int]:
+    """The input neurons, then each population's."""
+    inputs = network.inputs[0].nodes * network.inputs[0].width
+    return [inputs, *(int(population.used.sum()) for population in network.populations)]

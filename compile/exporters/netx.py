@@ -6,67 +6,58 @@ large for it, the sending layer is copied, and the copies share the weight betwe
 
 import itertools
 import math
-from typing import IO
+from typing import IO, Any
 
 import h5py
 import numpy as np
 from scipy import sparse
 
-from kgc.compile.exporters.matrices import SMALLER, layer_matrix, layer_sizes, require_spiking
+from kgc.compile.exporters.matrices import SMALLER, chain_of, sizes_of
 from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import MIXED_SIGN_RANGE
+from kgc.hardware.fixed_point import LOIHI
 from kgc.hardware.network import Network
 
 # The loader holds several 64-bit copies of each dense matrix: some 3 GB at this size.
 MAX_NEURONS = 8192
-LOWEST, HIGHEST = MIXED_SIGN_RANGE
+LOWEST, HIGHEST = LOIHI.mixed_sign_weight
 NOTES = [
     "Send input neuron k one spike at step kgc/input_steps[k], and run for kgc/steps steps.",
     "The last layer has no inhibition: only each neuron's first spike counts.",
 ]
 
 
-def write_netx(network: Network, entities: list[str], file: IO[bytes]) -> list[str]:
-    require_spiking(network, "NetX")
-    _require_size(layer_sizes(network)[1:])
-    matrices = [layer_matrix(network, depth) for depth in range(len(network.layers))]
-    if (
-        any((matrix.data & 1).any() or not matrix.count_nonzero() for matrix in matrices)
-        or abs(matrices[0]).max() > HIGHEST
-    ):
+def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> list[str]:
+    _require_size(sizes_of(network)[1:] if network.spiking else [0])
+    neurons, matrices = zip(*chain_of(network, "NetX"), strict=True)
+    unusable = any((matrix.data & 1).any() or not matrix.count_nonzero() for matrix in matrices)
+    if unusable or abs(matrices[0]).max() > HIGHEST:
         raise ChipError(
             f"NetX needs even weights, some in every layer, and at most {HIGHEST} from the inputs. "
             "This program's are not so."
         )
-    copies = [_copies(own, onward) for own, onward in itertools.pairwise(matrices)] + [1]
+    copies = [_copies(into, onward) for into, onward in itertools.pairwise(matrices)] + [1]
     _require_size([count * matrix.shape[0] for count, matrix in zip(copies, matrices, strict=True)])
     with h5py.File(file, "w") as root:
-        for depth, (layer, matrix) in enumerate(zip(network.layers, matrices, strict=True)):
+        for depth, (lif, matrix) in enumerate(zip(neurons, matrices, strict=True)):
             group, last = root.create_group(f"layer/{depth}"), depth == len(matrices) - 1
-            weights = np.tile(
-                _shared(matrix, copies[depth - 1] if depth else 1), (copies[depth], 1)
-            )
-            group["type"], group["shape"] = (
-                np.bytes_("dense" if last else "dense_rec"),
-                [len(weights)],
-            )
+            shared = _shared(matrix, copies[depth - 1] if depth else 1)
+            weights = np.tile(shared, (copies[depth], 1))
+            group["type"] = np.bytes_("dense" if last else "dense_rec")
+            group["shape"] = [len(weights)]
             group.create_dataset("weight", data=weights, compression="gzip")
             if not last:
-                inhibition = np.tile(
-                    np.eye(matrix.shape[0], dtype=np.int16) * LOWEST, (copies[depth],) * 2
-                )
+                itself = np.eye(matrix.shape[0], dtype=np.int16) * LOWEST
+                inhibition = np.tile(itself, (copies[depth],) * 2)
                 group.create_dataset("weight_rec", data=inhibition, compression="gzip")
             neuron = {
                 "type": np.bytes_("CUBA"),
-                "iDecay": layer.decay + 1,
+                "iDecay": lif.decay + 1,
                 "vDecay": 0,
-                "vThMant": layer.threshold,
+                "vThMant": lif.threshold,
                 "refDelay": 1,
             }
             group.create_group("neuron").update(neuron)
-        root.create_group("kgc").update(
-            {"input_steps": network.stimulus[0], "steps": network.steps, "entities": entities}
-        )
+        root.create_group("kgc").update(metadata)
     return NOTES
 
 
@@ -78,9 +69,9 @@ def _require_size(sizes: list[int]) -> None:
         )
 
 
-def _copies(own: sparse.csr_matrix, onward: sparse.csr_matrix) -> int:
+def _copies(into: sparse.csr_matrix, onward: sparse.csr_matrix) -> int:
     """Enough copies to cancel all of a neuron's excitation, and to carry its largest weight."""
-    excitation = own.maximum(0).sum(axis=1).max()
+    excitation = into.maximum(0).sum(axis=1).max()
     return max(math.ceil(excitation / -LOWEST), math.ceil(abs(onward).max() / HIGHEST))
 
 

@@ -1,12 +1,12 @@
 """NIR: each layer as Delay -> Linear -> LI (the current) -> IF, with a loop that inhibits it."""
 
 import itertools
-from typing import IO
+from typing import IO, Any
 
 import nir
 import numpy as np
 
-from kgc.compile.exporters.matrices import SMALLER, layer_matrix, layer_sizes, require_spiking
+from kgc.compile.exporters.matrices import SMALLER, chain_of, sizes_of
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import DECAY_UNITY
 from kgc.hardware.network import Network
@@ -22,11 +22,10 @@ NOTES = [
 ]
 
 
-def write_nir(network: Network, entities: list[str], file: IO[bytes]) -> list[str]:
-    require_spiking(network, "NIR")
-    sizes = layer_sizes(network)
+def write_nir(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> list[str]:
+    sizes = sizes_of(network)
     weights = sum(a * b for a, b in itertools.pairwise(sizes))
-    if weights > MAX_WEIGHTS:
+    if weights > MAX_WEIGHTS and network.spiking:
         raise ChipError(
             f"NIR stores weights densely: this program needs {weights:,}, and the limit is "
             f"{MAX_WEIGHTS:,}. {SMALLER}"
@@ -37,25 +36,21 @@ def write_nir(network: Network, entities: list[str], file: IO[bytes]) -> list[st
     }
     edges: list[tuple[str, str]] = []
     sender = "input"
-    for depth, layer in enumerate(network.layers):
+    for depth, (lif, matrix) in enumerate(chain_of(network, "NIR")):
         ones = np.ones(sizes[depth + 1])
-        tau = ones * DECAY_UNITY / (layer.decay + 1)
+        tau = ones * DECAY_UNITY / (lif.decay + 1)
         chain = {
             "delay": nir.Delay(np.ones(sizes[depth])),
-            "weights": nir.Linear(layer_matrix(network, depth).astype(np.float32).toarray()),
+            "weights": nir.Linear(matrix.astype(np.float32).toarray()),
             "current": nir.LI(tau=tau, r=tau, v_leak=0 * ones),
-            "neurons": nir.IF(r=ones, v_threshold=ones * layer.threshold),
+            "neurons": nir.IF(r=ones, v_threshold=ones * lif.threshold),
             "loop_delay": nir.Delay(ones),
-            "inhibition": nir.Scale(-ones * (layer.inhibition << layer.inhibition_exponent)),
+            "inhibition": nir.Scale(-ones * (lif.inhibition << lif.inhibition_exponent)),
         }
         names = [f"{name}{depth + 1}" for name in chain]
         nodes |= dict(zip(names, chain.values(), strict=True))
         edges += zip([sender, *names], [*names, names[2]], strict=True)
         sender = names[3]
-    metadata = {
-        "input_steps": network.stimulus[0],
-        "steps": network.steps,
-        "entities": np.array([name.encode() for name in entities]),
-    }
+    metadata["entities"] = np.array([name.encode() for name in metadata["entities"]])
     nir.write(file, nir.NIRGraph(nodes, [*edges, (sender, "output")], metadata=metadata))
     return NOTES

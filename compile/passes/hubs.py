@@ -1,44 +1,45 @@
-"""Copying the populations that more nodes hear than one core's output axons can reach."""
+"""Copying the nodes that more others hear than one core's output axons can reach."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from kgc.hardware.chips.description import Chip
-from kgc.hardware.network import Network
+from kgc.compile.passes.job import Job
+from kgc.hardware.network import Network, Population
 
 
-def split_hubs(network: Network, chip: Chip) -> Network:
+def split_hubs(network: Network, job: Job) -> Network:
     """A copy has its original's inputs, so it fires alike, and serves a share of its listeners."""
-    for depth in range(len(network.layers) - 1, 0, -1):
-        for index in range(len(network.layers[depth].projections)):
-            network = _split_sources(network, depth, index, chip.budget("output_axons"))
+    for population in reversed(network.populations):
+        for index, projection in enumerate(network.projections):
+            if projection.receiver == population.name and projection.sender not in network.outputs:
+                network = _split_sources(network, index, job.target.budget("output_axons"))
     return network
 
 
-def _split_sources(network: Network, depth: int, index: int, axons: int) -> Network:
-    layer, before = network.layers[depth], network.layers[depth - 1]
-    projection = layer.projections[index]
+def _split_sources(network: Network, index: int, axons: int) -> Network:
+    projection = network.projections[index]
+    sender, receiver = network.groups[projection.sender], network.population(projection.receiver)
+    if not isinstance(sender, Population):
+        return network
     # At worst, each of a neuron's synapses lies on a core of its own. One axon is its inhibition.
-    per_edge = projection.shifts.shape[1] * math.ceil(layer.width / projection.span)
-    most_edges = max(1, (axons - 1) // len(layer.projections) // per_edge)
-    listeners = np.bincount(projection.source, minlength=before.nodes)
+    per_edge = projection.shifts.shape[1] * math.ceil(receiver.width / projection.span)
+    outgoing = sum(each.sender == sender.name for each in network.projections)
+    most_edges = max(1, (axons - 1) // outgoing // per_edge)
+    listeners = np.bincount(projection.source, minlength=sender.nodes)
     extra = np.maximum(listeners - 1, 0) // most_edges
     if not extra.any():
         return network
     order = np.argsort(projection.source, kind="stable")
     hubs = projection.source[order]
     copy = (np.arange(len(order)) - np.searchsorted(hubs, hubs)) // most_edges
+    first_copy = sender.nodes + extra.cumsum() - extra
     source = np.empty_like(projection.source)
-    source[order] = np.where(
-        copy > 0, before.nodes + (extra.cumsum() - extra)[hubs] + copy - 1, hubs
-    )
-    projections = list(layer.projections)
+    source[order] = np.where(copy > 0, first_copy[hubs] + copy - 1, hubs)
+    projections = list(network.projections)
     projections[index] = replace(projection, source=source)
-    nodes = np.concatenate([np.arange(before.nodes), np.repeat(np.arange(before.nodes), extra)])
-    inputs = [incoming.of_nodes(nodes) for incoming in before.projections]
-    network = network.with_layer(depth, projections=projections)
-    return network.with_layer(
-        depth - 1, entity=before.entity[nodes], used=before.used[nodes], projections=inputs
-    )
+    nodes = np.concatenate([np.arange(sender.nodes), np.repeat(np.arange(sender.nodes), extra)])
+    projections = [p.of_nodes(nodes) if p.receiver == sender.name else p for p in projections]
+    network = replace(network, projections=projections)
+    return network.changed(sender, entity=sender.entity[nodes], used=sender.used[nodes])

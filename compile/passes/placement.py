@@ -1,12 +1,13 @@
-"""Assigning entities to chips so that most messages stay on theirs, and neurons to cores."""
+"""Assigning entities to chips so that most packets stay on theirs, and neurons to cores."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.passes.packing import LIMITS, SHRINK, Packing, pack
-from kgc.hardware.chips.description import Chip
+from kgc.compile.passes.job import Job
+from kgc.compile.passes.packing import LIMITS, NEURONS, SHRINK, Packing, pack
+from kgc.hardware.chips.target import Target
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network
 
@@ -15,46 +16,41 @@ Array = np.ndarray
 FILL = 0.95
 
 
-def pack_in_file_order(network: Network, chip: Chip) -> Packing:
-    entities = network.layers[-1].nodes
-    return pack(network, chip, np.arange(entities), np.zeros(entities, np.int64))
-
-
-def place(network: Network, chip: Chip, by_structure: bool, max_chips: int | None) -> Network:
-    entities = network.layers[-1].nodes
+def place(network: Network, job: Job) -> Network:
+    """Without "partition", entities lie in the file's order."""
+    target, max_chips, by_structure = (
+        job.target,
+        job.options.max_chips,
+        job.options.uses("partition"),
+    )
+    entities = max(int(population.entity.max()) for population in network.populations) + 1
     rank, part = np.arange(entities), np.zeros(entities, np.int64)
-    listener, heard = _entity_edges(network)
+    listener, heard = _entity_edges(network, entities)
     if by_structure:
         rank = _rank(listener, heard, part)
-    packing = pack(network, chip, rank, part)
-    chips = _chips_in_order(network, packing, rank, chip)
+    packing = pack(network, target, rank, part)
+    chips = _chips_in_order(network, packing, rank, target)
     if by_structure and chips.max() > 0 and len(heard):
-        parts = min(math.ceil(len(chips) / (FILL * chip.cores)), max_chips or entities, entities)
-        part = _partition(listener, heard, _cores_per_entity(network, packing), parts)
-        grouped = pack(network, chip, _rank(listener, heard, part), part)
+        parts = min(math.ceil(len(chips) / (FILL * target.cores)), max_chips or entities, entities)
+        part = _partition(listener, heard, _cores_per_entity(network, packing, entities), parts)
+        grouped = pack(network, target, _rank(listener, heard, part), part)
         # Parts cost a few half-empty cores, which a model that only just fits cannot spare.
-        fits = len(grouped.use) <= (max_chips or math.inf) * chip.cores
+        fits = len(grouped.use) <= (max_chips or math.inf) * target.cores
         if fits or len(grouped.use) < len(chips):
-            packing, chips = grouped, _chips_by_part(grouped.part_of_core, chip)
+            packing, chips = grouped, _chips_by_part(grouped.part_of_core, target)
     if max_chips and chips.max() >= max_chips:
-        raise ChipError(_does_not_fit(packing, chip, max_chips))
-    layers = [
-        replace(layer, core=core) for layer, core in zip(network.layers, packing.cores, strict=True)
-    ]
-    return replace(
-        network,
-        layers=layers,
-        chip_of_core=np.unique(chips, return_inverse=True)[1].astype(np.int32),
-    )
+        raise ChipError(_does_not_fit(packing, target, max_chips))
+    for population, core in zip(network.populations, packing.cores, strict=True):
+        network = network.changed(population, core=core)
+    return replace(network, chip_of_core=np.unique(chips, return_inverse=True)[1].astype(np.int32))
 
 
-def _entity_edges(network: Network) -> tuple[Array, Array]:
+def _entity_edges(network: Network, entities: int) -> tuple[Array, Array]:
     """The distinct pairs of different entities in which one hears the other."""
-    entities, keys = network.layers[-1].nodes, [np.empty(0, np.int64)]
-    for before, layer in zip(network.layers, network.layers[1:], strict=False):
-        keys += [
-            layer.entity[p.target] * entities + before.entity[p.source] for p in layer.projections
-        ]
+    keys = [np.empty(0, np.int64)]
+    for p in network.from_populations():
+        sender, receiver = network.population(p.sender), network.population(p.receiver)
+        keys.append(receiver.entity[p.target] * entities + sender.entity[p.source])
     listener, heard = np.divmod(np.unique(np.concatenate(keys)), entities)
     return listener[listener != heard], heard[listener != heard]
 
@@ -69,12 +65,11 @@ def _rank(listener: Array, heard: Array, part: Array) -> Array:
     return np.argsort(np.lexsort((second, first, part)))
 
 
-def _cores_per_entity(network: Network, packing: Packing) -> Array:
-    shares = np.zeros(network.layers[-1].nodes)
-    for layer, core in zip(network.layers, packing.cores, strict=True):
-        np.add.at(
-            shares, layer.entity, np.where(core >= 0, 1 / packing.use[core, 0], 0).sum(axis=1)
-        )
+def _cores_per_entity(network: Network, packing: Packing, entities: int) -> Array:
+    shares = np.zeros(entities)
+    for population, core in zip(network.populations, packing.cores, strict=True):
+        by_neuron = np.where(core >= 0, 1 / packing.use[core, NEURONS], 0)
+        np.add.at(shares, population.entity, by_neuron.sum(axis=1))
     return shares
 
 
@@ -96,35 +91,37 @@ def _partition(listener: Array, heard: Array, size: Array, parts: int) -> Array:
     return np.asarray(membership, np.int64)
 
 
-def _chips_in_order(network: Network, packing: Packing, rank: Array, chip: Chip) -> Array:
+def _chips_in_order(network: Network, packing: Packing, rank: Array, target: Target) -> Array:
     """Fill one chip after another, keeping an entity's layers together."""
     earliest = np.full(len(packing.use), len(rank))
-    for layer, core in zip(network.layers, packing.cores, strict=True):
-        ranks = np.broadcast_to(rank[layer.entity, None], core.shape)
-        np.minimum.at(earliest, core[layer.used], ranks[layer.used])
-    return np.argsort(np.argsort(earliest, kind="stable")) // chip.cores
+    for population, core in zip(network.populations, packing.cores, strict=True):
+        ranks = np.broadcast_to(rank[population.entity, None], core.shape)
+        np.minimum.at(earliest, core[population.used], ranks[population.used])
+    return np.argsort(np.argsort(earliest, kind="stable")) // target.cores
 
 
-def _chips_by_part(part_of_core: Array, chip: Chip) -> Array:
+def _chips_by_part(part_of_core: Array, target: Target) -> Array:
     """A part is a chip. The cores that it has too many go where there is room."""
     chips = part_of_core.copy()
-    load = np.bincount(chips, minlength=math.ceil(len(chips) / chip.cores))
+    load = np.bincount(chips, minlength=math.ceil(len(chips) / target.cores))
     excess = [
         core
-        for p in np.flatnonzero(load > chip.cores)
-        for core in np.flatnonzero(chips == p)[chip.cores :]
+        for p in np.flatnonzero(load > target.cores)
+        for core in np.flatnonzero(chips == p)[target.cores :]
     ]
-    chips[excess] = np.repeat(np.arange(len(load)), np.maximum(chip.cores - load, 0))[: len(excess)]
+    chips[excess] = np.repeat(np.arange(len(load)), np.maximum(target.cores - load, 0))[
+        : len(excess)
+    ]
     return chips
 
 
-def _does_not_fit(packing: Packing, chip: Chip, max_chips: int) -> str:
-    budget = np.array([chip.budget(resource) for resource in LIMITS])
+def _does_not_fit(packing: Packing, target: Target, max_chips: int) -> str:
+    budget = np.array([target.budget(resource) for resource in LIMITS])
     scarce = int(np.bincount((packing.use / budget).argmax(axis=1)).argmax())
     cores = len(packing.use)
     return (
-        f"the program needs {cores:,} cores ({math.ceil(cores / chip.cores)} {chip.name} chips), "
-        f"and --max-chips {max_chips} allows {max_chips * chip.cores:,}. Most cores run out of "
+        f"the program needs {cores:,} cores ({math.ceil(cores / target.cores)} chips), "
+        f"and --max-chips {max_chips} allows {max_chips * target.cores:,}. Most cores run out of "
         f"{LIMITS[scarce].replace('_', ' ')}: it needs {packing.use[:, scarce].sum():,}, and the "
         f"limit is {budget[scarce]:,} a core with headroom. {SHRINK}"
     )

@@ -1,71 +1,72 @@
 """A range check on every chip field. Lava clips, wraps or ignores what does not fit, silently."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from kgc.hardware import fixed_point
+from kgc.compile.passes.job import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network, Projection
+from kgc.hardware.fixed_point import Formats, Range
+from kgc.hardware.network import Lif, Network, Projection
 from kgc.hardware.synapses import expand
 
+COVERAGE = "stored fields: any input; sums, currents and spike counts: the program's own stimulus"
 FEWER_INPUTS = "Train with fewer --neighbours, or sparse --filters."
 
 
-def check_ranges(network: Network) -> Network:
-    """Fields are checked as stored; state as it moves in the one run that a network has."""
-    for depth, layer in enumerate(network.layers):
-        where = f"layer {depth + 1}"
-        _require(
-            f"{where}: the threshold",
-            [layer.threshold],
-            fixed_point.THRESHOLD_RANGE,
-            "Use fewer --steps.",
-        )
-        _require(
-            f"{where}: the decay", [layer.decay], fixed_point.DECAY_RANGE, "Use other --steps."
-        )
-        _require(f"{where}: the inhibition", [layer.inhibition], fixed_point.SINGLE_SIGN_RANGE)
-        exponents = [layer.inhibition_exponent, *(p.exponent for p in layer.projections)]
-        _require(f"{where}: a weight exponent", exponents, fixed_point.EXPONENT_RANGE)
-        for projection in layer.projections:
-            _check_weights(network, depth, projection)
-    for depth, trace in enumerate(simulate(network, watch_ranges=True), 1):
-        allowed = fixed_point.INPUT_RANGE if network.spiking else fixed_point.STATE_RANGE
-        _require(
-            f"layer {depth}: a neuron's input in one step",
-            list(trace.input_extremes),
-            allowed,
-            FEWER_INPUTS,
-        )
-        _require(
-            f"layer {depth}: a neuron's current",
-            list(trace.current_extremes),
-            fixed_point.STATE_RANGE,
-            FEWER_INPUTS,
-        )
-        _require(
-            f"layer {depth}: a neuron's spike count", [trace.most_spikes], (0, 1), FEWER_INPUTS
-        )
+def check_fields(network: Network, job: Job) -> Network:
+    """What is stored. This holds for any stimulus."""
+    formats = job.target.formats
+    for population in network.populations:
+        name, neuron = population.name, population.neuron
+        exponents = [projection.exponent for projection in network.into(population)]
+        if isinstance(neuron, Lif):
+            exponents.append(neuron.inhibition_exponent)
+            _require(
+                f"{name}: the threshold",
+                [neuron.threshold],
+                formats.threshold,
+                "Use fewer --steps.",
+            )
+            _require(f"{name}: the decay", [neuron.decay], formats.decay, "Use other --steps.")
+            _require(f"{name}: the inhibition", [neuron.inhibition], formats.single_sign_weight)
+        _require(f"{name}: a weight exponent", exponents, formats.exponent)
+    for projection in network.projections:
+        _check_weights(network, projection, formats)
     return network
 
 
-def _check_weights(network: Network, depth: int, projection: Projection) -> None:
+def check_state(network: Network, job: Job) -> Network:
+    """What moves in a run. This holds for the job's stimuli, and for no other."""
+    formats = job.target.formats
+    for stimulus in job.stimuli:
+        for name, trace in simulate(network, stimulus, watch=True).items():
+            inputs = formats.input if network.groups[name].spiking else formats.state
+            for what, values, allowed in (
+                ("input in one step", trace.input_extremes, inputs),
+                ("current", trace.current_extremes, formats.state),
+                ("spike count", [trace.most_spikes], (0, 1)),
+            ):
+                where = f"{name}, on the program's stimulus"
+                _require(f"{where}: a neuron's {what}", values, allowed, FEWER_INPUTS)
+    return network
+
+
+def _check_weights(network: Network, projection: Projection, formats: Formats) -> None:
     # Lava's matrices add up parallel synapses, whether or not we have merged them.
-    weights = expand(replace(network, merge_parallel=True), depth, projection).weight
+    merged = replace(network, storage=replace(network.storage, merge_edges=True))
+    weights = expand(merged, projection).weight
     low, high = int(weights.min(initial=0)), int(weights.max(initial=0))
-    mixed = low < 0 < high
-    what = f"layer {depth + 1}: a {projection.name} weight"
-    _require(
-        what,
-        [low, high],
-        fixed_point.MIXED_SIGN_RANGE if mixed else fixed_point.SINGLE_SIGN_RANGE,
-        "Train the model again on its present graph.",
-    )
-    if mixed and (weights & 1).any():
-        raise ChipError(f"{what} is odd, and a matrix with both signs holds only even weights.")
+    mixed, what = low < 0 < high, f"{projection.receiver}: a {projection.name} weight"
+    allowed = formats.mixed_sign_weight if mixed else formats.single_sign_weight
+    _require(what, [low, high], allowed, "Train the model again on its present graph.")
+    if mixed and (weights & (formats.quantum - 1)).any():
+        raise ChipError(
+            f"{what} is no multiple of {formats.quantum}, as it must be among both signs."
+        )
 
 
-def _require(what: str, values: list[int], allowed: tuple[int, int], advice: str = "") -> None:
+def _require(what: str, values: Iterable[int], allowed: Range, advice: str = "") -> None:
     for value in values:
         if not allowed[0] <= value <= allowed[1]:
             span = f"{allowed[0]:,} to {allowed[1]:,}"

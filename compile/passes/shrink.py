@@ -4,38 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from kgc.compile.passes.job import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.network import Network
 from kgc.hardware.synapses import expand
 
 
-def merge_edges(network: Network) -> Network:
-    """Synapses between the same two neurons become one."""
-    return replace(network, merge_parallel=True)
-
-
-def drop_zeros(network: Network) -> Network:
-    return replace(network, drop_zeros=True)
-
-
-def share_axons(network: Network) -> Network:
-    """A neuron reaches all its targets on a core through one axon."""
-    return replace(network, share_axons=True)
-
-
-def drop_unused(network: Network) -> Network:
-    """Remove the neurons that feed nothing, such as the messages of a node that nobody hears."""
-    for depth in range(len(network.layers) - 1, 0, -1):
-        before = network.layers[depth - 1]
-        heard = np.zeros(before.used.size, bool)
-        for projection in network.layers[depth].projections:
-            heard[expand(network, depth, projection).source] = True
-        network = network.with_layer(depth - 1, used=before.used & heard.reshape(before.used.shape))
+def drop_unused(network: Network, job: Job) -> Network:
+    """Remove the neurons that feed nothing, such as the message neurons of a node nobody hears."""
+    for population in reversed(network.populations):
+        heard = np.full(population.used.size, population.name in network.outputs)
+        for projection in network.projections:
+            if projection.sender == population.name:
+                heard[expand(network, projection).source] = True
+        used = population.used & heard.reshape(population.used.shape)
+        network = network.changed(population, used=used)
     return network
 
 
-def stop_early(network: Network) -> Network:
+def stop_early(network: Network, job: Job) -> Network:
     """End the run with the last output spike. The spikes themselves are not kept."""
     if not network.spiking:
         return network
-    return replace(network, steps=max(int(simulate(network)[-1].output.max()), 0) + 1)
+    runs = [simulate(network, stimulus) for stimulus in job.stimuli]
+    last = max(int(run[name].output.max()) for run in runs for name in network.outputs)
+    return replace(network, steps=max(last, 0) + 1)

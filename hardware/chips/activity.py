@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgc.hardware.network import SILENT, Network
-from kgc.hardware.synapses import expand_with_filters
+from kgc.hardware.network import SILENT, Network, Outputs, Population, Stimulus, first_steps
+from kgc.hardware.synapses import expand
 from kgc.jit import kernel
 
 Array = np.ndarray
@@ -15,7 +15,7 @@ MESH_WIDTH = 4
 
 
 @dataclass(frozen=True)
-class LayerActivity:
+class PopulationActivity:
     """A synaptic event is a spike crossing a synapse before the run ends; the chip pays for each.
 
     It is causal if it arrives no later than the step in which its neuron fires. Arrays with two
@@ -31,71 +31,72 @@ class LayerActivity:
 
 @dataclass(frozen=True)
 class Activity:
-    """`events`, `spikes`, `received` and `sent` (both messages) are cores x steps."""
+    """`events`, `spikes`, `received` and `sent` (both packets) are cores x steps.
 
-    layers: list[LayerActivity]
+    `fired` has, by name, the step in which each neuron sent.
+    """
+
+    populations: list[PopulationActivity]
+    fired: dict[str, Array]
     neurons: Array
     events: Array
     spikes: Array
     received: Array
     sent: Array
-    hops: tuple[int, int]
-    messages_between_chips: int
+    hops: Array
+    packets_between_chips: int
 
 
-def spike_steps(network: Network, outputs: list[Array]) -> list[Array]:
-    """When the stimulus and each layer sent, flat. A graded neuron sends once, unless zero."""
-    arrays = [network.stimulus, *outputs]
-    if not network.spiking:
-        arrays = [np.where(values != 0, step, SILENT) for step, values in enumerate(arrays)]
-    return [array.astype(np.int16).ravel() for array in arrays]
+def _firing_steps(network: Network, stimulus: Stimulus, outputs: Outputs) -> dict[str, Array]:
+    """A graded neuron sends in the step after it hears, unless its value is zero."""
+    fired = {name: first_steps(raster) for name, raster in stimulus.items()}
+    for population in network.populations:
+        output = outputs[population.name]
+        if not population.spiking:
+            heard = max(fired[projection.sender].max() for projection in network.into(population))
+            output = np.where(output != 0, heard + 1, SILENT)
+        fired[population.name] = output
+    return {name: steps.astype(np.int16).ravel() for name, steps in fired.items()}
 
 
-def count_activity(network: Network, outputs: list[Array]) -> Activity:
+def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Activity:
+    """For a run in which no neuron sends twice. `outputs` must cover every population."""
     chips, steps = network.core_chips.astype(np.int64), network.steps
     events, spikes, received, sent = (np.zeros((len(chips), steps), np.int64) for _ in range(4))
-    neurons, routes, layers = np.zeros(len(chips), np.int64), np.zeros(3, np.int64), []
+    neurons, hops, crossings = (np.zeros(size, np.int64) for size in (len(chips), 2, 1))
     tiles = _position_on_chip(chips) // CORES_PER_TILE
-    fired = spike_steps(network, outputs)
-    for depth, layer in enumerate(network.layers):
-        order = np.flatnonzero(layer.used)
-        order = order[np.argsort(layer.cores[order], kind="stable")]
-        homes, when = layer.cores[order].astype(np.int64), fired[depth + 1][order]
+    fired, populations = _firing_steps(network, stimulus, outputs), []
+    for population in network.populations:
+        order = np.flatnonzero(population.used)
+        order = order[np.argsort(population.cores[order], kind="stable")]
+        homes, when = population.cores[order].astype(np.int64), fired[population.name][order]
         neurons += np.bincount(homes, minlength=len(chips))
-        own = np.bincount((homes * steps + when)[when >= 0], minlength=spikes.size).reshape(
-            spikes.shape
-        )
-        spikes += own
-        inhibiting = own[:, :-1] * (layer.inhibition != 0)
+        firing = np.bincount((homes * steps + when)[when >= 0], minlength=spikes.size)
+        spikes += firing.reshape(spikes.shape)
+        inhibiting = firing.reshape(spikes.shape)[:, :-1] * population.inhibited
         sent[:, :-1] += inhibiting
         events[:, 1:] += inhibiting
         received[:, 1:] += inhibiting
-        origins = network.layers[depth - 1].cores if depth else np.full(len(fired[0]), -1, np.int32)
-        by_node, by_filter, total, nonzero = np.zeros((layer.nodes, 2), np.int64), {}, 0, 0
-        for projection in layer.projections:
-            synapses, filters = expand_with_filters(network, depth, projection)
+        by_node, by_filter = np.zeros((population.nodes, 2), np.int64), {}
+        total = nonzero = len(order) * population.inhibited
+        for projection in network.into(population):
+            sender, sent_at = network.groups[projection.sender], fired[projection.sender]
+            on_host = np.full(len(sent_at), -1, np.int32)
+            origins = sender.cores if isinstance(sender, Population) else on_host
+            synapses = expand(network, projection, with_filters=True)
             by_filter[projection.name] = np.zeros((len(projection.levels), 2), np.int64)
             _tally(
-                (synapses.starts, synapses.source, filters),
-                (order, homes, when, layer.width, network.share_axons),
-                (fired[depth], origins, chips, tiles),
-                (events, received, sent, routes, by_node, by_filter[projection.name]),
+                (synapses.starts, synapses.source, synapses.filter),
+                (order, homes, when, population.width, network.storage.share_axons),
+                (sent_at, origins, chips, tiles),
+                (events, received, sent, hops, crossings, by_node, by_filter[projection.name]),
             )
-            total, nonzero = total + len(filters), nonzero + int(np.count_nonzero(synapses.weight))
-        loops = len(order) if layer.inhibition else 0
-        layers.append(
-            LayerActivity(total + loops, nonzero + loops, int(inhibiting.sum()), by_node, by_filter)
-        )
-    return Activity(
-        layers,
-        neurons,
-        events,
-        spikes,
-        received,
-        sent,
-        (int(routes[0]), int(routes[1])),
-        int(routes[2]),
-    )
+            total += len(synapses.weight)
+            nonzero += int(np.count_nonzero(synapses.weight))
+        counts = total, nonzero, int(inhibiting.sum())
+        populations.append(PopulationActivity(*counts, by_node, by_filter))
+    by_core = neurons, events, spikes, received, sent
+    return Activity(populations, fired, *by_core, hops, int(crossings[0]))
 
 
 def _position_on_chip(chips: Array) -> Array:
@@ -107,11 +108,11 @@ def _position_on_chip(chips: Array) -> Array:
 
 @kernel()
 def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> None:
-    """Walk the targets core by core; a source's first synapse on an axon is also a message."""
+    """Walk the targets core by core; a source's first synapse on an axon is also a packet."""
     starts, source, filters = synapses
     order, homes, when, width, shared = targets
     sent_at, origins, chips, tiles = sources
-    events, received, sent, routes, by_node, by_filter = totals
+    events, received, sent, hops, crossings, by_node, by_filter = totals
     last_axon, axon = np.full(len(sent_at), -1, np.int32), 0
     for k in range(len(order)):
         neuron, core, node = order[k], homes[k], order[k] // width
@@ -133,6 +134,6 @@ def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> No
             received[core, step + 1] += 1
             if origin >= 0:
                 sent[origin, step] += 1
-                routes[0] += abs(tiles[origin] // MESH_WIDTH - tiles[core] // MESH_WIDTH)
-                routes[1] += abs(tiles[origin] % MESH_WIDTH - tiles[core] % MESH_WIDTH)
-                routes[2] += chips[origin] != chips[core]
+                hops[0] += abs(tiles[origin] // MESH_WIDTH - tiles[core] // MESH_WIDTH)
+                hops[1] += abs(tiles[origin] % MESH_WIDTH - tiles[core] % MESH_WIDTH)
+                crossings[0] += chips[origin] != chips[core]

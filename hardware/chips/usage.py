@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from kgc.hardware.chips.description import RESOURCES, Chip
+from kgc.hardware.chips.target import RESOURCES, Target
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network
+from kgc.hardware.network import Network, Population
 from kgc.hardware.synapses import expand
 
 
-def core_usage(network: Network, chip: Chip) -> dict[str, np.ndarray]:
+def core_usage(network: Network, target: Target) -> dict[str, np.ndarray]:
     """Each of the chip's resources, and plain synapses, by core."""
     cores = len(network.core_chips)
     usage = {name: np.zeros(cores, np.int64) for name in (*RESOURCES, "synapses")}
@@ -17,44 +17,43 @@ def core_usage(network: Network, chip: Chip) -> dict[str, np.ndarray]:
     def add(resource: str, where: np.ndarray, amounts: np.ndarray | None = None) -> None:
         usage[resource] += np.bincount(where, amounts, cores).astype(np.int64)
 
-    for depth, layer in enumerate(network.layers):
-        neurons = np.flatnonzero(layer.used)
-        homes = layer.cores[neurons].astype(np.int64)
+    for population in network.populations:
+        neurons = np.flatnonzero(population.used)
+        homes = population.cores[neurons].astype(np.int64)
         add("neurons", homes)
         add("thresholds", np.unique(homes))
-        if layer.inhibition:
+        if population.inhibited:
             for resource in ("synapses", "synapse_entries", "input_axons", "output_axons"):
                 add(resource, homes)
-        # An axon joins one source neuron to a whole core or, unshared, to one population on it.
-        population = 0 if network.share_axons else neurons // layer.width
-        ends, end_of = np.unique(homes * layer.nodes + population, return_inverse=True)
-        members = sparse.csr_matrix(
-            (np.ones(len(neurons), np.int32), (end_of, neurons)), (len(ends), layer.used.size)
-        )
-        for projection in layer.projections:
-            present = expand(network, depth, projection).matrix()
+        # An axon joins one sending neuron to a whole core or, unshared, to one node on it.
+        node = 0 if network.storage.share_axons else neurons // population.width
+        ends, end_of = np.unique(homes * population.nodes + node, return_inverse=True)
+        ones = np.ones(len(neurons), np.int32)
+        members = sparse.csr_matrix((ones, (end_of, neurons)), (len(ends), population.used.size))
+        for projection in network.into(population):
+            present = expand(network, projection).matrix()
             present.data[:] = 1
             axons = (members @ present).tocoo()
-            where = (ends // layer.nodes)[axons.row]
+            where = (ends // population.nodes)[axons.row]
             add("input_axons", where)
             add("synapses", where, axons.data)
-            add("synapse_entries", where, np.ceil(axons.data / chip.synapses_per_entry))
-            if depth:
-                add("output_axons", network.layers[depth - 1].cores[axons.col])
+            add("synapse_entries", where, np.ceil(axons.data / target.synapses_per_entry))
+            if isinstance(sender := network.groups[projection.sender], Population):
+                add("output_axons", sender.cores[axons.col])
     return usage
 
 
-def check_placement(network: Network, chip: Chip) -> dict[str, np.ndarray]:
+def check_placement(network: Network, target: Target) -> dict[str, np.ndarray]:
     """Return the usage, or name the core and resource that break a limit."""
-    usage = core_usage(network, chip)
+    usage = core_usage(network, target)
     for resource in RESOURCES:
         core = int(usage[resource].argmax())
-        if usage[resource][core] > chip.budget(resource):
+        if usage[resource][core] > target.budget(resource):
             raise ChipError(
                 f"core {core} needs {usage[resource][core]:,} {resource.replace('_', ' ')}, and a "
-                f"{chip.name} core allows {chip.budget(resource):,} with headroom."
+                f"{target.name} core allows {target.budget(resource):,} with headroom."
             )
     fullest = int(np.bincount(network.core_chips).max())
-    if fullest > chip.cores:
-        raise ChipError(f"a chip is given {fullest} cores, and {chip.name} has {chip.cores}.")
+    if fullest > target.cores:
+        raise ChipError(f"a chip is given {fullest} cores, and {target.name} has {target.cores}.")
     return usage

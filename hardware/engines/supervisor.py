@@ -11,19 +11,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from multiprocessing.connection import Pipe
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import psutil
 
 from kgc.hardware.errors import ChipError, EngineError
-from kgc.hardware.network import Network
-from kgc.hardware.program import write_network
+from kgc.hardware.network import Network, Outputs, Stimulus
 from kgc.hardware.synapses import most_synapses
 
 WORKER = [sys.executable, "-m", "kgc.hardware.lava.worker"]
-# The worker's exit code for a ChipError.
-REFUSED = 2
 # Time for Python's resource tracker to free the shared memory of a killed run.
 GRACE_SECONDS = 3
 
@@ -33,46 +32,78 @@ def default_deadline(network: Network) -> float:
     return 90 + network.steps * (most_synapses(network) * 1e-7 + network.neurons * 2e-6)
 
 
-def run_in_worker(
-    network: Network, engine: str, generation: int, deadline: float | None
-) -> tuple[list[np.ndarray], float]:
-    """Run in Lava's simulation, or on a Loihi of this generation. Returns outputs and seconds."""
-    deadline = deadline or default_deadline(network)
-    with tempfile.TemporaryDirectory(prefix="kgc-") as name:
-        folder = Path(name)
-        with open(folder / "network", "wb") as file:
-            write_network(network, file)
-        (stage := folder / "stage").write_text("being imported")
-        with open(folder / "log", "wb") as log:
+class Worker:
+    """Our end of the line to `kgc.hardware.lava.worker`. Starting counts towards the first run."""
+
+    def __init__(self, network: Network, folder: Path, deadline: float) -> None:
+        self.seconds, self._network, self._log = 0.0, network, folder / "log"
+        self._stage, self._deadline, self._waited = "being imported", deadline, 0.0
+        self._line, theirs = Pipe()
+        with theirs, open(self._log, "wb") as log:
             # The worker ends its group when its standard input closes, even if we are killed.
-            worker = subprocess.Popen(
-                [*WORKER, engine, str(generation)],
+            self.process = subprocess.Popen(
+                [*WORKER, str(theirs.fileno())],
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
+                pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        try:
-            code = worker.wait(deadline)
-        except subprocess.TimeoutExpired:
-            raise EngineError(
-                f"Lava did not finish within {deadline:g} s, and was stopped while "
-                f"{stage.read_text()}. Allow more with --deadline, or use --engine event."
-            ) from None
-        finally:
-            _end_group(worker)
-        if code == REFUSED:
-            raise ChipError((folder / "refusal").read_text(encoding="utf-8"))
-        if code:
-            said = "\n".join((folder / "log").read_text(errors="replace").splitlines()[-12:])
-            raise EngineError(
-                f"Lava failed while {stage.read_text()} (exit code {code}). Its last words:\n{said}"
-            )
-        with np.load(folder / "result.npz") as result:
-            return [result[f"arr_{depth}"] for depth in range(len(network.layers))], float(
-                result["seconds"]
-            )
+
+    def run(self, stimulus: Stimulus) -> Outputs:
+        self._network.check_stimulus(stimulus)
+        outputs, self._waited = self.ask(stimulus), 0.0
+        return outputs
+
+    def ask(self, request: object) -> Any:
+        with contextlib.suppress(ConnectionError):  # `wait` says why the worker is gone.
+            self._line.send(request)
+        return self.wait()
+
+    def wait(self) -> Any:
+        start = time.monotonic() - self._waited
+        while (waited := time.monotonic() - start) < self._deadline:
+            kind, content = self._receive()
+            if kind == "stage":
+                self._stage = content
+            elif kind == "refusal":
+                raise ChipError(content)
+            elif kind == "done":
+                result, self.seconds = content
+                self._waited = waited
+                return result
+        raise EngineError(
+            f"Lava did not finish within {self._deadline:g} s, and was stopped while "
+            f"{self._stage}. Allow more with --deadline, or use --engine event."
+        )
+
+    def _receive(self) -> tuple[str, Any]:
+        # Lava's processes inherit the line, so it may stay open after the worker has died.
+        ended = self.process.poll() is not None
+        with contextlib.suppress(EOFError, ConnectionError):
+            if self._line.poll(0.05):
+                return self._line.recv()
+        if ended:
+            said = "\n".join(self._log.read_text(errors="replace").splitlines()[-12:])
+            raise EngineError(f"Lava failed while {self._stage}. Its last words:\n{said}")
+        return "nothing", None
+
+    def close(self) -> None:
+        _end_group(self.process)
+        self._line.close()
+
+
+@contextlib.contextmanager
+def supervised(network: Network, board: int | None, deadline: float | None) -> Iterator[Worker]:
+    """Load the network on a Loihi of the generation `board`, or else in Lava's simulation."""
+    with tempfile.TemporaryDirectory(prefix="kgc-") as folder:
+        worker = Worker(network, Path(folder), deadline or default_deadline(network))
+        with contextlib.closing(worker):
+            worker.wait()
+            worker.ask((network, board))
+            yield worker
+            worker.ask(None)
 
 
 def _end_group(worker: subprocess.Popen) -> None:

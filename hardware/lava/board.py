@@ -9,18 +9,19 @@ from lava.utils import loihi
 
 from kgc.hardware.errors import NO_EXTENSION, ChipError
 from kgc.hardware.lava.graph import GRADED_BITS, Adapter, LavaGraph, build_graph
+from kgc.hardware.lava.reruns import FED_SOURCE
 from kgc.hardware.network import Network
 
 
 def board_graph(network: Network, generation: int) -> LavaGraph:
-    """One process per layer and chip, compiled for the board and checked to lie on it."""
+    """One process per population and chip, compiled for the board and checked to lie on it."""
     if not loihi.is_installed():
         raise ChipError(NO_EXTENSION)
     adapters = importlib.import_module("lava.proc.embedded_io.spike")
-    options = {} if network.spiking else {"num_message_bits": GRADED_BITS}
 
     def through(kind: type) -> Adapter:
-        def adapt(port: OutPort) -> OutPort:
+        def adapt(port: OutPort, spiking: bool) -> OutPort:
+            options = {} if spiking else {"num_message_bits": GRADED_BITS}
             adapter = kind(shape=port.shape, **options)
             port.connect(adapter.inp)
             return adapter.out
@@ -33,7 +34,8 @@ def board_graph(network: Network, generation: int) -> LavaGraph:
         to_chip=through(adapters.PyToNxAdapter),
         to_host=through(adapters.NxToPyAdapter),
     )
-    graph.config = Loihi1HwCfg() if generation == 1 else Loihi2HwCfg()
+    config = Loihi1HwCfg if generation == 1 else Loihi2HwCfg
+    graph.config, graph.clear_by_vars = config(exception_proc_model_map=FED_SOURCE), True
     graph.executable = graph.source.compile(graph.config)
     check_on_chip(graph)
     return graph

@@ -1,7 +1,7 @@
 """A network as stock Lava processes: RingBuffer -> Dense -> LIF -> Sparse -> LIF."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,58 +16,87 @@ from lava.proc.lif.process import LIF
 from lava.proc.sparse.process import Sparse
 from scipy import sparse
 
-from kgc.hardware.lava.readout import Readout
-from kgc.hardware.network import SILENT, Layer, Network
+from kgc.hardware.lava.recorder import Recorder, shared_array
+from kgc.hardware.network import SILENT, Input, Lif, Network, Outputs, Population, Stimulus
 from kgc.hardware.synapses import expand
 
 GRADED_BITS = 24
-STOPPING = "stopping"
-# Takes a port on one side of the host's boundary, and returns its counterpart on the other.
-Adapter = Callable[[OutPort], OutPort]
+# Takes a port of spikes or graded spikes on one side of the host's boundary, and returns its
+# counterpart on the other.
+Adapter = Callable[[OutPort, bool], OutPort]
 
 
 @dataclass
 class Block:
-    """One process of neurons; its k-th is neuron `neurons[k]` of the layer."""
+    """One process of neurons; its k-th is neuron `neurons[k]` of its input or population."""
 
     process: AbstractProcess
     port: OutPort
     neurons: np.ndarray
-    readout: Readout | None = None
+    recorder: Recorder | None = None
 
 
-@dataclass
 class LavaGraph:
     """Connect your own processes to `layers[-1][0].port`, then `run`, or run `source` yourself."""
 
-    network: Network
-    source: RingBuffer
-    layers: list[list[Block]] = field(default_factory=list)
-    synapses: list[AbstractProcess] = field(default_factory=list)
-    config: RunConfig = field(default_factory=lambda: Loihi2SimCfg(select_tag="fixed_pt"))
-    executable: Any = None
+    def __init__(self, network: Network, blocks: dict[str, list[Block]]) -> None:
+        self.network, self.blocks = network, blocks
+        self.layers = [blocks[population.name] for population in network.populations]
+        self.source = blocks[network.inputs[0].name][0].process
+        self.synapses: list[AbstractProcess] = []
+        self.config: RunConfig = Loihi2SimCfg(select_tag="fixed_pt")
+        self.executable: Any = None
+        self.clear_by_vars = self._used = False
 
-    def run(self, entering: Callable[[str], None] = lambda stage: None) -> list[np.ndarray]:
-        """Run for the network's steps and stop. `entering` is told each stage."""
-        entering("starting its processes")
+    def feed(self, stimulus: Stimulus) -> None:
+        for name, raster in stimulus.items():
+            data = self.blocks[name][0].process.proc_params["data"]
+            sent = raster[: self.network.steps].reshape(-1, len(data))
+            data[:] = 0
+            data[:, : len(sent)] = sent.T
+
+    def start(self) -> None:
         self.source.create_runtime(self.config, self.executable)
-        entering("running")
+
+    def run(self) -> list[np.ndarray]:
+        """Run once on the stimulus fed, and stop."""
+        self.start()
         self.source.run(RunSteps(self.network.steps))
-        entering(STOPPING)
         self.source.stop()
         return self.outputs()
 
+    def run_on(self, stimulus: Stimulus) -> Outputs:
+        """One of many runs of a started graph, whose `config` has the models of `reruns`."""
+        blocks = [block for layer in self.layers for block in layer]
+        for recorder in (block.recorder for block in blocks if block.recorder):
+            recorder.values[:] = recorder.blank
+        if self.clear_by_vars and self._used:
+            processes = [block.process for block in blocks] + self.synapses
+            for var in (v for p in processes for v in p.vars if v.name in ("u", "v", "a_buff")):
+                var.set(np.zeros(var.shape, np.int32))
+        self.feed(stimulus)
+        self.source.run(RunSteps(self.network.steps))
+        self._used = True
+        return {
+            name: self._recorded(self.network.population(name)) for name in self.network.outputs
+        }
+
     def outputs(self) -> list[np.ndarray]:
-        """What the readouts hold, by layer, as nodes x width."""
-        results = []
-        for layer, blocks in zip(self.network.layers, self.layers, strict=True):
-            blank = np.int16(SILENT) if layer.spiking else np.int32(0)
-            output = np.full(layer.used.size, blank)
-            for block in blocks:
-                if block.readout:
-                    output[block.neurons] = block.readout.values
-            results.append(output.reshape(layer.used.shape))
-        return results
+        """What the recorders hold, by population, as nodes x width."""
+        return [self._recorded(population) for population in self.network.populations]
+
+    def _recorded(self, population: Population) -> np.ndarray:
+        blank = np.int16(SILENT) if population.spiking else np.int32(0)
+        output = np.full(population.used.size, blank)
+        for block in self.blocks[population.name]:
+            if block.recorder:
+                output[block.neurons] = block.recorder.values
+        return output.reshape(population.used.shape)
+
+    def join(self, sender: Block, synapses: Dense | Sparse, receiver: Block) -> None:
+        sender.port.connect(synapses.s_in)
+        synapses.a_out.connect(receiver.process.a_in)
+        self.synapses.append(synapses)
 
 
 def build_graph(
@@ -75,78 +104,60 @@ def build_graph(
     *,
     per_chip: bool = False,
     readout: bool = True,
-    to_chip: Adapter = lambda port: port,
-    to_host: Adapter = lambda port: port,
+    to_chip: Adapter = lambda port, spiking: port,
+    to_host: Adapter = lambda port, spiking: port,
 ) -> LavaGraph:
-    """A layer is one process, as each costs an operating-system process; or one for each chip."""
-    source = RingBuffer(data=_stimulus(network))
-    graph = LavaGraph(network, source)
-    senders = [Block(source, to_chip(source.s_out), np.arange(network.stimulus.size))]
-    for depth, layer in enumerate(network.layers):
-        blocks = [_block(layer, neurons) for neurons in _partition(network, layer, per_chip)]
-        _connect(graph, depth, senders, blocks)
-        for block in blocks:
-            if layer.inhibition:
-                weights = sparse.identity(len(block.neurons), np.int32, "csr") * -layer.inhibition
-                _join(
-                    graph,
-                    block,
-                    Sparse(weights=weights, weight_exp=layer.inhibition_exponent),
-                    block,
-                )
-            if readout:
-                block.readout = Readout(len(block.neurons), graded=not layer.spiking)
-                to_host(block.port).connect(block.readout.s_in)
-        graph.layers.append(blocks)
-        senders = blocks
+    """A population is one process, as each costs an operating-system process; or one a chip."""
+    blocks = {each.name: [_source(each, network.steps, to_chip)] for each in network.inputs}
+    for population in network.populations:
+        neurons = np.flatnonzero(population.used)
+        chips = network.core_chips[population.cores[neurons]] * per_chip
+        blocks[population.name] = [
+            _block(population, neurons[chips == c]) for c in np.unique(chips)
+        ]
+    graph = LavaGraph(network, blocks)
+    for population in network.populations:
+        _connect(graph, population)
+        for block in (
+            blocks[population.name] if readout and population.name in network.outputs else ()
+        ):
+            block.recorder = Recorder(len(block.neurons), network.steps, not population.spiking)
+            to_host(block.port, population.spiking).connect(block.recorder.s_in)
     return graph
 
 
-def _stimulus(network: Network) -> np.ndarray:
-    sent, steps = network.stimulus.reshape(-1, 1), np.arange(network.steps)
-    return (sent == steps if network.spiking else sent * (steps == 0)).astype(np.int32)
+def _source(group: Input, steps: int, to_chip: Adapter) -> Block:
+    size = group.nodes * group.width
+    source = RingBuffer(data=shared_array(size * steps).reshape(size, steps))
+    return Block(source, to_chip(source.s_out, group.spiking), np.arange(size))
 
 
-def _partition(network: Network, layer: Layer, per_chip: bool) -> list[np.ndarray]:
-    neurons = np.flatnonzero(layer.used)
-    if not per_chip:
-        return [neurons]
-    chips = network.core_chips[layer.cores[neurons]]
-    return [neurons[chips == chip] for chip in np.unique(chips)]
-
-
-def _block(layer: Layer, neurons: np.ndarray) -> Block:
-    shape = (len(neurons),)
-    if layer.spiking:
-        process = LIF(shape=shape, du=layer.decay, dv=0, vth=layer.threshold)
+def _block(population: Population, neurons: np.ndarray) -> Block:
+    shape, neuron = (len(neurons),), population.neuron
+    if isinstance(neuron, Lif):
+        process = LIF(shape=shape, du=neuron.decay, dv=0, vth=neuron.threshold)
     else:
-        process = (GradedReluVec if layer.kind == "rectified" else GradedVec)(shape=shape, vth=0)
+        process = (GradedReluVec if neuron.rectified else GradedVec)(shape=shape, vth=0)
     return Block(process, process.s_out, neurons)
 
 
-def _connect(graph: LavaGraph, depth: int, senders: list[Block], blocks: list[Block]) -> None:
-    network, layer = graph.network, graph.network.layers[depth]
-    for projection in layer.projections:
-        matrix = expand(network, depth, projection).matrix()
-        options = {
-            "weight_exp": projection.exponent,
-            "num_message_bits": 0 if layer.spiking else GRADED_BITS,
-        }
+def _connect(graph: LavaGraph, population: Population) -> None:
+    network, blocks, neuron = graph.network, graph.blocks[population.name], population.neuron
+    for index, projection in enumerate(network.into(population)):
+        group, senders = network.groups[projection.sender], graph.blocks[projection.sender]
+        matrix, bits = expand(network, projection).matrix(), 0 if group.spiking else GRADED_BITS
+        options = {"weight_exp": projection.exponent, "num_message_bits": bits}
         for block in blocks:
             rows = matrix if len(block.neurons) == matrix.shape[0] else matrix[block.neurons]
             for sender in senders:
                 weights = rows if len(sender.neurons) == rows.shape[1] else rows[:, sender.neurons]
-                if depth == 0 and layer.spiking:
-                    _join(graph, sender, Dense(weights=weights.toarray(), **options), block)
                 # An empty matrix is kept where it alone ties a process to the graph.
-                elif weights.nnz or (
-                    projection is layer.projections[0]
-                    and (sender is senders[0] or block is blocks[0])
-                ):
-                    _join(graph, sender, Sparse(weights=weights, **options), block)
-
-
-def _join(graph: LavaGraph, sender: Block, synapses: Dense | Sparse, receiver: Block) -> None:
-    sender.port.connect(synapses.s_in)
-    synapses.a_out.connect(receiver.process.a_in)
-    graph.synapses.append(synapses)
+                ties = index == 0 and (sender is senders[0] or block is blocks[0])
+                if isinstance(group, Input) and group.spiking:
+                    graph.join(sender, Dense(weights=weights.toarray(), **options), block)
+                elif weights.nnz or ties:
+                    graph.join(sender, Sparse(weights=weights, **options), block)
+    if isinstance(neuron, Lif) and neuron.inhibition:
+        for block in blocks:
+            weights = sparse.identity(len(block.neurons), np.int32, "csr") * -neuron.inhibition
+            graph.join(block, Sparse(weights=weights, weight_exp=neuron.inhibition_exponent), block)

@@ -1,5 +1,6 @@
 """The process in which the supervisor runs Lava. It works in the current folder."""
 
+import functools
 import os
 import shutil
 import signal
@@ -7,17 +8,18 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import psutil
 
-from kgc.hardware.engines.supervisor import REFUSED
 from kgc.hardware.errors import ChipError
 from kgc.hardware.lava.board import board_graph
-from kgc.hardware.lava.graph import STOPPING, build_graph
-from kgc.hardware.program import read_network
-from kgc.hardware.synapses import count_synapses
+from kgc.hardware.lava.graph import build_graph
+from kgc.hardware.lava.reruns import rerunning_config
+from kgc.hardware.synapses import expand
 
 
 def _end_with_parent() -> None:
@@ -54,31 +56,45 @@ def _alive(process: psutil.Process) -> bool:
         return False
 
 
-def main(engine: str, generation: int) -> None:
-    stopping = threading.Event()
+def serve(line: Connection) -> None:
+    """Take a network, then stimuli until None. Each is answered with the seconds of work so far."""
+    seconds, stopping = 0.0, threading.Event()
 
-    def enter(stage: str) -> None:
-        Path("stage").write_text(stage)
-        if stage == STOPPING:
-            stopping.set()
+    def work(stage: str, job: Callable[[], Any]) -> Any:
+        nonlocal seconds
+        line.send(("stage", stage))
+        start, result = time.perf_counter(), job()
+        seconds += time.perf_counter() - start
+        return result
 
-    # What multiprocessing leaves behind goes with our folder. A socket's path must be short.
-    tempfile.tempdir = "."
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    enter("building its graph")
-    with open("network", "rb") as file:
-        network = read_network(file)
-    count_synapses(network.miniature())
-    start = time.perf_counter()
-    graph = board_graph(network, generation) if engine == "loihi" else build_graph(network)
+    def answer(result: object) -> Any:
+        line.send(("done", (result, seconds)))
+        return line.recv()
+
+    network, board = answer(None)
+    small = network.miniature()
+    expand(small, small.projections[0])
+    if board is None:
+        graph = work("building its graph", lambda: build_graph(network))
+        graph.config = rerunning_config(network.steps)
+    else:
+        graph = work("compiling for the board", lambda: board_graph(network, board))
     _end_with_first_failure(stopping)
-    outputs = graph.run(enter)
-    np.savez("result.npz", *outputs, seconds=time.perf_counter() - start)
+    work("starting its processes", graph.start)
+    stimulus = answer(None)
+    while stimulus is not None:
+        stimulus = answer(work("running", functools.partial(graph.run_on, stimulus)))
+    stopping.set()
+    work("stopping", graph.source.stop)
+    answer(None)
 
 
 if __name__ == "__main__":
+    # What multiprocessing leaves behind goes with our folder. A socket's path must be short.
+    tempfile.tempdir = "."
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    to_supervisor = Connection(int(sys.argv[1]))
     try:
-        main(sys.argv[1], int(sys.argv[2]))
+        serve(to_supervisor)
     except ChipError as error:
-        Path("refusal").write_text(str(error), encoding="utf-8")
-        sys.exit(REFUSED)
+        to_supervisor.send(("refusal", str(error)))

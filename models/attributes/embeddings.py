@@ -31,7 +31,7 @@ class Attributive(LinkPredictor):
         table = torch.from_numpy(literals)
         self.features, self.cells = table.nan_to_num(0), (~table.isnan()).nonzero()
         self.attributes = table.shape[1]
-        self.add_layers(settings.dimension)
+        self.add_layers(settings.architecture.dimension)
 
     def add_layers(self, width: int) -> None:
         raise NotImplementedError
@@ -43,9 +43,8 @@ class Attributive(LinkPredictor):
         if not len(self.cells):
             return 0.0
         entities, attributes = self.cells[torch.randint(len(self.cells), (size,))].T
-        return error(
-            rows(self.source(), entities), attributes, self.features[entities, attributes]
-        ).mean()
+        values = self.features[entities, attributes]
+        return error(rows(self.source(), entities), attributes, values).mean()
 
 
 class TransEA(Attributive):
@@ -61,9 +60,8 @@ class TransEA(Attributive):
             lines = rows(self.lines, attributes)
             return ((vectors * lines[:, :-1]).sum(1) + lines[:, -1] - values).abs()
 
-        return (1 - self.SHARE) * super().loss(batch) + self.SHARE * self.attribute_loss(
-            len(batch), error
-        )
+        structure = super().loss(batch)
+        return (1 - self.SHARE) * structure + self.SHARE * self.attribute_loss(len(batch), error)
 
 
 class LiteralE(Attributive):
@@ -73,12 +71,14 @@ class LiteralE(Attributive):
         self.gate = nn.Linear(width + self.attributes, 2 * width)
 
     def encode(self) -> tuple[Tensor, list[Tensor]]:
-        own = self.source()
-        opening, proposal = self.gate(torch.cat([own, self.features], 1)).chunk(2, 1)
-        return torch.lerp(own, proposal.tanh(), opening.sigmoid()), []
+        vectors = self.source()
+        opening, proposal = self.gate(torch.cat([vectors, self.features], 1)).chunk(2, 1)
+        return torch.lerp(vectors, proposal.tanh(), opening.sigmoid()), []
 
     def loss(self, batch: Tensor) -> Tensor:
-        return losses.link_loss(self.head, self.encode()[0], self.triples[batch])
+        return losses.link_loss(
+            self.decoder, self.settings.objective, self.encode()[0], self.triples[batch]
+        )
 
 
 class Neural(Attributive):
@@ -111,7 +111,7 @@ class MTKGNN(Neural):
     def against_sample(self, triples: Tensor, rivals: int) -> Tensor:
         vectors, (subjects, relations, objects) = self.source(), triples.T
         first, second = self.as_subject(vectors), self.as_object(vectors)
-        link = rows(self.as_relation(self.head.rows), relations)[:, None]
+        link = rows(self.as_relation(self.decoder.rows), relations)[:, None]
         hidden = []
         for asking, answering, anchors, answers in (
             (first, second, subjects, objects),
@@ -151,10 +151,8 @@ class ASNE(Neural):
 
     def against_sample(self, triples: Tensor, rivals: int) -> Tensor:
         ends = triples[:, [0, 2]]
-        asking, truth = (
-            rows(self._top(), ends.flatten()),
-            rows(self.as_neighbour, ends.flip(1).flatten()),
-        )
+        asking = rows(self._top(), ends.flatten())
+        truth = rows(self.as_neighbour, ends.flip(1).flatten())
         others = rows(self.as_neighbour, torch.randint(len(self.features), (rivals,)))
         return torch.cat([(asking * truth).sum(1, keepdim=True), asking @ others.T], 1)
 
@@ -207,6 +205,5 @@ def train_embedding(
 ) -> np.ndarray:
     predictor, settings = KINDS[kind][0], embedding_settings(kind, graph, seed)
     build = partial(predictor, literals=literals) if predictor else LinkPredictor
-    return (
-        fit(graph, settings, progress=progress, build=build).predictor.encode()[0].detach().numpy()
-    )
+    trained = fit(graph, settings, progress=progress, build=build).predictor
+    return trained.encode()[0].detach().numpy()

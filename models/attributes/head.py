@@ -1,25 +1,24 @@
 """Training an attribute head, and predicting with it."""
 
-import copy
-from dataclasses import asdict, dataclass, field, replace
-from typing import IO, Any
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm.auto import trange
 
+from kgc.models.attributes.codings import Classes, Quantity
 from kgc.models.attributes.hints import Neighbourhoods
 from kgc.models.attributes.inputs import prepare_vectors
 from kgc.models.attributes.literals import Column
 from kgc.models.attributes.networks import FeedForward, GraphNetwork
 from kgc.models.attributes.options import HeadSettings
-from kgc.models.attributes.targets import Classes, Quantity, Target, restore_target
-from kgc.models.checkpoint import HEAD, read_archive, write_archive
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.openmp import short_spins
+from kgc.progress import progress_bar
+from kgc.stored import require, within
 
 FEWEST_VALUES = 10
 MOST_CLASSES = 1000
@@ -42,20 +41,28 @@ class Head:
     """All that a prediction needs. Of held-out entities it knows only that they have a value."""
 
     settings: HeadSettings
-    target: Target
+    coding: Quantity | Classes
     graph: Graph
     vectors: np.ndarray
     valued: np.ndarray
     known: np.ndarray
     encoded: np.ndarray
-    weights: dict[str, Tensor] = field(default_factory=dict)
+    most_edges: int = 64
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
 
     def outputs(self, entities: np.ndarray) -> np.ndarray:
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             bound = _Bound(self, entities)
-            bound.network.load_state_dict(self.weights)
+            bound.network.load_state_dict({k: torch.tensor(w) for k, w in self.weights.items()})
             return bound(training=False).numpy()
+
+    def check(self) -> None:
+        entities = len(self.graph.entities)
+        listed = within(self.valued, 0, entities) and within(self.known, 0, entities)
+        width = len(self.coding.names) if isinstance(self.coding, Classes) else 1
+        sizes = len(self.vectors), self.encoded.shape
+        require(listed and sizes == (entities, (len(self.known), width)), "its arrays differ")
 
 
 class _Bound:
@@ -63,15 +70,13 @@ class _Bound:
 
     def __init__(self, head: Head, entities: np.ndarray) -> None:
         settings, sizes = head.settings, (head.vectors.shape[1], head.encoded.shape[1])
-        around = Neighbourhoods(head.graph) if settings.head == "gnn" else None
+        around = Neighbourhoods(head.graph, head.most_edges) if settings.head == "gnn" else None
         self.network: nn.Module = (
             GraphNetwork(*sizes, settings, around) if around else FeedForward(*sizes, settings)
         )
-        hints = (
-            around.hints(entities, head.known, head.encoded)
-            if around and settings.known_values
-            else None
-        )
+        hints = None
+        if around and settings.known_values:
+            hints = around.hints(entities, head.known, head.encoded)
         self._inputs = torch.tensor(head.vectors), torch.tensor(entities), hints
 
     def __call__(self, training: bool) -> Tensor:
@@ -87,42 +92,26 @@ def fit_head(
 ) -> Head:
     """Train on a seeded share of the column, and measure on the rest."""
     order = np.random.default_rng(settings.seed).permutation(len(column.values))
-    train, test = np.split(
-        order, [int(np.clip(round(settings.train_size * len(order)), 4, len(order) - 1))]
-    )
-    values = column.values[train]
-    target = (
-        Quantity.fit(values)
-        if column.numeric and not settings.bins
-        else Classes.fit(values, settings.bins)
-    )
-    head = Head(
-        settings,
-        target,
-        graph,
-        vectors,
-        column.entities,
-        column.entities[train],
-        target.encode(values),
-    )
-    head = replace(
-        head,
-        vectors=prepare_vectors(
-            head.vectors, graph if settings.head == "gnn" else None, head.known, head.encoded
-        ),
-    )
+    size = np.clip(round(settings.train_size * len(order)), 4, len(order) - 1)
+    train, test = order[:size], order[size:]
+    values, known = column.values[train], column.entities[train]
+    numeric = column.numeric and not settings.bins
+    coding = Quantity.fit(values) if numeric else Classes.fit(values, settings.bins)
+    encoded = coding.encode(values)
+    vectors = prepare_vectors(vectors, graph if settings.head == "gnn" else None, known, encoded)
+    head = Head(settings, coding, graph, vectors, column.entities, known, encoded)
     with torch.random.fork_rng(devices=[]), short_spins():
         torch.manual_seed(settings.seed)
         weights, validation = _train(head, values, progress)
     head = replace(head, weights=weights)
-    trivial = target.trivial(values).repeat(len(test), axis=0)
+    trivial = coding.trivial(values).repeat(len(test), axis=0)
     summary = {
-        **target.metrics(head.outputs(column.entities[test]), column.values[test]),
+        **coding.metrics(head.outputs(column.entities[test]), column.values[test]),
         "head": settings.head,
         "train_values": len(train),
         "test_values": len(test),
         **{name: count for name, count in column.notes.items() if count},
-        "baseline": target.metrics(trivial, column.values[test]),
+        "baseline": coding.metrics(trivial, column.values[test]),
         "validation": validation,
     }
     return replace(head, summary=summary)
@@ -147,26 +136,18 @@ def check_column(column: Column, attribute: str, settings: HeadSettings) -> None
 
 def _train(
     head: Head, values: np.ndarray, progress: bool
-) -> tuple[dict[str, Tensor], dict[str, float]]:
+) -> tuple[dict[str, np.ndarray], dict[str, float]]:
     """The weights of the best epoch, and its figures on the validation part."""
     settings, bound, truth = head.settings, _Bound(head, head.known), torch.tensor(head.encoded)
     held = max(1, round(VALIDATION_SHARE * len(truth)))
     # The absolute error is least at the median, which a monotonic squeeze leaves in place.
-    loss = functional.l1_loss if isinstance(head.target, Quantity) else functional.cross_entropy
+    loss = functional.l1_loss if isinstance(head.coding, Quantity) else functional.cross_entropy
     optimiser = OPTIMISERS[settings.optimiser](
         bound.network.parameters(), lr=settings.learning_rate, weight_decay=WEIGHT_DECAY
     )
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, settings.epochs)
     best, least = None, np.inf
-    for left in trange(
-        settings.epochs - 1,
-        -1,
-        -1,
-        desc="attribute",
-        disable=not progress,
-        leave=False,
-        mininterval=0.5,
-    ):
+    for left in progress_bar("attribute", progress, range(settings.epochs - 1, -1, -1)):
         optimiser.zero_grad()
         loss(bound(training=True)[held:], truth[held:]).backward()
         optimiser.step()
@@ -175,62 +156,8 @@ def _train(
             with torch.no_grad():
                 outputs = bound(training=False)[:held]
             if (error := float(loss(outputs, truth[:held]))) < least:
-                least, best = (
-                    error,
-                    (
-                        copy.deepcopy(bound.network.state_dict()),
-                        head.target.metrics(outputs.numpy(), values[:held]),
-                    ),
-                )
+                weights = {k: w.numpy().copy() for k, w in bound.network.state_dict().items()}
+                least, best = error, (weights, head.coding.metrics(outputs.numpy(), values[:held]))
     if best is None:
         raise InputError("training diverged. Lower --learning-rate.")
     return best
-
-
-def write_head(head: Head, file: IO[bytes]) -> None:
-    names = {"entities": head.graph.entities, "relations": head.graph.relations}
-    header = {
-        "settings": asdict(head.settings),
-        "target": asdict(head.target),
-        "summary": head.summary,
-        **names,
-    }
-    arrays = {name: getattr(head, name) for name in ("vectors", "valued", "known", "encoded")}
-    write_archive(
-        file, HEAD, header, {**arrays, "triples": head.graph.known}, weights=dict(head.weights)
-    )
-
-
-def read_head(file: IO[bytes]) -> Head:
-    content = read_archive(file, HEAD)
-    header, arrays = content["header"], content["arrays"]
-    triples = arrays.pop("triples")
-    graph = Graph(header["entities"], header["relations"], triples, triples[:0])
-    settings, target = HeadSettings(**header["settings"]), restore_target(header["target"])
-    head = Head(
-        settings, target, graph, **arrays, weights=content["weights"], summary=header["summary"]
-    )
-    _check(head)
-    return head
-
-
-def _check(head: Head) -> None:
-    """A stored head must be consistent, down to a prediction that is a number."""
-    head.graph.check()
-    entities, target = len(head.graph.entities), head.target
-    numbers = list(vars(target).values()) if isinstance(target, Quantity) else []
-    floats: list[Any] = [
-        numbers,
-        head.vectors,
-        head.encoded,
-        *(w.numpy() for w in head.weights.values()),
-    ]
-    consistent = (
-        all(np.isfinite(array).all() for array in floats)
-        and all(np.isin(listed, np.arange(entities)).all() for listed in (head.valued, head.known))
-        and len(head.vectors) == entities
-        and head.encoded.shape == (len(head.known), 1 if numbers else len(vars(target)["names"]))
-        and np.isfinite(head.outputs(head.known[:2])).all()
-    )
-    if not consistent:
-        raise ValueError("its arrays do not fit its graph")

@@ -7,11 +7,8 @@ import torch
 from torch import Tensor
 
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import Edges, run_members, run_starts, select_edges
-from kgc.models.settings import Settings
+from kgc.models.graph.wiring import Edges, NeighbourRule, run_members, run_starts, select_edges
 
-# Edges followed from one entity; relations take turns, as in the convolution.
-NEIGHBOURS = 64
 FEATURES = 6
 
 
@@ -30,9 +27,12 @@ class Hints:
 
 
 class Neighbourhoods:
-    def __init__(self, graph: Graph) -> None:
+    """Up to `most` edges are followed from an entity; relations take turns."""
+
+    def __init__(self, graph: Graph, most: int) -> None:
+        self._most = most
         everything = Graph(graph.entities, graph.relations, graph.known, graph.valid[:0])
-        edges = select_edges(everything, Settings(neighbours=0))
+        edges = select_edges(everything, NeighbourRule())
         self._all = edges[edges.target != edges.source]
         self._starts = run_starts(self._all.target, len(graph.entities))
         self.degree = np.diff(self._starts)
@@ -42,7 +42,7 @@ class Neighbourhoods:
         )[1]
 
     def _rows(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return run_members(self._starts[entities], np.minimum(self.degree[entities], NEIGHBOURS))
+        return run_members(self._starts[entities], np.minimum(self.degree[entities], self._most))
 
     def edges(self) -> Edges:
         return self._all[self._rows(np.arange(len(self.degree)))[1]]
@@ -65,12 +65,8 @@ class Neighbourhoods:
         )
         kind = np.concatenate([edges.filter, edges.filter + self.kinds // 2])
         kept = sums[:, 0] > 0.5
-        owner, via, sums, kind = (
-            np.tile(owner, 2)[kept],
-            np.tile(edges.source, 2)[kept],
-            sums[kept],
-            kind[kept],
-        )
+        owner, via = np.tile(owner, 2)[kept], np.tile(edges.source, 2)[kept]
+        sums, kind = sums[kept], kind[kept]
         value = sums[:, 2:] / sums[:, :1]
         spread = np.sqrt(np.maximum(sums[:, 1] / sums[:, 0] - (value**2).sum(axis=1), 0))
         direct = kind < self.kinds // 2
@@ -100,7 +96,6 @@ def _consensus(owner: np.ndarray, value: np.ndarray, direct: np.ndarray, owners:
     if value.shape[1] > 1:
         np.add.at(result, owner, value / counts[owner, None])
     else:
-        result[counts > 0] = value[np.lexsort((value[:, 0], owner))][
-            (starts[:-1] + counts // 2)[counts > 0]
-        ]
+        ordered = value[np.lexsort((value[:, 0], owner))]
+        result[counts > 0] = ordered[(starts[:-1] + counts // 2)[counts > 0]]
     return result

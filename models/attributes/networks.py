@@ -49,8 +49,8 @@ class FeedForward(nn.Module):
         return self.output(state)
 
 
-class GraphLayer(nn.Module):
-    """Prepare messages, aggregate them, and update the node."""
+class GraphBlock(nn.Module):
+    """Prepare what each node tells, pool what it hears, and update it."""
 
     def __init__(self, settings: HeadSettings) -> None:
         super().__init__()
@@ -106,7 +106,7 @@ class GraphNetwork(nn.Module):
         self.sources = torch.tensor(edges.source)
         self.starts = torch.tensor(run_starts(edges.target, len(around.degree))[:-1])
         self.first = dense_block(inputs, settings)
-        self.layers = nn.ModuleList(GraphLayer(settings) for _ in range(2))
+        self.layers = nn.ModuleList(GraphBlock(settings) for _ in range(2))
         self.pooling = HintPooling(around.kinds)
         self.last = dense_block(
             settings.hidden + (2 * outputs + 2) * settings.known_values, settings

@@ -27,8 +27,8 @@ class HeadSettings:
     decimal: str = choice(("auto", "point", "comma"), "the values' decimal mark")
     train_size: float = number(0.8, "share of the known values to train on", 0.01, 0.99)
     seed: int = number(0, "seed of the split and the weights", 0, 2**32 - 1)
-    aggregation: str = choice(("mean", "sum", "max"), "how the graph network pools messages")
-    update: str = choice(("concatenate", "add", "gru"), "how it joins them to a node's state")
+    aggregation: str = choice(("mean", "sum", "max"), "how the graph network pools what it hears")
+    update: str = choice(("concatenate", "add", "gru"), "how it joins that to a node's state")
     known_values: bool = switch(True, "let the graph network see the neighbours' training values")
     optimiser: str = choice(OPTIMISERS, "the optimiser")
     hidden: int = number(32, "width of the dense blocks", 1, 4096)
@@ -37,7 +37,7 @@ class HeadSettings:
     learning_rate: float = number(0.01, "the optimiser's step", 1e-9, 100)
 
     def __post_init__(self) -> None:
-        check_fields(HeadSettings, vars(self))
+        check_fields(vars(self), HeadSettings)
         if self.bins == 1 or (self.bins and self.task == "regression"):
             raise InputError(
                 "--bins needs at least 2 classes, and does not go with --task regression."

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from kgc.models import linear_kernels
-from kgc.models.filters import Filters
 from kgc.models.graph.wiring import Wiring, run_starts
+from kgc.models.layers import Filters
 
 
 class _Convolve(torch.autograd.Function):
@@ -59,8 +59,8 @@ class SparseConvolution(nn.Module):
         )
         width = vectors.shape[1]
         columns = (torch.arange(width, device=vectors.device) + shifts[chosen][..., None]) % width
-        messages = (vectors[source[:, None, None], columns] * self.weights[chosen]).sum(1)
-        return vectors.new_zeros(wiring.nodes, width).index_add(0, target, messages * gain[:, None])
+        heard = (vectors[source[:, None, None], columns] * self.weights[chosen]).sum(1)
+        return vectors.new_zeros(wiring.nodes, width).index_add(0, target, heard * gain[:, None])
 
     def filters(self) -> Filters:
         weights = self.weights.detach().cpu().numpy().copy()
@@ -85,10 +85,9 @@ class DenseConvolution(nn.Module):
             self._grouped = wiring, _group(wiring, len(self.matrices))
         groups, owners, sizes = self._grouped[1]
         sums = _GroupSums.apply(vectors, groups)
-        messages = _GroupProducts.apply(sums, self.matrices, sizes)
-        return vectors.new_zeros(wiring.nodes, vectors.shape[1]).index_add_(
-            0, owners.to(vectors.device), messages
-        )
+        heard = _GroupProducts.apply(sums, self.matrices, sizes)
+        total = vectors.new_zeros(wiring.nodes, vectors.shape[1])
+        return total.index_add_(0, owners.to(vectors.device), heard)
 
     def filters(self) -> Filters:
         matrices = self.matrices.detach().cpu().numpy()

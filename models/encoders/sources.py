@@ -1,4 +1,4 @@
-"""The trainable first layer: each entity's own vector, or its own input weights."""
+"""The trainable first layer: each entity's vector, or its input weights."""
 
 import math
 from typing import Any
@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from kgc.models.settings import Settings
-from kgc.models.spiking import grid
+from kgc.hardware.fixed_point import LOIHI
+from kgc.models import design
+from kgc.models.settings import Architecture
+
+STEP = LOIHI.quantum
 
 
 class VectorTable(nn.Module):
-    def __init__(self, entities: int, settings: Settings) -> None:
+    def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
         super().__init__()
-        self.table = nn.Parameter(
-            torch.randn(entities, settings.first_width) * settings.initial_spread
-        )
+        self.table = nn.Parameter(torch.randn(entities, architecture.first_width) * spread)
 
     def forward(self) -> Tensor:
         return self.table
@@ -34,23 +35,22 @@ class InputWeights(nn.Module):
     resting weight / weight - 1 instead, scaled so that a step in it is a like step in the vector.
     """
 
-    def __init__(self, entities: int, settings: Settings) -> None:
+    def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
         super().__init__()
-        self.by_latency = settings.input_law == "latency"
-        self.unit = grid.input_unit(settings)
-        self.resting = grid.resting_weight(settings) / self.unit
-        self.stretch = 1 / (settings.time_scale * grid.resting_time(settings, 1))
-        shape = entities, settings.inputs, settings.first_width
+        self.by_latency = architecture.input_law == "latency"
+        self.unit = design.input_unit(architecture)
+        self.resting = design.resting_weight(architecture) / self.unit
+        self.stretch = 1 / (architecture.time_scale * design.resting_time(architecture, 1))
+        shape = entities, architecture.inputs, architecture.first_width
         if self.by_latency:
-            start = torch.randn(entities, 1, settings.first_width) * settings.initial_spread
-            self.limits = (1 / grid.LATENCY_RANGE - 1) / self.stretch, 1.5 / self.stretch
+            start = torch.randn(entities, 1, architecture.first_width) * spread
+            self.limits = (1 / design.LATENCY_RANGE - 1) / self.stretch, 1.5 / self.stretch
         else:
             # Each weight is N(0.2, 1); a small spread lets the entities share most of the draw.
-            spread = settings.initial_spread
             start = 0.2 + spread * torch.randn(shape)
             if spread < 1:
                 start += math.sqrt(1 - spread**2) * torch.randn(shape[1:])
-            self.limits = -grid.NORMAL_WEIGHT_LIMIT, grid.NORMAL_WEIGHT_LIMIT
+            self.limits = -design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT
         self.latent = nn.Parameter(start.expand(shape).clamp(*self.limits).contiguous())
 
     def forward(self) -> Tensor:
@@ -72,7 +72,7 @@ class _Reciprocal(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, latent: Tensor, stretch: float, resting: float) -> Tensor:
-        weights = (latent * stretch).add_(1).reciprocal_().mul_(resting / 2).round_().mul_(2)
+        weights = (latent * stretch).add_(1).reciprocal_().mul_(resting / STEP).round_().mul_(STEP)
         ctx.save_for_backward(weights)
         ctx.factor = -stretch / resting
         return weights
@@ -84,4 +84,4 @@ class _Reciprocal(torch.autograd.Function):
 
 
 def _even(weights: Tensor) -> Tensor:
-    return (weights / 2).round() * 2
+    return (weights / STEP).round() * STEP

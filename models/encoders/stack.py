@@ -1,52 +1,103 @@
-"""What follows the first layer's parameters: its spikes, then the convolutions."""
+"""An encoder's layers as torch modules. Each takes what the layer before gave, and the wiring."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from kgc.models.encoders.linear import DenseConvolution, SparseConvolution
-from kgc.models.filters import Filters, as_sources
 from kgc.models.graph.wiring import Wiring
-from kgc.models.settings import Settings
+from kgc.models.layers import (
+    Convolution,
+    InputSpikes,
+    Layer,
+    SpikeTimes,
+    SpikingConvolution,
+    Vectors,
+)
 from kgc.models.spiking import functions, reference
-from kgc.models.spiking.grid import TimeGrid, input_unit
+from kgc.models.trained import TrainedModel
+
+
+class LayerModule(nn.Module):
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def spec(self) -> Layer:
+        """The layer with its present parameters."""
+        return self.layer
+
+
+class _Vectors(LayerModule):
+    def forward(self, weights: Tensor, wiring: None) -> Tensor:
+        return weights
+
+
+class _InputSpikes(LayerModule):
+    def forward(self, weights: Tensor, wiring: None) -> Tensor:
+        return (functions if weights.is_cpu else reference).input_spikes(weights, self.layer)
+
+
+class _SpikingConvolution(LayerModule):
+    def forward(self, steps: Tensor, wiring: Wiring) -> Tensor:
+        backend, layer = functions if steps.is_cpu else reference, self.layer
+        return backend.convolution_spikes(*layer.sources(steps, wiring), layer.filters, layer.grid)
+
+
+class _SpikeTimes(LayerModule):
+    def forward(self, steps: Tensor, wiring: Wiring) -> Tensor:
+        return self.layer.vectors(steps)
+
+
+class _Convolution(LayerModule):
+    def __init__(self, layer: Convolution) -> None:
+        super().__init__(layer)
+        kind = DenseConvolution if layer.dense else SparseConvolution
+        self.convolve = kind(layer.filters, trained=not layer.frozen)
+
+    def forward(self, vectors: Tensor, wiring: Wiring) -> Tensor:
+        vectors = self.convolve(*self.layer.sources(vectors, wiring))
+        return torch.relu(vectors) if self.layer.rectified else vectors
+
+    def spec(self) -> Layer:
+        return replace(self.layer, filters=self.convolve.filters())
+
+
+MODULES: dict[type, Callable[[Any], LayerModule]] = {
+    Vectors: _Vectors,
+    InputSpikes: _InputSpikes,
+    SpikingConvolution: _SpikingConvolution,
+    SpikeTimes: _SpikeTimes,
+    Convolution: _Convolution,
+}
 
 
 class LayerStack(nn.Module):
-    """SpikE, SR-GCN, the hybrid, R-GCN or nothing, as `settings.model` says."""
+    """The first layer is a call of its own, so that training can add rows to what it gives."""
 
-    def __init__(self, settings: Settings, filters: Sequence[Filters]) -> None:
+    def __init__(self, layers: Sequence[Layer]) -> None:
         super().__init__()
-        self.settings = settings
-        self.grid = TimeGrid.of(settings)
-        spiking = settings.model == "sr-gcn"
-        self.spiking_filters = list(filters) if spiking else []
-        layer = DenseConvolution if settings.filters == "dense" else SparseConvolution
-        trained = settings.model == "rgcn"
-        self.linear = nn.ModuleList([] if spiking else [layer(bank, trained) for bank in filters])
+        self.layers = [MODULES[type(layer)](layer) for layer in layers]
+        self._registered = nn.ModuleList(self.layers)
 
-    def first_layer(self, own: Tensor) -> Tensor:
-        """Spike steps from input weights; vectors are their own first layer."""
-        if not self.settings.spiking_input:
-            return own
-        backend = functions if own.is_cpu else reference
-        return backend.population_spikes(own, input_unit(self.settings), self.grid)
+    def first_layer(self, weights: Tensor) -> Tensor:
+        return self.layers[0](weights, None)
 
     def forward(self, first: Tensor, wiring: Wiring) -> tuple[Tensor, list[Tensor]]:
         """The entities' vectors, and each spiking layer's first-spike steps."""
-        vectors, spikes = first, []
-        if self.settings.spiking_input:
-            backend = functions if first.is_cpu else reference
-            spikes.append(first)
-            for filters in self.spiking_filters:
-                sent, edges = as_sources(spikes[-1], wiring, self.settings, len(filters.shifts))
-                spikes.append(backend.convolution_spikes(sent, edges, filters, self.grid))
-            vectors = self.grid.embed(spikes[-1], len(spikes))
-        for depth, layer in enumerate(self.linear):
-            vectors = torch.relu(vectors) if depth else vectors
-            vectors = layer(*as_sources(vectors, wiring, self.settings, len(layer.shifts)))  # type: ignore[arg-type]
-        return vectors, spikes
+        given = [first]
+        for module in self.layers[1:]:
+            given.append(module(given[-1], wiring))
+        return given[-1], [x for x, m in zip(given, self.layers, strict=True) if m.layer.spiking]
 
-    def filters(self) -> list[Filters]:
-        return self.spiking_filters + [layer.filters() for layer in self.linear]  # type: ignore[operator]
+
+@torch.no_grad()
+def float_vectors(model: TrainedModel, wiring: Wiring | None = None) -> np.ndarray:
+    """A stored model's vectors in floating point, exactly as training computed them."""
+    stack = LayerStack(model.layers)
+    first = stack.first_layer(torch.tensor(model.first.weights, dtype=torch.float32))
+    return stack(first, wiring or model.wiring)[0].numpy()

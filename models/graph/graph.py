@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kgc.models.errors import unknown_name
+from kgc.stored import require, within
 
 Triple = tuple[str, str, str]
 
@@ -110,11 +111,11 @@ class Graph:
         )
 
     def check(self) -> None:
-        """Kernels do not check bounds, so a stored graph's numbers must lie among its names."""
-        sizes = [len(self.entities), len(self.relations), len(self.entities)]
-        named = all(isinstance(name, str) for name in self.entities + self.relations)
-        if not (named and len(self.train) and ((self.known >= 0) & (self.known < sizes)).all()):
-            raise ValueError("its triples do not fit its names")
+        sizes = len(self.entities), len(self.relations), len(self.entities)
+        numbered = all(
+            within(column, 0, size) for column, size in zip(self.known.T, sizes, strict=True)
+        )
+        require(numbered and len(self.train), "the triples do not fit the names")
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
         """Number the triples, with -1 for each unknown name."""

@@ -6,14 +6,28 @@ from functools import cached_property
 import numpy as np
 
 from kgc.models.graph.graph import Graph
-from kgc.models.settings import Settings
 
-# A spiking gain is a whole multiple of 1 / GAIN_STEPS, so that training and the chip round alike.
-GAIN_STEPS = 4096
-# Filter entries reach about 100, so a spiking mean over more edges would round to no synapse.
-MOST_AVERAGED = 64
-# Places for facts from updates, as a multiple of the cap.
-ADDED_PLACES = 2
+# The three queues for a place at a node.
+_TRAINED, _ADDED, _BLANK = range(3)
+
+
+@dataclass(frozen=True)
+class NeighbourRule:
+    """Whom a node hears, and how loudly. A limit of 0 is none.
+
+    Under the limit `most`, facts from updates have `added` places of their own, and those from
+    blank entities `blank`: these have nothing to tell, and would dilute the others. A node averages
+    its edges together, or `by_relation`; a mean covers `most_averaged` edges at most, and its gains
+    are whole multiples of 1 / `gain_steps`.
+    """
+
+    most: int = 0
+    added: int = 0
+    blank: int = 0
+    by_relation: bool = False
+    most_averaged: int = 0
+    gain_steps: int = 0
+    self_loop: bool = True
 
 
 @dataclass(frozen=True)
@@ -67,8 +81,14 @@ class Wiring:
         starts = run_starts(self.source, self.sources)
         return starts, self.target[order], self.filter[order], self.gain[order]
 
-    def through_messages(self, loop: int) -> "Wiring":
-        """Let all edges but the self-loops read a second block of rows."""
+    def merged_gain(self, edges: np.ndarray) -> float:
+        """The most that the chosen edges between one pair of nodes add up to, and at least 1."""
+        pairs = (self.target * self.nodes + self.source)[edges]
+        merged = np.bincount(np.unique(pairs, return_inverse=True)[1], self.gain[edges])
+        return float(merged.max(initial=1))
+
+    def from_second_block(self, loop: int) -> "Wiring":
+        """Let all edges but those of the filter `loop` read a second block of rows."""
         source = self.source + self.sources * (self.filter != loop)
         return replace(self, source=source, sources=2 * self.sources)
 
@@ -77,12 +97,10 @@ def self_filter(relations: int) -> int:
     return 2 * relations
 
 
-def select_edges(graph: Graph, settings: Settings, rows: np.ndarray | None = None) -> Edges:
+def select_edges(graph: Graph, rule: NeighbourRule, rows: np.ndarray | None = None) -> Edges:
     """Choose each node's neighbours among the training triples, or among `rows` of them.
 
-    Under the cap, relations take turns, so that a rare one is not crowded out. Facts from updates
-    have places of their own, newest first. A blank entity has nothing to tell and would only
-    dilute the others, so a node hears one at most.
+    Relations take turns, so that a rare one is not crowded out. Added facts come newest first.
     """
     triple = np.arange(len(graph.train)) if rows is None else rows
     subjects, relations, objects = graph.train[triple].T
@@ -96,48 +114,44 @@ def select_edges(graph: Graph, settings: Settings, rows: np.ndarray | None = Non
     order = np.argsort(group * len(graph.train) + edges.triple)
     edges, turn = edges[order], _position_in_run(group[order])
     edges = edges[np.lexsort((edges.triple, turn, edges.target))]
-    if settings.neighbours:
-        # Three queues at each node: trained facts, added ones, and added ones from blank entities.
-        blank = len(graph.entities) - graph.newcomers
-        queue = (edges.triple < graph.added) * (1 + (edges.source >= blank))
-        order = np.lexsort((edges.triple * (queue > 0), queue, edges.target))
+    if rule.most:
+        added = edges.triple < graph.added
+        from_blank = edges.source >= len(graph.entities) - graph.newcomers
+        queue = np.select([added & from_blank, added], [_BLANK, _ADDED], _TRAINED)
+        order = np.lexsort((np.where(added, edges.triple, 0), queue, edges.target))
         edges, queue = edges[order], queue[order]
-        places = np.array([settings.neighbours, ADDED_PLACES * settings.neighbours, 1])
-        edges = edges[_position_in_run(edges.target * 3 + queue) < places[queue]]
-    if settings.model == "sr-gcn" and settings.exact_means:
-        group = _mean_of(edges, len(graph.relations), settings)
-        order = np.argsort(group, kind="stable")
-        edges = edges[np.sort(order[_position_in_run(group[order]) < MOST_AVERAGED])]
+        places = np.array([rule.most, rule.added, rule.blank])
+        edges = edges[_position_in_run(edges.target * len(places) + queue) < places[queue]]
+    if rule.most_averaged and np.bincount(edges.target).max(initial=0) > rule.most_averaged:
+        mean = _mean_of(edges, len(graph.relations), rule)
+        order = np.argsort(mean, kind="stable")
+        edges = edges[np.sort(order[_position_in_run(mean[order]) < rule.most_averaged])]
     return edges
 
 
-def _mean_of(edges: Edges, relations: int, settings: Settings) -> np.ndarray:
+def _mean_of(edges: Edges, relations: int, rule: NeighbourRule) -> np.ndarray:
     """A number for each edge, equal among the edges that are averaged together."""
-    if settings.normalise == "node":
+    if not rule.by_relation:
         return edges.target
     return np.unique(edges.target * 2 * relations + edges.filter, return_inverse=True)[1]
 
 
-def wire(edges: Edges, nodes: int, relations: int, settings: Settings) -> Wiring:
+def wire(edges: Edges, nodes: int, relations: int, rule: NeighbourRule) -> Wiring:
     """Give each edge its share of the node's input, and add the self-loops."""
-    group = _mean_of(edges, relations, settings)
-    sharing = np.bincount(group)[group]
-    looped = np.arange(nodes if settings.self_loop else 0)
+    mean = _mean_of(edges, relations, rule)
+    sharing, steps = np.bincount(mean)[mean], rule.gain_steps
+    looped = np.arange(nodes if rule.self_loop else 0)
     target, source = np.concatenate([edges.target, looped]), np.concatenate([edges.source, looped])
     filters = np.concatenate([edges.filter, np.full(len(looped), self_filter(relations))])
     gain = np.ones(len(target), np.float32)
-    if settings.model == "sr-gcn" or not settings.exact_means:
-        gain[: len(sharing)] = np.maximum(GAIN_STEPS // sharing, 1) / GAIN_STEPS
-    else:
-        gain[: len(sharing)] = 1 / sharing
+    gain[: len(sharing)] = np.maximum(steps // sharing, 1) / steps if steps else 1 / sharing
     order = np.argsort(target, kind="stable")
-    return Wiring(
-        run_starts(target, nodes), target[order], source[order], filters[order], gain[order], nodes
-    )
+    starts = run_starts(target, nodes)
+    return Wiring(starts, target[order], source[order], filters[order], gain[order], nodes)
 
 
-def wire_graph(graph: Graph, settings: Settings) -> Wiring:
-    return wire(select_edges(graph, settings), len(graph.entities), len(graph.relations), settings)
+def wire_graph(graph: Graph, rule: NeighbourRule) -> Wiring:
+    return wire(select_edges(graph, rule), len(graph.entities), len(graph.relations), rule)
 
 
 def run_starts(keys: np.ndarray, count: int) -> np.ndarray:

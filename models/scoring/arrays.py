@@ -30,6 +30,6 @@ def l1_distances(anchors: Array, gaps: Array, candidates: Array, symmetric: bool
         from kgc.models.scoring.distance_kernels import distances
 
         return distances(anchors, gaps, candidates, symmetric)
-    from kgc.models.training.distances import differentiable_distances
+    from kgc.models.scoring.distance_gradients import differentiable_distances
 
     return differentiable_distances(anchors, gaps, candidates, symmetric)

@@ -24,7 +24,7 @@ class Decoder(ABC):
         """Scores (queries x candidates) of candidates (n x width) shared by all queries."""
 
     @abstractmethod
-    def against_own(
+    def against_each(
         self, anchors: Array, relations: Array, table: Array, candidates: Array
     ) -> Array:
         """Scores (queries x n) of each query's own candidates (queries x n x width)."""
@@ -44,7 +44,7 @@ class Bilinear(Decoder):
     ) -> Array:
         return self.project(anchors, rows(table, relations)) @ candidates.T
 
-    def against_own(
+    def against_each(
         self, anchors: Array, relations: Array, table: Array, candidates: Array
     ) -> Array:
         return (self.project(anchors, rows(table, relations))[:, None] * candidates).sum(-1)
@@ -97,7 +97,7 @@ class TransE(Decoder):
     ) -> Array:
         return -l1_distances(anchors, rows(table, relations), candidates, self.symmetric)
 
-    def against_own(
+    def against_each(
         self, anchors: Array, relations: Array, table: Array, candidates: Array
     ) -> Array:
         apart = candidates - anchors[:, None]
@@ -131,7 +131,7 @@ class TransR(Decoder):
         lengths = {r: ((candidates @ table[r, :-1]) ** 2).sum(-1)[None] for r in set(listed)}
         return 2 * cross - (goal**2).sum(-1) - join([lengths[r] for r in listed], 0)
 
-    def against_own(
+    def against_each(
         self, anchors: Array, relations: Array, table: Array, candidates: Array
     ) -> Array:
         parameters = rows(table, relations)

@@ -77,19 +77,18 @@ def _rivals(scores: np.ndarray, row: np.ndarray, truth: np.ndarray) -> np.ndarra
     """Higher scores count one and equal ones a half. A score that is not a number wins nothing."""
     rivals = np.empty(len(row))
     for query in range(len(row)):
-        line, own, halves = scores[row[query]], truth[query], 0
+        line, score, halves = scores[row[query]], truth[query], 0
         for i in range(len(line)):
-            halves += 2 - (line[i] < own) - (line[i] <= own)
+            halves += 2 - (line[i] < score) - (line[i] <= score)
         rivals[query] = halves / 2
     return rivals
 
 
-def rank_metrics(ranks: np.ndarray) -> dict[str, float]:
-    hits = {f"hits@{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
-    return {"mrr": float((1 / ranks).mean()), **hits}
+def mean_reciprocal(ranks: np.ndarray) -> float:
+    return float((1 / ranks).mean())
 
 
 def validation_mrr(scorer: Scorer, graph: Graph) -> float:
     """Filtered by the facts that the graph holds; test triples count as wrong answers."""
     known = KnownAnswers(graph.known, len(graph.relations))
-    return rank_metrics(filtered_ranks(scorer, graph.held_out, known))["mrr"]
+    return mean_reciprocal(filtered_ranks(scorer, graph.held_out, known))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kgc.models.scoring.decoders import DECODERS
+from kgc.stored import require
 
 # Scores held in memory at a time.
 SCORES_PER_BATCH = 2**22
@@ -21,6 +22,10 @@ class DecoderWeights:
     table: np.ndarray
     reflexive: np.ndarray
     offset: np.ndarray
+
+    def check(self) -> None:
+        row = DECODERS[self.name].row_shape(len(self.offset))
+        require(self.table.shape == (len(self.reflexive), *row), "the decoder's arrays differ")
 
 
 def as_queries(triples: np.ndarray, relations: int) -> np.ndarray:
@@ -49,9 +54,9 @@ class Scorer:
         scores = np.empty(len(queries))
         for begin in range(0, len(queries), self.batch_size):
             anchors, relations, answers = queries[begin : begin + self.batch_size].T
-            own = self._decoder.against_own(
+            single = self._decoder.against_each(
                 self.vectors[anchors], relations, self.weights.table, self.vectors[answers, None]
             )
             reflexive = (anchors == answers) * self.weights.reflexive[relations]
-            scores[begin : begin + self.batch_size] = own[:, 0] + reflexive
+            scores[begin : begin + self.batch_size] = single[:, 0] + reflexive
         return scores.reshape(2, -1).mean(axis=0)

@@ -6,27 +6,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgc.models.filters import Filters
 from kgc.models.graph.wiring import Wiring
+from kgc.models.layers import Filters, InputSpikes, TimeGrid
 from kgc.models.spiking import kernels
-from kgc.models.spiking.grid import TimeGrid
 
 
-class _Population(torch.autograd.Function):
+class _Input(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, unit: float, grid: TimeGrid) -> Tensor:
-        step, z_out, inverse = kernels.population_forward(
-            weights.detach().contiguous().numpy(), unit, grid.input_steps, grid.growth
+    def forward(ctx: Any, weights: Tensor, layer: InputSpikes) -> Tensor:
+        values, times = (
+            weights.detach().contiguous().numpy(),
+            (layer.input_steps, layer.grid.growth),
         )
-        ctx.state = step, z_out, inverse, unit, grid
+        step, z_out, inverse = kernels.input_forward(values, layer.unit, *times)
+        ctx.state = step, z_out, inverse, layer.grid.tau * layer.unit, times
         return torch.from_numpy(step)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        step, z_out, inverse, unit, grid = ctx.state
-        pull = (torch.from_numpy(inverse) * gradient).mul_(grid.tau * unit).numpy()
-        result = kernels.population_backward(pull, step, z_out, grid.input_steps, grid.growth)
-        return torch.from_numpy(result), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        step, z_out, inverse, factor, times = ctx.state
+        pull = (torch.from_numpy(inverse) * gradient).mul_(factor).numpy()
+        return torch.from_numpy(kernels.input_backward(pull, step, z_out, *times)), None
 
 
 class _Convolution(torch.autograd.Function):
@@ -42,28 +42,17 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         spikes, step, inverse, wiring, filters, grid = ctx.state
-        starts, target, chosen, gain = wiring.by_source
         pull = (torch.from_numpy(inverse) * gradient).numpy()
         last_heard = np.minimum(step, grid.steps - 1)
-        total = kernels.convolution_backward(
-            pull,
-            last_heard,
-            spikes,
-            starts,
-            target,
-            chosen,
-            gain,
-            filters.shifts,
-            filters.weights,
-            filters.scales,
-        )
+        synapses = *wiring.by_source, filters.shifts, filters.weights, filters.scales
+        total = kernels.convolution_backward(pull, last_heard, spikes, *synapses)
         z_in = torch.from_numpy(spikes).add(1).div_(grid.tau).exp_()
         return z_in.mul_(torch.from_numpy(total)), None, None, None
 
 
-def population_spikes(weights: Tensor, unit: float, grid: TimeGrid) -> Tensor:
+def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
     """First-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
-    return _Population.apply(weights, unit, grid)
+    return _Input.apply(weights, layer)
 
 
 def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:

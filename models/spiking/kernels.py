@@ -13,18 +13,19 @@ import numpy as np
 from numba import prange
 
 from kgc.jit import kernel
-from kgc.models.spiking.grid import LEAST_SLOPE
 
 Array = np.ndarray
 ONE = np.float32(1)
 ZERO = np.float32(0)
+# The least slope that a gradient divides by: a neuron that barely fires would otherwise explode it.
+LEAST_SLOPE = 0.1
 # Nodes that share one scratch histogram.
 BLOCK = 16
 
 
 @kernel(inline="always")
 def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Array) -> None:
-    """Find one population's first spikes from its steps x width histogram of weights."""
+    """Find one node's first spikes from its steps x width histogram of weights."""
     steps, width = len(growth) - 2, len(step)
     charge, moment = z_out, inverse
     charge[:] = 0
@@ -47,7 +48,7 @@ def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Ar
 
 
 @kernel(parallel=True, error_model="numpy")
-def population_forward(
+def input_forward(
     weights: Array, unit: float, input_steps: Array, growth: Array
 ) -> tuple[Array, Array, Array]:
     """First layer: `weights` (nodes x inputs x width) times `unit` on fixed input spikes."""
@@ -69,7 +70,7 @@ def population_forward(
 
 
 @kernel(parallel=True)
-def population_backward(
+def input_backward(
     pull: Array, step: Array, z_out: Array, input_steps: Array, growth: Array
 ) -> Array:
     """Gradient of the weights, given pull = tau * unit * gradient / moment."""

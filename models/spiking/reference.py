@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from kgc.models.filters import Filters
 from kgc.models.graph.wiring import Wiring
-from kgc.models.spiking.grid import LEAST_SLOPE, TimeGrid
+from kgc.models.layers import Filters, InputSpikes, TimeGrid
+from kgc.models.spiking.kernels import LEAST_SLOPE
 
 
-def population_spikes(weights: Tensor, unit: float, grid: TimeGrid) -> Tensor:
+def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
     """First-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
-    arrival = torch.as_tensor(grid.input_steps + 1, device=weights.device)
-    incoming = weights * unit
+    arrival = torch.as_tensor(layer.input_steps + 1, device=weights.device)
+    incoming, grid = weights * layer.unit, layer.grid
     histogram = weights.new_zeros(len(weights), grid.steps + 2, weights.shape[2])
     step = _first_crossing(histogram.index_add(1, arrival, incoming.detach()), grid)
     causal = incoming * (arrival[:, None] <= step[:, None])
@@ -21,17 +21,9 @@ def population_spikes(weights: Tensor, unit: float, grid: TimeGrid) -> Tensor:
 
 def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:
     """The next layer's spike steps from those of the layer before."""
+    arrays = wiring.target, *wiring.by_target[1:], filters.shifts, filters.weights, filters.scales
     target, source, chosen, gain, shifts, levels, scales = (
-        torch.as_tensor(array, device=sent.device)
-        for array in (
-            wiring.target,
-            wiring.source,
-            wiring.filter,
-            wiring.gain,
-            filters.shifts,
-            filters.weights,
-            filters.scales,
-        )
+        torch.as_tensor(array, device=sent.device) for array in arrays
     )
     width = sent.shape[1]
     neuron = torch.arange(width, device=sent.device)

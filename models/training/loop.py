@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.models.settings import Settings
 from kgc.models.training.predictor import LinkPredictor
 from kgc.openmp import short_spins
+from kgc.progress import progress_bar
 
 # Validation triples ranked while training; the final figure uses all of them.
 WATCHED_TRIPLES = 3000
@@ -34,18 +34,25 @@ class Outcome:
     resume_state: dict[str, Any] | None
 
 
+def validated_epochs(epochs: int, times: int) -> set[int]:
+    """Evenly spread, and the first few too: a graph of leaves and hubs may peak there."""
+    spread = {math.ceil(epochs * k / times) for k in range(1, times + 1)}
+    return spread | set(range(1, times // 5 + 1))
+
+
 class Trainer:
     def __init__(self, predictor: LinkPredictor) -> None:
-        self.predictor, self.settings = predictor, predictor.settings
-        graph, settings = predictor.graph, predictor.settings
-        head = list(predictor.head.parameters())
-        encoder = [p for p in predictor.parameters() if all(p is not other for other in head)]
-        self.rates = settings.learning_rate, settings.decoder_learning_rate
+        self.predictor = predictor
+        self.schedule = schedule = predictor.settings.schedule
+        decoder = list(predictor.decoder.parameters())
+        encoder = [p for p in predictor.parameters() if all(p is not other for other in decoder)]
+        self.rates = schedule.learning_rate, schedule.decoder_learning_rate
         self.optimiser = torch.optim.Adam(
-            [{"params": encoder}, {"params": head}], betas=(0.9, 0.99), eps=1e-12, fused=True
+            [{"params": encoder}, {"params": decoder}], betas=(0.9, 0.99), eps=1e-12, fused=True
         )
-        self.steps_per_epoch = math.ceil(len(graph.train) / settings.batch_size)
-        self.steps = settings.epochs * self.steps_per_epoch
+        self.steps_per_epoch = math.ceil(len(predictor.graph.train) / schedule.batch_size)
+        self.validated = validated_epochs(schedule.epochs, schedule.validations)
+        self.steps = schedule.epochs * self.steps_per_epoch
         self.step = 0
         self.best: dict[str, Any] = {"mrr": -1.0, "epoch": 0, "weights": None}
         self.latest = np.empty(0)
@@ -54,14 +61,12 @@ class Trainer:
     def run_step(self) -> None:
         """A step's chance depends on the seed and its number alone, so a resumed run repeats it."""
         epoch, index = divmod(self.step, self.steps_per_epoch)
+        seed, triples = self.schedule.seed, len(self.predictor.graph.train)
         if index == 0 or not self._batches:
-            order = np.random.default_rng([self.settings.seed, epoch]).permutation(
-                len(self.predictor.graph.train)
-            )
+            order = np.random.default_rng([seed, epoch]).permutation(triples)
             self._batches = torch.from_numpy(order).tensor_split(self.steps_per_epoch)
-        torch.default_generator.manual_seed(
-            int(np.random.SeedSequence([self.settings.seed, epoch, index]).generate_state(1)[0])
-        )
+        (step_seed,) = np.random.SeedSequence([seed, epoch, index]).generate_state(1)
+        torch.default_generator.manual_seed(int(step_seed))
         self._set_rates((self.step + 0.5) / self.steps)
         self.optimiser.zero_grad()
         loss = self.predictor.loss(self._batches[index])
@@ -71,17 +76,11 @@ class Trainer:
         self.optimiser.step()
         self.predictor.source.constrain()
         self.step += 1
-        if index + 1 == self.steps_per_epoch and self._validation_due(epoch + 1):
+        if index + 1 == self.steps_per_epoch and epoch + 1 in self.validated:
             self.validate()
 
-    def _validation_due(self, epoch: int) -> bool:
-        """Evenly spread, and in the first epochs too: a graph of leaves and hubs may peak there."""
-        times, epochs = self.settings.validations, self.settings.epochs
-        return epoch * times % epochs < times or epoch <= times // 5
-
     def _set_rates(self, done: float) -> None:
-        falling = self.settings.schedule == "linear"
-        factor = min(done / WARM_UP, (1 - done) / (1 - WARM_UP)) if falling else 1
+        factor = min(done / WARM_UP, (1 - done) / (1 - WARM_UP)) if self.schedule.falling else 1
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
 
@@ -105,12 +104,12 @@ class Trainer:
     def settle(self) -> int:
         """Keep the latest epoch unless an earlier one is clearly better; say which."""
         lead = np.asarray(self.best.get("by_triple", self.best["mrr"])) - self.latest
-        errors = CLEAR_LEAD if self.settings.schedule == "linear" else 0
+        errors = CLEAR_LEAD if self.schedule.falling else 0
         noise = errors * lead.std() / math.sqrt(len(lead))
         # One triple's worth is added, as a few validation facts may all agree by chance.
         if lead.mean() <= noise + 1 / len(lead):
             return self.epoch
-        self.predictor.load_state_dict(self.best["weights"])
+        self._restore(self.best["weights"])
         return self.best["epoch"]
 
     def state(self) -> dict[str, Any]:
@@ -123,8 +122,13 @@ class Trainer:
 
     def load(self, state: dict[str, Any]) -> None:
         self.step, self.best = state["step"], state["best"]
-        self.predictor.load_state_dict(state["weights"])
+        self._restore(state["weights"])
         self.optimiser.load_state_dict(state["optimiser"])
+
+    def _restore(self, weights: dict[str, torch.Tensor]) -> None:
+        """By position, so that a stored state does not depend on the modules' names."""
+        names = self.predictor.state_dict()
+        self.predictor.load_state_dict(dict(zip(names, weights.values(), strict=True)))
 
 
 def fit(
@@ -141,20 +145,13 @@ def fit(
     """Train a model, from the weights `start` if given. `should_stop` is asked after every step."""
     place = torch_device(device)
     with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []), short_spins():
-        torch.manual_seed(settings.seed)
+        torch.manual_seed(settings.schedule.seed)
         trainer = Trainer(build(graph, settings).to(place))
         if start:
             trainer.predictor.load_state_dict(start)
         if resume_state:
             trainer.load(resume_state)
-        with tqdm(
-            desc="training",
-            total=trainer.steps,
-            initial=trainer.step,
-            disable=not progress,
-            leave=False,
-            mininterval=0.5,
-        ) as bar:
+        with progress_bar("training", progress, total=trainer.steps, initial=trainer.step) as bar:
             while trainer.step < trainer.steps:
                 trainer.run_step()
                 if trainer.best["epoch"]:
@@ -185,7 +182,7 @@ def _check_alive(predictor: LinkPredictor) -> None:
     if not all(torch.isfinite(part).all() for part in (vectors, *predictor.parameters())):
         raise InputError(DIVERGED)
     for depth, steps in enumerate(spikes, 1):
-        if (steps < predictor.settings.steps).float().mean() < 0.01:
+        if (steps < predictor.settings.architecture.steps).float().mean() < 0.01:
             raise InputError(
                 f"training left layer {depth} silent. "
                 "Raise --filter-mean or --silence-penalty, or lower --learning-rate."

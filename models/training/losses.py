@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from kgc.models.scoring.arrays import rows
-from kgc.models.training.head import DecoderHead
+from kgc.models.settings import Objective
+from kgc.models.training.decoder import DecoderModule
 
 # Triples scored against one set of candidates: their scores stay in the cache.
 CHUNK = 512
@@ -16,23 +17,27 @@ LOW_PRECISION_FROM = 2**19
 
 
 def link_loss(
-    head: DecoderHead, vectors: Tensor, triples: Tensor, askers: Tensor | None = None
+    decoder: DecoderModule,
+    objective: Objective,
+    vectors: Tensor,
+    triples: Tensor,
+    askers: Tensor | None = None,
 ) -> Tensor:
     """`askers` are the rows of `vectors` that stand for the subjects, then for the objects.
 
     Rows past the graph's entities only ask; they are never candidates.
     """
-    settings = head.settings
     askers = triples[:, [0, 2]].T if askers is None else askers.view(2, -1)
-    loss = (_hinge if settings.loss == "hinge" else _cross_entropy)(head, vectors, triples, askers)
-    if settings.n3:
-        loss = loss + settings.n3 * _cubic_penalty(head, vectors, triples)
+    ranking = _hinge if objective.loss == "hinge" else _cross_entropy
+    loss = ranking(decoder, objective, vectors, triples, askers)
+    if objective.n3:
+        loss = loss + objective.n3 * _cubic_penalty(decoder, vectors, triples)
     return loss
 
 
-def _queries(head: DecoderHead, triples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _queries(decoder: DecoderModule, triples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     subjects, relations, objects = triples.T
-    asked = torch.cat([relations, relations + head.relations])
+    asked = torch.cat([relations, relations + decoder.relations])
     return torch.cat([subjects, objects]), asked, torch.cat([objects, subjects])
 
 
@@ -42,30 +47,36 @@ def dropout(vectors: Tensor, rate: float) -> Tensor:
     return vectors * torch.rand_like(vectors).ge_(rate).div_(1 - rate)
 
 
-def _cross_entropy(head: DecoderHead, vectors: Tensor, triples: Tensor, askers: Tensor) -> Tensor:
-    settings, table, reflexive = head.settings, head.table(), head.reflexive()
-    vectors = vectors + head.offset
-    chunks = [_queries(head, chunk) for chunk in triples.split(CHUNK)]
-    entities = len(head.mention_share)
-    sampled = entities > settings.candidates + CHUNK
-    pools = [_sample_pool(head, answers) for _, _, answers in chunks] if sampled else []
+def _cross_entropy(
+    decoder: DecoderModule, objective: Objective, vectors: Tensor, triples: Tensor, askers: Tensor
+) -> Tensor:
+    table, reflexive = decoder.table(), decoder.reflexive()
+    vectors = vectors + decoder.offset
+    chunks = [_queries(decoder, chunk) for chunk in triples.split(CHUNK)]
+    entities = len(decoder.mention_share)
+    sampled = entities > objective.candidates + CHUNK
+    pools = [
+        _sample_pool(decoder, objective.candidates, answers) for *_, answers in chunks if sampled
+    ]
     # One lookup for all chunks: each lookup costs a gradient as large as `vectors`.
     wanted = [part.flatten() for part in askers.split(CHUNK, 1)] + pools
     found = rows(vectors, torch.cat(wanted)).split([len(part) for part in wanted])
     total = vectors.new_zeros(())
     for index, (anchors, relations, answers) in enumerate(chunks):
         candidates = found[len(chunks) + index] if sampled else vectors[:entities]
-        asking = dropout(found[index], settings.dropout)
+        asking = dropout(found[index], objective.dropout)
         with _precision(vectors, len(anchors) * len(candidates)):
-            scores = head.decoder.against_all(asking, relations, table, candidates)
+            scores = decoder.formula.against_all(asking, relations, table, candidates)
         if sampled:
-            scores -= _log_inclusion(head, pools[index], len(answers)).to(scores.dtype)
-            anchors, answers = (
-                torch.searchsorted(pools[index], part) for part in (anchors, answers)
-            )
+            pool = pools[index]
+            inclusion = _log_inclusion(decoder, objective.candidates, pool, len(answers))
+            scores -= inclusion.to(scores.dtype)
+            anchors, answers = torch.searchsorted(pool, anchors), torch.searchsorted(pool, answers)
         total = total + _SoftmaxLoss.apply(scores, rows(reflexive, relations), anchors, answers)
-        if settings.relation_loss:
-            total = total + settings.relation_loss * _relation_loss(head, asking, relations, table)
+        if objective.relation_loss:
+            total = total + objective.relation_loss * _relation_loss(
+                decoder, asking, relations, table
+            )
     return total / (2 * len(triples))
 
 
@@ -96,53 +107,55 @@ def _precision(vectors: Tensor, scores: int) -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=native and scores >= LOW_PRECISION_FROM)
 
 
-def _sample_pool(head: DecoderHead, answers: Tensor) -> Tensor:
+def _sample_pool(decoder: DecoderModule, candidates: int, answers: Tensor) -> Tensor:
     """The answers and random others, sorted. Its size is fixed, so torch can reuse its kernels."""
-    priority = torch.rand(len(head.mention_share), device=answers.device)
+    priority = torch.rand(len(decoder.mention_share), device=answers.device)
     priority[answers] = 2
-    size = max(head.settings.candidates + CHUNK, int((priority == 2).sum()))
+    size = max(candidates + CHUNK, int((priority == 2).sum()))
     return priority.topk(size, sorted=False).indices.sort().values
 
 
-def _log_inclusion(head: DecoderHead, pool: Tensor, answers: int) -> Tensor:
+def _log_inclusion(decoder: DecoderModule, candidates: int, pool: Tensor, answers: int) -> Tensor:
     """How likely each candidate was to be in the pool; frequent ones must not pay for it."""
-    by_chance = head.settings.candidates / len(head.mention_share)
-    return torch.log1p(-(1 - by_chance) * torch.exp(-answers * head.mention_share[pool]))
+    by_chance = candidates / len(decoder.mention_share)
+    return torch.log1p(-(1 - by_chance) * torch.exp(-answers * decoder.mention_share[pool]))
 
 
-def _relation_loss(head: DecoderHead, anchors: Tensor, relations: Tensor, table: Tensor) -> Tensor:
+def _relation_loss(
+    decoder: DecoderModule, anchors: Tensor, relations: Tensor, table: Tensor
+) -> Tensor:
     answers = anchors.roll(len(anchors) // 2, 0)
     with _precision(anchors, len(anchors) * len(table) * 2):
-        scores = head.decoder.against_relations(anchors, table, answers)
+        scores = decoder.formula.against_relations(anchors, table, answers)
     if scores is None:
         return anchors.new_zeros(())
     return functional.cross_entropy(scores.float(), relations, reduction="sum")
 
 
-def _hinge(head: DecoderHead, vectors: Tensor, triples: Tensor, askers: Tensor) -> Tensor:
+def _hinge(
+    decoder: DecoderModule, objective: Objective, vectors: Tensor, triples: Tensor, askers: Tensor
+) -> Tensor:
     """Half of a triple's negatives replace its object, and half its subject."""
-    settings = head.settings
-    vectors = dropout(vectors, settings.dropout) + head.offset
-    anchors, relations, answers = _queries(head, triples)
-    shape = len(answers), (settings.negatives + 1) // 2
-    negatives = torch.randint(len(head.mention_share), shape, device=vectors.device)
+    vectors = dropout(vectors, objective.dropout) + decoder.offset
+    anchors, relations, answers = _queries(decoder, triples)
+    shape = len(answers), (objective.negatives + 1) // 2
+    negatives = torch.randint(len(decoder.mention_share), shape, device=vectors.device)
     chosen = torch.cat([askers.reshape(-1, 1), answers[:, None], negatives], 1)
     found = rows(vectors, chosen)
-    scores = head.decoder.against_own(found[:, 0], relations, head.table(), found[:, 1:])
-    scores = (
-        scores + (chosen[:, 1:] == anchors[:, None]) * rows(head.reflexive(), relations)[:, None]
-    )
-    return torch.relu(settings.margin - scores[:, :1] + scores[:, 1:]).mean()
+    scores = decoder.formula.against_each(found[:, 0], relations, decoder.table(), found[:, 1:])
+    itself = chosen[:, 1:] == anchors[:, None]
+    scores = scores + itself * rows(decoder.reflexive(), relations)[:, None]
+    return torch.relu(objective.margin - scores[:, :1] + scores[:, 1:]).mean()
 
 
-def _cubic_penalty(head: DecoderHead, vectors: Tensor, triples: Tensor) -> Tensor:
+def _cubic_penalty(decoder: DecoderModule, vectors: Tensor, triples: Tensor) -> Tensor:
     """N3 (Lacroix et al. 2018): each vector is charged as often as the batch uses it."""
-    anchors, relations, _ = _queries(head, triples)
+    anchors, relations, _ = _queries(decoder, triples)
     total = vectors.new_zeros(())
-    for table, used, weight in ((vectors, anchors, 2), (head.table(), relations, 1)):
+    for table, used, weight in ((vectors, anchors, 2), (decoder.table(), relations, 1)):
         index, uses = used.unique(return_counts=True)
         squares = rows(table, index).flatten(1).square()
-        if head.settings.decoder == "complex":
+        if decoder.architecture.decoder == "complex":
             squares = squares.view(len(index), 2, -1).sum(1)
         total = total + weight * ((squares * (squares + 1e-12).sqrt()).sum(1) * uses).sum()
     return total / len(anchors)

@@ -1,22 +1,24 @@
 """An encoder and a decoder as one trainable torch module."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kgc.models import design
 from kgc.models.encoders.sources import InputWeights, VectorTable
 from kgc.models.encoders.stack import LayerStack
-from kgc.models.filters import draw_filters, rounded
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import select_edges, wire
 from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 from kgc.models.scoring.scorer import Scorer
 from kgc.models.settings import Settings
-from kgc.models.spiking.grid import resting_time
 from kgc.models.trained import TrainedModel
 from kgc.models.training import losses
-from kgc.models.training.head import DecoderHead
+from kgc.models.training.decoder import DecoderModule
 from kgc.models.training.strangers import Casting
 
 # The part of `own_penalty` that falls on message neurons.
@@ -29,24 +31,21 @@ class LinkPredictor(nn.Module):
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__()
         self.graph, self.settings = graph, settings
+        architecture, schedule = settings.architecture, settings.schedule
+        objective = settings.objective
         entities, relations = len(graph.entities), len(graph.relations)
         self.known = KnownAnswers(graph.known, relations)
-        edges = select_edges(graph, settings)
-        self.casting = (
-            Casting(graph, settings, edges)
-            if settings.convolutions and (settings.blank_rate or settings.absent_rate)
-            else None
-        )
-        self.wiring = wire(edges, entities, relations, settings)
-        filters = [
-            draw_filters(settings, relations, depth) for depth in range(settings.convolutions)
-        ]
-        if settings.model == "sr-gcn":
-            filters = [rounded(bank, self.wiring) for bank in filters]
-        source = InputWeights if settings.spiking_input else VectorTable
-        self.source: InputWeights | VectorTable = source(entities, settings)
-        self.stack = LayerStack(settings, filters)
-        self.head = DecoderHead(graph, settings)
+        self.rule = design.neighbour_rule(architecture)
+        edges = select_edges(graph, self.rule)
+        strangers = architecture.convolutions and (objective.blank_rate or objective.absent_rate)
+        self.casting = Casting(graph, self.rule, objective, edges) if strangers else None
+        self.wiring = wire(edges, entities, relations, self.rule)
+        source = InputWeights if architecture.kind.spiking_input else VectorTable
+        spread = schedule.initial_spread
+        self.source: InputWeights | VectorTable = source(entities, architecture, spread)
+        layers = design.design_layers(architecture, relations, self.wiring, schedule.seed)
+        self.stack = LayerStack(layers)
+        self.decoder = DecoderModule(graph, architecture, spread)
         self.triples: Tensor
         self.register_buffer("triples", torch.tensor(graph.train), persistent=False)
 
@@ -57,50 +56,50 @@ class LinkPredictor(nn.Module):
     def loss(self, batch: Tensor) -> Tensor:
         """The loss of a step on these rows of the training triples."""
         triples, entities = self.triples[batch], self.wiring.nodes
+        objective = self.settings.objective
         cast = self.casting.draw(batch.numpy()) if self.casting else None
         first = self.stack.first_layer(self.source())
         if cast:
-            blanks = self.stack.first_layer(self.source.blank()).expand(
-                cast.wiring.nodes - entities, -1
-            )
+            blank = self.stack.first_layer(self.source.blank())
+            blanks = blank.expand(cast.wiring.nodes - entities, -1)
             vectors, spikes = self.stack(torch.cat([first, blanks]), cast.wiring)
-            nodes, askers = (
-                torch.as_tensor(part).to(triples) for part in (cast.nodes, cast.askers)
-            )
-            total = losses.link_loss(self.head, rows(vectors, nodes), triples, askers)
+            nodes, askers = (torch.as_tensor(x).to(triples) for x in (cast.nodes, cast.askers))
+            total = losses.link_loss(self.decoder, objective, rows(vectors, nodes), triples, askers)
         else:
             vectors, spikes = self.stack(first, self.wiring)
-            total = losses.link_loss(self.head, vectors, triples)
-        if self.settings.own_penalty:
-            total = total + self.settings.own_penalty * self._own_size(first) / len(self.triples)
-        if self.settings.l2:
-            total = total + self.settings.l2 * (
-                vectors.square().mean() + self.head.rows.square().mean()
-            )
+            total = losses.link_loss(self.decoder, objective, vectors, triples)
+        if objective.own_penalty:
+            total = total + objective.own_penalty * self._from_blank(first) / len(self.triples)
+        if objective.l2:
+            size = vectors.square().mean() + self.decoder.rows.square().mean()
+            total = total + objective.l2 * size
         return total + self._timing_loss([layer[:entities] for layer in spikes])
 
-    def _own_size(self, first: Tensor) -> Tensor:
-        own = self.stack.grid.embed(first, 1) if self.settings.spiking_input else first
-        squares = own.square().sum(0)
-        width = self.settings.dimension
+    def _from_blank(self, first: Tensor) -> Tensor:
+        """The first layer's squared distance from that of blank entities."""
+        architecture = self.settings.architecture
+        if architecture.kind.spiking_input:
+            first = design.spike_times(architecture, 1).vectors(first)
+        squares, width = first.square().sum(0), architecture.dimension
         return squares[:width].sum() + MESSAGE_PENALTY * squares[width:].sum()
 
     def _timing_loss(self, spikes: list[Tensor]) -> Tensor | float:
         if not spikes:
             return 0.0
-        settings = self.settings
-        deadline = min(2.2 * resting_time(settings, 1), 0.95) * settings.steps
-        if settings.input_law == "normal":
-            deadline = settings.steps - 1
-        loss = settings.silence_penalty * torch.relu(spikes[0] - deadline).mean()
-        if settings.spike_penalty:
-            late = torch.relu(spikes[-1] / settings.steps - resting_time(settings, len(spikes)))
-            loss = loss + settings.spike_penalty * late.sum(1).mean()
+        architecture, objective = self.settings.architecture, self.settings.objective
+        deadline = min(2.2 * design.resting_time(architecture, 1), 0.95) * architecture.steps
+        if architecture.input_law == "normal":
+            deadline = architecture.steps - 1
+        loss = objective.silence_penalty * torch.relu(spikes[0] - deadline).mean()
+        if objective.spike_penalty:
+            resting = design.resting_time(architecture, len(spikes))
+            late = torch.relu(spikes[-1] / architecture.steps - resting)
+            loss = loss + objective.spike_penalty * late.sum(1).mean()
         return loss
 
     @torch.no_grad()
     def scorer(self) -> Scorer:
-        return Scorer(self.encode()[0].cpu().numpy(), self.head.weights())
+        return Scorer(self.encode()[0].cpu().numpy(), self.decoder.weights())
 
     def reciprocal_ranks(self, triples: np.ndarray) -> np.ndarray:
         """For each triple, the mean of its two directions'."""
@@ -108,8 +107,10 @@ class LinkPredictor(nn.Module):
 
     @torch.no_grad()
     def trained(self) -> TrainedModel:
-        own, blank = (part.cpu().numpy().copy() for part in (self.source(), self.source.blank()))
-        if self.settings.spiking_input:
-            own, blank = (np.rint(part).astype(np.int16) for part in (own, blank))
-        filters = self.stack.filters()
-        return TrainedModel(self.settings, self.graph, own, blank, filters, self.head.weights())
+        weights, blank = (x.cpu().numpy().copy() for x in (self.source(), self.source.blank()))
+        layers: list[Any] = [module.spec() for module in self.stack.layers]
+        if layers[0].spiking:
+            weights, blank = (np.rint(x).astype(np.int16) for x in (weights, blank))
+        layers[0] = replace(layers[0], weights=weights, blank=blank)
+        decoder = self.decoder.weights()
+        return TrainedModel(self.graph, self.rule, layers, decoder, self.settings.flat())

@@ -13,6 +13,7 @@ from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.models.training.loop import Outcome, fit
+from kgc.results import TrainSummary
 
 # The second stage's epochs, as a share of those that the first one kept.
 SECOND_STAGE = 1 / 3
@@ -39,7 +40,7 @@ def train_model(
 
     outcome = run(graph, settings, state)
     scorer = outcome.predictor.scorer()
-    summary = {
+    summary: TrainSummary = {
         "valid_mrr": validation_mrr(scorer, graph),
         "valid_mrr_facts": graph.held_out_name,
         "best_epoch": outcome.best_epoch,
@@ -56,7 +57,7 @@ def train_model(
 
 def _second(model: TrainedModel) -> Settings:
     epochs = math.ceil(SECOND_STAGE * model.summary["best_epoch"])
-    return replace(model.settings, epochs=epochs, validations=1)
+    return Settings.of(**model.settings | {"epochs": epochs, "validations": 1})
 
 
 def _learn_all(judged: TrainedModel, outcome: Outcome) -> TrainedModel:

@@ -1,8 +1,8 @@
 """Strangers: extra nodes that stand in for entities during a training step.
 
 A stranger is blank, and has its entity's edges except those that the step asks about. That is how
-a new entity will look, and it makes the messages say what an entity's own neurons would otherwise
-learn by heart.
+a new entity will look, and it makes the message neurons say what an entity's other neurons
+would otherwise learn by heart.
 """
 
 from dataclasses import dataclass, replace
@@ -12,15 +12,15 @@ import torch
 
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import (
-    ADDED_PLACES,
     Edges,
+    NeighbourRule,
     Wiring,
     run_members,
     run_starts,
     select_edges,
     wire,
 )
-from kgc.models.settings import Settings
+from kgc.models.settings import Objective
 
 # An entity with this many facts asks as a stranger half as often as one with none.
 FEW_FACTS = 20
@@ -39,19 +39,19 @@ class Cast:
 
 
 class Casting:
-    def __init__(self, graph: Graph, settings: Settings, edges: Edges) -> None:
-        self.graph, self.settings, self.edges = graph, settings, edges
-        self.heard = select_edges(
-            graph, replace(settings, neighbours=ADDED_PLACES * settings.neighbours)
-        )
+    def __init__(
+        self, graph: Graph, rule: NeighbourRule, objective: Objective, edges: Edges
+    ) -> None:
+        self.graph, self.rule, self.objective, self.edges = graph, rule, objective, edges
+        self.heard = select_edges(graph, replace(rule, most=rule.added))
         self.starts = run_starts(self.heard.target, len(graph.entities))
         facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(graph.entities))
-        self.chance = settings.blank_rate * FEW_FACTS / (FEW_FACTS + facts)
+        self.chance = objective.blank_rate * FEW_FACTS / (FEW_FACTS + facts)
 
     def draw(self, batch: np.ndarray) -> Cast:
         """Absent entities are replaced throughout; others only in some of their own queries."""
         entities, askers = len(self.chance), self.graph.train[batch][:, [0, 2]].T.flatten()
-        absent = np.flatnonzero(torch.rand(entities).numpy() < self.settings.absent_rate)
+        absent = np.flatnonzero(torch.rand(entities).numpy() < self.objective.absent_rate)
         strange = np.flatnonzero(torch.rand(len(askers)).numpy() < self.chance[askers])
         played = np.concatenate([askers[strange], absent])
         stranger, rows = run_members(self.starts[played], np.diff(self.starts)[played])
@@ -64,8 +64,5 @@ class Casting:
         nodes[absent] = len(nodes) + np.arange(len(absent))
         askers[strange] = entities + np.arange(len(strange))
         edges = Edges.join([self.edges, copied[~hidden]])
-        return Cast(
-            wire(edges, entities + len(played), len(self.graph.relations), self.settings),
-            nodes,
-            askers,
-        )
+        wiring = wire(edges, entities + len(played), len(self.graph.relations), self.rule)
+        return Cast(wiring, nodes, askers)

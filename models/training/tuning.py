@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import optuna
-from tqdm.auto import tqdm
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.settings import Settings
 from kgc.models.training.loop import fit
+from kgc.progress import progress_bar
+from kgc.results import Tuning
 
 # Each setting's range, and whether it is searched on a logarithmic scale.
 SPACE = {
@@ -34,26 +34,22 @@ def search(
     seconds: float,
     device: str,
     progress: bool,
-) -> dict[str, Any]:
+) -> Tuning:
     """The first trial is `start` itself, so the result is never worse. `fixed` is not searched."""
     end = time.monotonic() + seconds
     space = {name: span for name, span in SPACE.items() if name not in fixed}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=start.seed, n_startup_trials=5),
+        sampler=optuna.samplers.TPESampler(seed=start.schedule.seed, n_startup_trials=5),
     )
 
     def attempt(values: Mapping[str, Any]) -> float | None:
-        outcome = fit(
-            graph,
-            replace(start, **values),
-            device=device,
-            should_stop=lambda: time.monotonic() > end,
-        )
+        settings = start.changed(**values)
+        outcome = fit(graph, settings, device=device, should_stop=lambda: time.monotonic() > end)
         return None if outcome.resume_state else validation_mrr(outcome.predictor.scorer(), graph)
 
-    with tqdm(desc="tuning", unit=" trials", disable=not progress, leave=False) as bar:
+    with progress_bar("tuning", progress, unit=" trials") as bar:
         default = attempt({})
         if default is None:
             raise InputError(
@@ -63,19 +59,16 @@ def search(
         distributions: dict[str, Any] = {
             name: optuna.distributions.FloatDistribution(*span) for name, span in space.items()
         }
-        nearest = {
-            name: float(np.clip(getattr(start, name), *span[:2])) for name, span in space.items()
-        }
-        study.add_trial(
-            optuna.trial.create_trial(params=nearest, distributions=distributions, value=default)
+        usual = {name: start.flat()[name] for name in space}
+        nearest = {name: float(np.clip(usual[name], *span[:2])) for name, span in space.items()}
+        first = optuna.trial.create_trial(
+            params=nearest, distributions=distributions, value=default
         )
-        best: dict[str, Any] = {
-            "valid_mrr": default,
-            "settings": {name: getattr(start, name) for name in space},
-        }
+        study.add_trial(first)
+        best, chosen = default, usual
         trials = 1
         while space and time.monotonic() < end:
-            bar.set_postfix_str(f"best valid MRR {best['valid_mrr']:.3f}")
+            bar.set_postfix_str(f"best valid MRR {best:.3f}")
             bar.update()
             trial = study.ask(distributions)
             try:
@@ -85,11 +78,12 @@ def search(
             if mrr is not None:
                 study.tell(trial, mrr)
                 trials += 1
-                if mrr > best["valid_mrr"]:
-                    best = {"valid_mrr": mrr, "settings": trial.params}
-    return {
-        **best,
-        "default_valid_mrr": default,
-        "valid_mrr_facts": graph.held_out_name,
-        "trials": trials,
-    }
+                if mrr > best:
+                    best, chosen = mrr, trial.params
+    return Tuning(
+        valid_mrr=best,
+        default_valid_mrr=default,
+        valid_mrr_facts=graph.held_out_name,
+        trials=trials,
+        settings=chosen,
+    )

@@ -15,12 +15,12 @@ from lava.lib.dl.netx.hdf5 import Network
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg
 from lava.proc.io.source import RingBuffer
-from kgc.hardware.lava.readout import Readout
+from kgc.hardware.lava.recorder import Recorder
 with h5py.File(sys.argv[1]) as file:
     steps, inputs = int(file["kgc/steps"][()]), file["kgc/input_steps"][:]
 network = Network(sys.argv[1])
 source = RingBuffer(data=(inputs[:, None] == numpy.arange(steps)).astype(int))
-readout = Readout(network.out.size)
+readout = Recorder(network.out.size, steps)
 source.s_out.connect(network.inp)
 network.out.connect(readout.s_in)
 source.run(RunSteps(steps), Loihi2SimCfg(select_tag="fixed_pt"))

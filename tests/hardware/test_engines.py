@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 import kgc
-from kgc.hardware.engines.event import simulate
-from kgc.hardware.engines.run import run_network
+from kgc.hardware.engines.engine import Engine
+from kgc.hardware.engines.event import simulate, simulate_steps
 from kgc.hardware.fixed_point import STATE_LIMIT, next_current, next_potential
-from kgc.hardware.network import Network
-from tests.graphs import one_neuron_layer, random_network, single_synapses
+from kgc.hardware.network import Lif
+from tests.graphs import chain, random_network, random_stimulus, single_synapses, spikes_at
 
 SEEDS = range(8)
 
@@ -34,47 +34,79 @@ def test_a_trace_worked_by_hand():
     # Halving from 6400, the potential is 6400, 9600, 11200 in steps 3, 4, 5: 64 * (100, 150, 175).
     steps = []
     for threshold in (99, 100, 149, 150, 200):
-        layer = one_neuron_layer(
-            single_synapses("in", [(0, 0, 100)], 1), threshold=threshold, decay=2047
-        )
-        steps.append(simulate(Network(20, np.array([[2]]), [layer]))[0].output.item())
+        network = chain(20, 1, (single_synapses([(0, 0, 100)], 1), Lif(threshold, decay=2047)))
+        steps.append(simulate(network, spikes_at(2))["layer1"].output.item())
     assert steps == [3, 4, 4, 5, -1]
 
 
 def test_the_random_networks_reach_the_edges():
-    traces = [
-        trace
-        for seed in SEEDS
-        if seed % 4 != 3
-        for trace in simulate(random_network(seed), watch_ranges=True)
-    ]
+    networks = {seed: random_network(seed) for seed in SEEDS if seed % 4 != 3}
+    runs = [simulate(network, random_stimulus(network, k), True) for k, network in networks.items()]
+    traces = [trace for run in runs for trace in run.values()]
     assert max(trace.current_extremes[1] for trace in traces) > STATE_LIMIT
     assert min(trace.current_extremes[0] for trace in traces) < -STATE_LIMIT
     assert max(trace.most_spikes for trace in traces[::2]) > 1
-    assert sum(0.2 < (trace.output < 0).mean() < 0.9 for trace in traces) >= 10
+    assert sum(0.1 < (trace.output < 0).mean() < 0.9 for trace in traces) >= 8
+
+
+@pytest.mark.parametrize("seed", range(0, 24, 2))
+def test_the_fast_path_equals_the_stepwise_one(seed):
+    network = random_network(seed)
+    stimulus = random_stimulus(network, seed)
+    fast, stepwise = simulate(network, stimulus, watch=True), simulate_steps(network, stimulus)
+    np.testing.assert_equal(*({k: vars(t) for k, t in run.items()} for run in (fast, stepwise)))
 
 
 @pytest.mark.lava
-@pytest.mark.parametrize("seed", SEEDS)
-def test_event_equals_lava_on_random_networks(seed):
-    network = random_network(seed)
-    for ours, theirs in zip(
-        *(run_network(network, engine).outputs for engine in ("event", "lava")), strict=True
-    ):
-        np.testing.assert_array_equal(ours, theirs)
+@pytest.mark.parametrize(
+    ("seed", "loops"), [*((s, False) for s in SEEDS), *((s, True) for s in (0, 2, 3))]
+)
+def test_event_equals_lava_on_random_networks_loaded_once_and_run_often(seed, loops):
+    network = random_network(seed, loops)
+    with Engine("event").load(network) as event, Engine("lava").load(network) as lava:
+        processes, runs = psutil.Process().children(recursive=True), []
+        for stimulus in (random_stimulus(network, seed + k) for k in range(3)):
+            runs.append(event.run(stimulus))
+            np.testing.assert_equal(lava.run(stimulus), runs[-1])
+        assert psutil.Process().children(recursive=True) == processes
+    assert any((runs[0][name] != runs[1][name]).any() for name in network.outputs)
+    if loops:
+        without = simulate(random_network(seed), random_stimulus(network, seed))
+        assert any((without[name].output != runs[0][name]).any() for name in without)
+
+
+@pytest.mark.lava
+def test_a_boards_way_of_clearing_gives_runs_from_rest_too():
+    script = """
+import numpy
+from lava.magma.core.run_configs import Loihi2SimCfg
+from kgc.hardware.engines.event import simulate
+from kgc.hardware.lava.graph import build_graph
+from kgc.hardware.lava.reruns import FED_SOURCE
+from tests.graphs import random_network, random_stimulus
+network = random_network(0)
+graph = build_graph(network)
+graph.config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=FED_SOURCE)
+graph.clear_by_vars = True
+graph.start()
+for stimulus in (random_stimulus(network, k) for k in range(2)):
+    print((graph.run_on(stimulus)["layer2"] == simulate(network, stimulus)["layer2"].output).all())
+graph.source.stop()
+"""
+    assert run_script(script).split() == ["True", "True"]
 
 
 def test_answers_come_from_the_simulation(program):
     network, before = program.network, kgc.embeddings(program)[1]
-    own, neighbours = network.layers[1].projections
+    *others, neighbours = network.projections
     levels = neighbours.levels.copy()
     levels[neighbours.filter[0], 0, 0] = -127 * np.sign(levels[neighbours.filter[0], 0, 0])
-    reweighted = network.with_layer(1, projections=[own, replace(neighbours, levels=levels)])
+    reweighted = replace(network, projections=[*others, replace(neighbours, levels=levels)])
     changed = kgc.embeddings(replace(program, network=reweighted))[1] != before
     assert changed[:, 0].any()
     assert not changed[:, 1:].any()
-    delayed = replace(network, stimulus=network.stimulus + 2)
-    assert (kgc.embeddings(replace(program, network=delayed))[1] > before).mean() > 0.9
+    delayed = {"input": np.roll(program.stimulus["input"], 2, axis=0)}
+    assert (kgc.embeddings(replace(program, stimulus=delayed))[1] > before).mean() > 0.9
 
 
 def leftovers():
@@ -158,6 +190,7 @@ def run_script(script, *arguments):
         capture_output=True,
         text=True,
         timeout=120,
+        cwd=Path(__file__).parents[2],
         check=True,
     ).stdout
 
@@ -222,12 +255,12 @@ def adapter(shape):
 adapters = types.SimpleNamespace(PyToNxAdapter=adapter, NxToPyAdapter=adapter)
 sys.modules["lava.proc.embedded_io.spike"] = adapters
 board.loihi.is_installed = lambda: True
-board.Loihi2HwCfg = lambda: Loihi2SimCfg(select_tag="fixed_pt")
+board.Loihi2HwCfg = lambda **more: Loihi2SimCfg(select_tag="fixed_pt", **more)
 try:
     board.board_graph(kgc.load(sys.argv[1]).network, 2)
 except kgc.ChipError as error:
     print(len(made), error)
 """
     assert run_script(script, folder / "model.kgc").startswith(
-        "3 Lava would run 7 processes (Dense, LIF, Sparse) on the CPU"
+        "2 Lava would run 7 processes (Dense, LIF, Sparse) on the CPU"
     )

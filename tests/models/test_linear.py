@@ -2,25 +2,18 @@ import numpy as np
 import pytest
 import torch
 
+from kgc.models.design import draw_filters
 from kgc.models.encoders.linear import DenseConvolution, SparseConvolution
-from kgc.models.filters import draw_filters
 from kgc.models.graph.graph import build_graph
-from kgc.models.graph.wiring import select_edges, wire_graph
-from kgc.models.settings import Settings
+from kgc.models.graph.wiring import NeighbourRule, select_edges, wire_graph
+from kgc.models.settings import Architecture
 from tests.graphs import clubs
 from tests.peers import rgcn_conv_like
 
 GRAPH = build_graph(clubs(2, 5), [])
-SETTINGS = Settings(
-    model="rgcn",
-    dimension=6,
-    messages=0,
-    neighbours=0,
-    normalise="relation",
-    filters="dense",
-    filter_law="normal",
-)
-WIRING, FILTERS = wire_graph(GRAPH, SETTINGS), draw_filters(SETTINGS, 4, 0)
+RULE = NeighbourRule(by_relation=True)
+DENSE = Architecture(model="rgcn", dimension=6, messages=0, filters="dense", filter_law="normal")
+WIRING, FILTERS = wire_graph(GRAPH, RULE), draw_filters(DENSE, 4, 0, 0)
 
 
 def with_gradients(function, *parameters):
@@ -34,7 +27,7 @@ def with_gradients(function, *parameters):
 @pytest.mark.parametrize("kind", [DenseConvolution, SparseConvolution])
 def test_convolution_equals_pytorch_geometric(kind):
     layer = kind(FILTERS, trained=False)
-    peer = rgcn_conv_like(DenseConvolution(FILTERS, False), select_edges(GRAPH, SETTINGS))
+    peer = rgcn_conv_like(DenseConvolution(FILTERS, False), select_edges(GRAPH, RULE))
     torch.testing.assert_close(
         with_gradients(lambda x: layer(x, WIRING)), with_gradients(peer), rtol=1e-4, atol=1e-2
     )
@@ -59,7 +52,7 @@ def test_dense_and_sparse_forms_give_their_weights_the_same_gradient():
 def test_cap_lets_relations_take_turns():
     facts = [("hub", "common", f"leaf{k}") for k in range(50)] + [("hub", "rare", "one")]
     graph = build_graph(facts, [])
-    edges = select_edges(graph, Settings(neighbours=4))
+    edges = select_edges(graph, NeighbourRule(most=4))
     heard = [graph.entities[source] for source in edges.source[edges.target == 0]]
     assert len(heard) == 4
     assert "one" in heard

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from kgc.models.scoring.decoders import DECODERS
+from kgc.models.scoring.distance_gradients import differentiable_distances, plain_distances
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 from kgc.models.scoring.scorer import DecoderWeights, Scorer
-from kgc.models.training.distances import differentiable_distances, plain_distances
 from tests.peers import pykeen_ranker
 
 
@@ -41,7 +41,7 @@ def test_decoder_follows_its_formula(name, wrap):
         decoder.against_all(vectors, relations, table, vectors), forward, atol=1e-4
     )
     np.testing.assert_allclose(
-        decoder.against_own(vectors, relations, table, own), forward, atol=1e-4
+        decoder.against_each(vectors, relations, table, own), forward, atol=1e-4
     )
     np.testing.assert_allclose(
         decoder.against_all(vectors, relations, decoder.inverse(table), vectors),

@@ -5,12 +5,12 @@ import pytest
 import torch
 from scipy.optimize import brentq
 
-from kgc.models.filters import draw_filters, rounded
+from kgc.models.design import draw_filters, neighbour_rule, rounded
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
-from kgc.models.settings import Settings
+from kgc.models.layers import InputSpikes, TimeGrid
+from kgc.models.settings import Architecture
 from kgc.models.spiking import functions, reference
-from kgc.models.spiking.grid import TimeGrid
 from tests.graphs import clubs
 
 BACKENDS = pytest.mark.parametrize("backend", [functions, reference])
@@ -36,32 +36,32 @@ def numerical_gradient(function, point):
 
 
 def convolution_case(**settings):
-    settings = Settings(dimension=8, messages=0, **settings)
+    settings = Architecture(dimension=8, messages=0, **settings)
     graph = build_graph(clubs(2, 3), [])
-    wiring = wire_graph(graph, settings)
+    wiring = wire_graph(graph, neighbour_rule(settings))
     sent = torch.tensor(np.random.default_rng(0).integers(8, 32, (wiring.nodes, 8))).float()
-    return sent, wiring, rounded(draw_filters(settings, 4, 0), wiring), TimeGrid.of(settings)
+    return sent, wiring, rounded(draw_filters(settings, 4, 0, 0), wiring), TimeGrid(64, 1.0)
 
 
 @BACKENDS
 def test_one_input_fires_when_the_closed_form_says(backend):
-    grid = TimeGrid.of(Settings(tau=0.5))
-    steps = backend.population_spikes(torch.tensor([[[2.0, 4.0, 1.0, -3.0]]]), 1.0, grid)
+    layer = InputSpikes(None, None, 1.0, [0.0], TimeGrid(64, 0.5))
+    steps = backend.input_spikes(torch.tensor([[[2.0, 4.0, 1.0, -3.0]]]), layer)
     # The input arrives at time 1, and t = 1 + tau * ln(w / (w - 1)).
     assert steps.tolist() == [[int(1 + 32 * math.log(2)), int(1 + 32 * math.log(4 / 3)), 64, 64]]
 
 
 @BACKENDS
 def test_weight_gradients_match_numerical_ones(backend):
-    grid = TimeGrid.of(Settings(inputs=6, input_span=0.5, tau=0.4))
+    layer = InputSpikes(None, None, 1.0, np.linspace(0, 0.5, 6), grid := TimeGrid(64, 0.4))
     values = np.random.default_rng(1).normal(0.9, 0.6, (5, 6, 3))
     weights = torch.tensor(values, dtype=torch.float32, requires_grad=True)
-    steps = backend.population_spikes(weights, 1.0, grid)
+    steps = backend.input_spikes(weights, layer)
     steps.sum().backward()
     for node, neuron in np.ndindex(5, 3):
         own = values[node, :, neuron]
-        assert steps[node, neuron] == int(crossing(own, grid.input_steps + 1, grid))
-        expected = numerical_gradient(lambda w: crossing(w, grid.input_steps + 1, grid), own)
+        assert steps[node, neuron] == int(crossing(own, layer.input_steps + 1, grid))
+        expected = numerical_gradient(lambda w: crossing(w, layer.input_steps + 1, grid), own)
         np.testing.assert_allclose(weights.grad[node, :, neuron], expected, rtol=2e-3, atol=1e-3)
 
 

@@ -9,9 +9,9 @@ from torch.nn import functional
 
 import kgc
 from kgc.models.graph.graph import build_graph
-from kgc.models.settings import DECODERS, MODELS, Settings
+from kgc.models.settings import DECODERS, MODELS, Architecture, Objective
 from kgc.models.training import losses
-from kgc.models.training.head import DecoderHead
+from kgc.models.training.decoder import DecoderModule
 from kgc.models.training.loop import Trainer
 from tests.graphs import clubs
 
@@ -46,27 +46,33 @@ def test_every_variant_compiles_to_what_it_was_trained_as(folder, tmp_path, enco
 def test_only_rgcn_changes_its_filters(folder):
     for encoder, frozen in (("sr-gcn", True), ("frozen-rgcn", True), ("rgcn", False)):
         early, late = (
-            kgc.train(folder, model=encoder, epochs=epochs).filters[0].weights for epochs in (1, 3)
+            kgc.train(folder, model=encoder, epochs=epochs).layers[1].filters.weights
+            for epochs in (1, 3)
         )
         assert np.array_equal(early, late) == frozen
 
 
 def test_cross_entropy_equals_torchs():
     graph = build_graph(clubs(2, 3), [])
-    head = DecoderHead(graph, Settings(dimension=4, messages=0, n3=0, relation_loss=0))
-    torch.nn.init.normal_(head.self_scores)
+    decoder = DecoderModule(graph, Architecture(dimension=4, messages=0), 0.1)
+    torch.nn.init.normal_(decoder.self_scores)
     vectors, triples = (
         torch.randn(len(graph.entities), 4, requires_grad=True),
         torch.tensor(graph.train),
     )
     anchors, answers = triples[:, [0, 2]].T.flatten(), triples[:, [2, 0]].T.flatten()
     relations = torch.cat([triples[:, 1], triples[:, 1] + 4])
-    scores = head.decoder.against_all(vectors[anchors], relations, head.table(), vectors)
-    scores = scores + functional.one_hot(anchors, len(vectors)) * head.reflexive()[relations, None]
-    both = losses.link_loss(head, vectors, triples), functional.cross_entropy(scores, answers)
+    scores = decoder.formula.against_all(vectors[anchors], relations, decoder.table(), vectors)
+    scores = (
+        scores + functional.one_hot(anchors, len(vectors)) * decoder.reflexive()[relations, None]
+    )
+    both = (
+        losses.link_loss(decoder, Objective(n3=0, relation_loss=0), vectors, triples),
+        functional.cross_entropy(scores, answers),
+    )
     torch.testing.assert_close(
         *(
-            (loss, *torch.autograd.grad(loss, [vectors, head.rows, head.self_scores]))
+            (loss, *torch.autograd.grad(loss, [vectors, decoder.rows, decoder.self_scores]))
             for loss in both
         )
     )
@@ -78,7 +84,9 @@ def test_sampled_candidates_learn_too():
 
 
 def test_a_seed_repeats_and_another_differs(folder):
-    first, again, other = (kgc.train(folder, seed=seed, epochs=5).own for seed in (1, 1, 2))
+    first, again, other = (
+        kgc.train(folder, seed=seed, epochs=5).first.weights for seed in (1, 1, 2)
+    )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
@@ -100,7 +108,9 @@ def test_ctrl_c_saves_and_resuming_ends_where_one_run_would(tmp_path, monkeypatc
     assert kgc.info(tmp_path / "m.pt")["interrupted"]
     with pytest.raises(kgc.InputError, match="another graph"):
         kgc.train(clubs(2), resume=tmp_path / "m.pt")
-    np.testing.assert_array_equal(kgc.train(facts, resume=tmp_path / "m.pt").own, whole.own)
+    np.testing.assert_array_equal(
+        kgc.train(facts, resume=tmp_path / "m.pt").first.weights, whole.first.weights
+    )
 
 
 @pytest.mark.parametrize(

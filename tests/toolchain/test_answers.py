@@ -81,7 +81,7 @@ def test_updating_a_program_equals_updating_its_model_and_compiling(model):
 
 def test_a_new_fact_takes_effect_at_a_capped_node_and_can_be_taken_back(model):
     town, fact = model.graph.entity.number("town0"), [("person1.0", "lives_in", "town0")]
-    assert (model.graph.train[:, 2] == town).sum() > model.settings.neighbours
+    assert (model.graph.train[:, 2] == town).sum() > model.rule.most
     added = kgc.update(model, add=fact)[0]
     before, during, after = (
         kgc.embeddings(each)[1] for each in (model, added, kgc.update(added, remove=fact)[0])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.models.attributes.hints import Neighbourhoods
 from kgc.models.attributes.literals import read_literals
 from kgc.models.attributes.numbers import parse_numbers
 from kgc.models.attributes.options import EMBEDDINGS
@@ -157,6 +158,11 @@ def test_the_decimal_option_or_a_typed_number_settles_the_reading():
 def test_an_attribute_without_values_or_with_one_class_is_refused(value, cause):
     with pytest.raises(kgc.InputError, match=cause):
         kgc.attributes.train(FACTS, literals=[(p, "x", value) for p, _ in PEOPLE], attribute="x")
+
+
+def test_hints_count_all_of_a_hubs_edges():
+    around = Neighbourhoods(read_graph([("hub", "r", k) for k in range(200)]), most=64)
+    assert (around.degree[0], (around.edges().target == 0).sum()) == (200, 64)
 
 
 def test_two_spellings_of_the_attribute_are_refused():

@@ -127,7 +127,7 @@ def test_options_overrule_the_config(cli, folder, tmp_path):
     (tmp_path / "c.toml").write_text('preset = "paper"\nmodel = "spike"\nepochs = 9\n')
     cli("train", folder, "--config", "c.toml", "--epochs", 1)
     settings = kgc.load("model.pt").settings
-    assert (settings.model, settings.loss, settings.epochs) == ("spike", "hinge", 1)
+    assert (settings["model"], settings["loss"], settings["epochs"]) == ("spike", "hinge", 1)
 
 
 def test_evaluate_counts_what_it_cannot_or_should_not_rank(program, tmp_path):

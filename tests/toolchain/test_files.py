@@ -9,31 +9,69 @@ import pytest
 import torch
 
 import kgc
-from kgc.hardware import program as program_format
-from kgc.models import checkpoint
+from kgc import stored
+from kgc.compile.program import Program
+from kgc.files import read_item
+from kgc.hardware.network import Population
+from kgc.models import design
+from kgc.models.attributes.head import Head
+from tests.graphs import clubs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+# What the release that wrote each file computed from it.
+PINNED = {**np.load(FIXTURES / "v1-vectors.npz"), **np.load(FIXTURES / "v2-vectors.npz")}
 
 
-def test_files_of_format_1_open_whole():
-    for name in ("v1.pt", "v1.kgc"):
-        (answer,) = kgc.query(
-            FIXTURES / name, subject="person0.0", relation="member_of", top=1, include_known=True
-        )["results"][0]["answers"]
-        assert (answer["entity"], answer["known"]) == ("club0", True)
-    saved = kgc.run(FIXTURES / "v1.kgc", spikes=FIXTURES / "v1-spikes.npz")
-    np.testing.assert_array_equal(
-        kgc.run(FIXTURES / "v1.kgc", engine="event").first_spike, saved.first_spike
-    )
-    assert (
-        kgc.update(FIXTURES / "v1.kgc", add=[("new", "knows", "person0.0")])[1]["entities_added"]
-        == 1
-    )
-    sides = {
-        row["entity"]: row["value"]
-        for row in kgc.attributes.predict(FIXTURES / "v1-head.pt")["results"]
-    }
+def vectors_of(path):
+    if "head" in path.name:
+        head = read_item(path, Head)
+        return head, head.outputs(np.arange(len(head.vectors)))
+    return kgc.load(path), kgc.embeddings(path)[1]
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_stored_files_give_the_vectors_they_did_whatever_todays_constants(
+    name, tmp_path, monkeypatch
+):
+    for constant in ("LATENCY_RANGE", "SPARE_DELAYS", "NORMAL_WEIGHT_LIMIT", "ADDED_PLACES"):
+        monkeypatch.setattr(design, constant, 7)
+    item, vectors = vectors_of(FIXTURES / name)
+    kgc.save(item, tmp_path / name)
+    for found in (vectors, vectors_of(tmp_path / name)[1]):
+        np.testing.assert_allclose(found[: len(PINNED[name])], PINNED[name], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["graded", "paper", "hybrid", "updated"])
+def test_a_program_of_format_1_takes_its_spikes_and_does_every_job(name, tmp_path):
+    kgc.save(kgc.load(FIXTURES / f"v1-{name}.kgc"), path := tmp_path / "again.kgc")
+    assert kgc.verify(path, spikes=FIXTURES / f"v1-{name}.npz")["differing"] == 0
+    fact = "person0.0", "member_of", "club0"
+    score = kgc.score(path, [fact])["results"][0]["score"]
+    assert kgc.explain(path, *fact)["score"] == pytest.approx(score, abs=0.02)
+    assert kgc.report(path)["neurons"] == kgc.info(path)["neurons"]
+    assert ("valid_mrr" in kgc.info(path)) == (name != "updated")
+    assert kgc.update(path, add=[("stranger", "knows", "person0.0")])[1]["entities_added"] == 1
+
+
+def test_a_head_and_an_interrupted_training_of_format_1_go_on():
+    results = kgc.attributes.predict(FIXTURES / "v1-head.pt")["results"]
+    sides = {row["entity"]: row["value"] for row in results}
     assert (sides["club0"], sides["club1"]) == ("young", "old")
+    assert kgc.run(FIXTURES / "v1.kgc", spikes=FIXTURES / "v1-spikes.npz").first_spike.max() > 0
+    assert kgc.train(clubs(2, 4), resume=FIXTURES / "v1-interrupted.pt").summary["best_epoch"] > 5
+
+
+def test_a_field_that_a_file_lacks_takes_its_default(program):
+    header, arrays = stored.flatten(program.network.populations[0])
+    del header["core"], header["neuron"]["inhibition_exponent"]
+    population = stored.restore(Population, header, arrays)
+    assert (population.core, population.neuron.inhibition_exponent) == (None, 0)
+
+
+def test_a_program_is_stored_whole(program):
+    header, arrays = stored.flatten(program)
+    again = stored.flatten(stored.restore(Program, header, arrays))
+    np.testing.assert_equal(again, (header, arrays))
 
 
 @pytest.mark.parametrize("name", ["model.pt", "model.kgc"])
@@ -52,9 +90,9 @@ def test_a_truncated_or_damaged_file_is_refused(folder, tmp_path, name):
 
 
 def test_a_newer_format_asks_for_an_upgrade(model, program, tmp_path, monkeypatch):
-    for item, module in ((model, checkpoint), (program, program_format)):
+    for item in (model, program):
         with monkeypatch.context() as patch:
-            patch.setattr(module, "VERSION", 99)
+            patch.setattr(stored, "VERSION", 99)
             kgc.save(item, tmp_path / "file")
         with pytest.raises(kgc.InputError, match="Upgrade kgc"):
             kgc.load(tmp_path / "file")
@@ -68,7 +106,7 @@ def test_loading_runs_no_code(tmp_path):
     torch.save({"format": Trap()}, tmp_path / "m.pt")
     np.savez(tmp_path / "p.npz", header=np.array([Trap()], object))
     for name in ("m.pt", "p.npz"):
-        with pytest.raises(kgc.InputError, match="is not a kgc"):
+        with pytest.raises(kgc.InputError, match=r"is not a (model|program)"):
             kgc.load(tmp_path / name)
     assert not (tmp_path / "sprung").exists()
 
@@ -94,9 +132,9 @@ def test_a_full_disk_leaves_the_earlier_file(model, tmp_path):
 def test_a_kill_in_mid_write_leaves_the_earlier_file(tmp_path):
     (tmp_path / "t.csv").write_text("earlier")
     script = """
-import os, sys, kgc.files
+import os, sys, kgc.outputs
 os.fsync = lambda _: os.kill(os.getpid(), 9)
-kgc.files.write_table(sys.argv[1], ["a"], [])
+kgc.outputs.write_table(sys.argv[1], ["a"], [])
 """
     assert (
         subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], check=False).returncode

@@ -8,9 +8,11 @@ import pytest
 
 import kgc
 from kgc.api.demonstration import EUROPE
+from kgc.compile.readout import Readout
+from kgc.models.design import neighbour_rule
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
-from kgc.models.settings import Settings
+from kgc.models.settings import Architecture, Settings
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 from tests.graphs import clubs
@@ -69,7 +71,7 @@ def test_the_validation_mrr_follows_an_update(folder, model):
 @pytest.mark.parametrize("encoder", ["frozen-rgcn", "sr-gcn"])
 def test_a_hubs_gains_sum_to_one(leaves, encoder):
     graph = build_graph([("hub", "r", f"leaf{k}") for k in range(leaves)], [])
-    wiring = wire_graph(graph, Settings(model=encoder, neighbours=0, self_loop=False))
+    wiring = wire_graph(graph, neighbour_rule(Architecture(encoder, neighbours=0, self_loop=False)))
     gains = wiring.gain[wiring.target == 0]
     assert gains.sum(dtype=float) == pytest.approx(1)
     # A spiking synapse is a whole number, and must not round away.
@@ -78,7 +80,7 @@ def test_a_hubs_gains_sum_to_one(leaves, encoder):
 
 @pytest.mark.parametrize(("lead", "kept"), [(0.01, 2), (0.2, 1)])
 def test_an_earlier_epoch_needs_a_lead_beyond_the_noise(lead, kept):
-    trainer = Trainer(LinkPredictor(build_graph(clubs()), Settings()))
+    trainer = Trainer(LinkPredictor(build_graph(clubs()), Settings.of()))
     noise = np.random.default_rng(0).normal(0, 0.3, 1000)
     for epoch, ranks in enumerate((0.5 + lead + noise - noise.mean(), np.full(1000, 0.5)), 1):
         trainer.step = epoch * trainer.steps_per_epoch
@@ -88,15 +90,15 @@ def test_an_earlier_epoch_needs_a_lead_beyond_the_noise(lead, kept):
 
 
 def test_a_compile_that_loses_accuracy_takes_other_steps_or_is_refused(model, monkeypatch):
-    from kgc.compile import accuracy
-
     def blurred(windows):
-        def read(model, output, window, *rest):
-            return exact(model, output[::-1] if window in windows else output, window, *rest)
+        def read(readout, output, wiring):
+            return exact(
+                readout, output[::-1] if readout.times.steps in windows else output, wiring
+            )
 
-        monkeypatch.setattr(accuracy, "read_vectors", read)
+        monkeypatch.setattr(Readout, "vectors", read)
 
-    exact = accuracy.read_vectors
+    exact = Readout.vectors
     blurred({64})
     assert kgc.info(kgc.compile_model(model))["steps"] == 128
     blurred({64, 128, 256})
@@ -121,4 +123,4 @@ def test_graded_programs_refuse_loihi_1_and_steps(folder):
 @pytest.mark.lava
 def test_no_generation_makes_the_cpu_pass_for_a_loihi(program):
     with pytest.raises(kgc.ChipError, match="INRC"):
-        kgc.run(replace(program, chip=replace(program.chip, generation=0)), engine="loihi")
+        kgc.run(replace(program, target=replace(program.target, generation=0)), engine="loihi")

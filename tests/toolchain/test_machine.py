@@ -71,10 +71,16 @@ def test_kernels_compile_where_no_cache_can_be_written():
         ("host.table", np.nan),
         ("host.offset", np.inf),
         ("host.train", 10**6),
+        ("network.populations.0.entity", 10**6),
+        ("network.projections.2.source", -1),
+        ("stimulus.input", 5),
+        ("model.layers.1.filters.shifts", 99),
+        ("model.decoder.table", np.nan),
     ],
 )
 def test_a_programs_array_out_of_range_is_refused(tmp_path, name, value):
     arrays = dict(np.load(FIXTURES / "v1.kgc"))
+    arrays = arrays if name in arrays else dict(np.load(FIXTURES / "v2-updated.kgc"))
     arrays[name].flat[0] = value
     np.savez(tmp_path / "p.npz", **arrays)
     with pytest.raises(kgc.InputError, match=r"damaged|cannot open"):

@@ -6,35 +6,27 @@ import pytest
 import torch
 
 import kgc
-from kgc.compile.exporters.matrices import layer_matrix
-from kgc.hardware.chips.activity import count_activity, spike_steps
+from kgc.compile.exporters.matrices import chain_of
+from kgc.hardware.chips.activity import count_activity
+from kgc.hardware.chips.target import Prices
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.network import Network
+from kgc.hardware.network import Lif, Storage
 from kgc.reporting import raster
 from kgc.reporting.figures import run_figures
-from tests.graphs import clubs, one_neuron_layer, single_synapses
+from tests.graphs import chain, clubs, single_synapses, spikes_at
 
 
 def test_figures_of_a_network_counted_by_hand():
     """With a current that lasts one step, a neuron fires as soon as its weights pass 10."""
-    neuron = {"threshold": 10, "decay": 4095, "inhibition": 255}
+    neuron, stimulus = Lif(threshold=10, decay=4095, inhibition=255), spikes_at(0, 3)
     # Inputs fire at 0 and 3. First layer: steps 1, 4 and never. Second layer: steps 2 and 5.
-    first = one_neuron_layer(
-        single_synapses("input", [(0, 0, 20), (1, 1, 20), (2, 0, 4)], 3), **neuron
-    )
-    edges = [(0, 0, 20), (0, 1, 2), (1, 0, 6), (1, 1, 6), (1, 2, 6)]
-    second = one_neuron_layer(single_synapses("neighbours", edges, 2), **neuron)
-    layers = [
-        replace(first, entity=np.zeros(3, int), core=np.zeros((3, 1), int)),
-        replace(second, core=np.ones((2, 1), int)),
-    ]
-    network = Network(
-        6, np.array([[0], [3]]), layers, share_axons=True, chip_of_core=np.array([0, 1])
-    )
-    outputs = [trace.output for trace in simulate(network)]
-    figures = run_figures(
-        network, count_activity(network, outputs), spike_steps(network, outputs)[1:]
-    )
+    first = single_synapses([(0, 0, 20), (1, 1, 20), (2, 0, 4)], 3)
+    second = single_synapses([(0, 0, 20), (0, 1, 2), (1, 0, 6), (1, 1, 6), (1, 2, 6)], 2)
+    network = chain(6, 2, (first, neuron), (second, neuron))
+    network = network.changed(network.populations[1], core=np.ones((2, 1), int))
+    network = replace(network, storage=Storage(share_axons=True), chip_of_core=np.array([0, 1]))
+    outputs = {name: trace.output for name, trace in simulate(network, stimulus).items()}
+    figures = run_figures(network, count_activity(network, stimulus, outputs), Prices())
     expected = {
         "spikes": 4,
         "silent_fraction": 1 / 5,
@@ -79,18 +71,16 @@ def test_sparsities_equal_neurobenchs(program):
                 torch.nn.ModuleList(),
                 torch.nn.ModuleList([torch.nn.ReLU(), torch.nn.ReLU()]),
             )
-            for depth in range(2):
+            for _, matrix in chain_of(program.network, "torch"):
                 self.weights.append(torch.nn.Linear(1, 1, bias=False))
-                self.weights[-1].weight.data = torch.tensor(
-                    layer_matrix(program.network, depth).toarray()
-                ).float()
+                self.weights[-1].weight.data = torch.tensor(matrix.toarray()).float()
 
         def forward(self, rasters):
             return [neurons(spikes) for neurons, spikes in zip(self.neurons, rasters, strict=True)]
 
     wrapped, report = TorchModel(Replay()), kgc.report(program)
     wrapped.register_hooks()
-    runs = zip(program.network.layers, kgc.run(program, engine="event").layers, strict=True)
+    runs = zip(program.network.populations, kgc.run(program, engine="event").layers, strict=True)
     wrapped(
         [
             torch.tensor(steps[layer.used][:, None] == np.arange(program.network.steps)).float()

@@ -1,131 +1,99 @@
-"""Compiling, updating and exporting."""
+"""Compiling, and handing a program over to other software."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from kgc.api.running import Opened, Spikes
-from kgc.compile.options import Options
-from kgc.files import (
-    PathLike,
-    Source,
-    atomic_write,
-    check_output,
-    load,
-    model_of,
-    save,
-    write_table,
-)
-from kgc.hardware.chips.description import Chip, load_chip
-from kgc.hardware.program import Program
-from kgc.memory import require_expansion_memory
-from kgc.models.changes import update_model
+from typing_extensions import Unpack
+
+from kgc.api.calls import Running
+from kgc.compile.options import EXPORTS, Options
+from kgc.compile.program import Program
+from kgc.files import Source, load, save
+from kgc.hardware.chips.target import load_target
+from kgc.hardware.engines.engine import require_lava
+from kgc.hardware.network import first_steps
+from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError, unknown_name
-from kgc.models.graph.graph import Triples
-from kgc.models.graph.readers import TripleSource, read_triples
-from kgc.models.graph.text import Layout
-from kgc.models.trained import TrainedModel
+from kgc.outputs import PathLike, atomic_write, check_output, write_table
+from kgc.results import Exported
+from kgc.session import Session
 
-FORMATS = ("netx", "nir", "embeddings")
+if TYPE_CHECKING:
+    from kgc.hardware.lava.graph import LavaGraph
+
+
+class Compiling(TypedDict, total=False):
+    target: str
+    steps: int | str | None
+    tolerance: float
+    max_chips: int | None
+    without: Sequence[str]
 
 
 def compile_model(
-    model: Source, output: PathLike | None = None, *, chip: PathLike = "loihi2", **options: Any
+    model: Source,
+    output: PathLike | None = None,
+    *,
+    chip: PathLike = "loihi2",
+    **options: Unpack[Compiling],
 ) -> Program:
-    """Compile a trained model. The options are those of `kgc.compile.options.Options`."""
+    """Compile a trained model. Its figures are in the program's `summary`."""
+    from kgc.compile.pipeline import compile_program
+
     check_output(output, model, chip)
     known = [spec.name for spec in fields(Options)]
     for name in options.keys() - known:
         raise unknown_name("option", name, [*known, "chip"])
-    chosen, described, loaded = Options(**options), load_chip(str(chip)), load(model)
+    given: dict[str, Any] = {**options, "without": tuple(options.get("without", ()))}
+    chosen, target, loaded = Options(**given), load_target(str(chip)), load(model)
     if isinstance(loaded, Program):
-        raise InputError(
-            "that file is a compiled program already. Give the model.pt that `kgc train` wrote."
-        )
-    program = _compile(loaded, described, chosen)
+        raise InputError("that is a compiled program already. Give the model.pt of `kgc train`.")
+    program = compile_program(loaded, target, chosen)
     if output:
         save(program, output)
     return program
 
 
-def _compile(model: TrainedModel, chip: Chip, options: Options) -> Program:
-    from kgc.compile.pipeline import compile_program
-
-    return compile_program(
-        model, chip, options, lambda network: require_expansion_memory(network, "compiling")
-    )
-
-
-def update(
-    source: Source,
-    output: PathLike | None = None,
-    *,
-    add: TripleSource = None,
-    remove: TripleSource = None,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-) -> tuple[TrainedModel | Program, dict[str, int]]:
-    """Change the graph without retraining. Returns the new model or program, and what changed."""
-    if add is None and remove is None:
-        raise InputError("nothing to change: give --add, --remove or both.")
-    check_output(output, add, remove)
-    loaded, layout = load(source), Layout(columns, encoding, delimiter)
-    graph = model_of(loaded).graph
-    added, removed = (
-        Triples([]) if facts is None else read_triples(facts, layout, graph)
-        for facts in (add, remove)
-    )
-    model, counts = update_model(model_of(loaded), added, removed)
-    result: TrainedModel | Program = model
-    if isinstance(loaded, Program):
-        options = Options(**loaded.host["options"])
-        # Format 1 stored the steps of graded programs, which have no use for them.
-        steps = options.steps if loaded.network.spiking else None
-        result = _compile(model, loaded.chip, replace(options, steps=steps))
-    if output:
-        save(result, output)
-    return result, counts
-
-
 def export(
-    source: Source,
-    output: PathLike,
-    *,
-    format: str,
-    engine: str | None = None,
-    spikes: PathLike | Spikes | None = None,
-) -> dict[str, Any]:
+    source: Source, output: PathLike, *, format: str, **running: Unpack[Running]
+) -> Exported:
     """Write NetX, NIR or a table of vectors. A trained model is compiled first where need be."""
-    if format not in FORMATS:
-        raise unknown_name("--format", format, FORMATS)
-    check_output(output, source, spikes)
-    result: dict[str, Any] = {"format": format, "path": str(output)}
+    if format not in EXPORTS:
+        raise unknown_name("--format", format, EXPORTS)
+    check_output(output, source, running.get("spikes"))
     if format == "embeddings":
-        opened = Opened(source, engine, spikes)
-        names, vectors = opened.model.graph.entities, opened.scorer.vectors
+        session = Session(source, **running)
+        names, vectors = session.embeddings()
         header = ["entity", *(f"x{k}" for k in range(vectors.shape[1]))]
-        write_table(
-            output,
-            header,
-            (
-                [name, *row]
-                for name, row in zip(names, vectors.astype(float).round(7).tolist(), strict=True)
-            ),
-        )
-        return {**result, "engine": opened.engine}
+        rows = zip(names, vectors.astype(float).round(7).tolist(), strict=True)
+        write_table(output, header, ([name, *row] for name, row in rows))
+        return {"format": format, "path": str(output), "engine": session.engine}
     from kgc.compile.exporters.netx import write_netx
     from kgc.compile.exporters.nir_graph import write_nir
 
     loaded = load(source)
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
-    model = model_of(program)
+    network, write = program.network, write_netx if format == "netx" else write_nir
+    metadata = {
+        "input_steps": first_steps(program.stimulus[network.inputs[0].name])[0],
+        "steps": network.steps,
+        "entities": program.model.graph.entities,
+    }
     with atomic_write(output) as file:
-        notes = list(
-            (write_netx if format == "netx" else write_nir)(
-                program.network, model.graph.entities, file
-            )
-        )
-    if model.settings.model == "hybrid":
+        notes = list(write(network, metadata, file))
+    if program.readout.convolutions:
         notes.append("The file holds the spiking layer; a hybrid's convolution runs on the host.")
-    return {**result, "notes": notes}
+    return {"format": format, "path": str(output), "notes": notes}
+
+
+def lava_graph(program: Source, *, per_chip: bool = False, readout: bool = True) -> "LavaGraph":
+    """The program as Lava processes, fed with its stimulus, for your own Lava code."""
+    require_lava()
+    from kgc.hardware.lava.graph import build_graph
+
+    loaded = Session(program).program
+    require_expansion_memory(loaded.network, "building the Lava graph", LAVA_BYTES)
+    graph = build_graph(loaded.network.showing_all(), per_chip=per_chip, readout=readout)
+    graph.feed(loaded.stimulus)
+    return graph

@@ -2,21 +2,20 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
-from kgc.api.answers import query
+from kgc.api.calls import query, run
 from kgc.api.compiling import compile_model
 from kgc.api.describing import report
-from kgc.api.running import run
 from kgc.api.training import train
-from kgc.files import PathLike, make_folder
+from kgc.outputs import PathLike, make_folder
+from kgc.results import Demo
 
 EUROPE = Path(__file__).parents[1] / "data" / "europe.tsv"
 
 
 def demo(
     output: PathLike | None = None, *, engine: str | None = None, progress: bool = False
-) -> dict[str, Any]:
+) -> Demo:
     """Each step's result by its command's name. Files are written only into the folder `output`.
 
     The graph does not say that Austria lies in Europe; the query asks where it lies.
@@ -32,7 +31,7 @@ def demo(
     spikes = run(program, kept("spikes.npz"), engine=engine)
     return {
         "train": model.summary,
-        "compile": program.host["summary"],
+        "compile": program.summary,
         "run": spikes.summary,
         "query": query(program, subject="Austria", relation="located_in", top=3, spikes=spikes),
         "report": report(kept("model.kgc") or program, kept("report.html"), spikes=spikes),

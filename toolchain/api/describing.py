@@ -1,46 +1,31 @@
 """Describing graphs, models and programs, and reporting on runs."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
-from kgc.api.running import Opened, Spikes
+from kgc.answers import Reading
+from kgc.api.calls import Running
 from kgc.api.training import graph_summary
-from kgc.files import (
-    PathLike,
-    Source,
-    archive_kind,
-    atomic_write,
-    check_output,
-    load,
-    load_program,
-    make_folder,
-    model_of,
-)
-from kgc.hardware.program import Program
-from kgc.memory import require_expansion_memory
+from kgc.compile.program import Program
+from kgc.files import Source, archive_kind
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import Layout
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.trained import TrainedModel
+from kgc.outputs import PathLike, atomic_write, check_output, make_folder
+from kgc.results import Figures, Info
+from kgc.session import Session
 
 
-def info(
-    source: "TripleSource | Source",
-    *,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-) -> dict[str, Any]:
+def info(source: "TripleSource | Source", **reading: Unpack[Reading]) -> Info:
     """Describe a graph, a model or a program."""
-    stored = isinstance(source, TrainedModel | Program) or (
-        is_path(source) and archive_kind(source)
-    )
-    if not stored:
-        graph = read_graph(source, layout=Layout(columns, encoding, delimiter))
+    if not (
+        isinstance(source, TrainedModel | Program) or (is_path(source) and archive_kind(source))
+    ):
+        graph = read_graph(source, layout=Layout(**reading))
         facts = np.bincount((graph.known if graph.set_aside else graph.train)[:, [0, 2]].ravel())
         return {
             "kind": "graph",
@@ -49,28 +34,30 @@ def info(
             "largest_hub": graph.entities[facts.argmax()],
             "largest_hub_facts": int(facts.max()),
         }
-    loaded = load(source)
-    model = model_of(loaded)
-    described = {"kind": "model", **model.summary, **graph_summary(model.graph)}
-    if isinstance(loaded, Program):
-        described |= {"kind": "program", **loaded.host["summary"]}
+    session = Session(source)
+    model = session.model
+    counts = graph_summary(model.graph)
+    if model.set_aside:
+        counts["valid_triples"] = len(model.set_aside.facts)
+    described: Info = {"kind": "model", **model.summary, **counts}
+    if isinstance(session.source, Program):
+        described = {**described, "kind": "program", **session.source.summary}
     elif "valid_mrr" not in described:
-        described["valid_mrr"] = validation_mrr(Opened(model, None, None).scorer, model.graph)
+        described["valid_mrr"] = validation_mrr(session.scorer, model.graph)
         described["valid_mrr_facts"] = model.graph.held_out_name
-    elif model.resume_state:
+    if model.resume_state:
         described["interrupted"] = True
-    return {**described, "settings": asdict(model.settings)}
+    return {**described, "settings": model.settings}
 
 
 def report(
-    program: "Source | Sequence[Source]",
+    program: Source | Sequence[Source],
     output: PathLike | None = None,
     *,
     plots: PathLike | None = None,
     entity: str | None = None,
-    engine: str | None = None,
-    spikes: PathLike | Spikes | None = None,
-) -> dict[str, Any]:
+    **running: Unpack[Running],
+) -> Figures:
     """Sparsity and cost of one run. With several programs, `programs` lists each one's figures.
 
     `output` is an HTML page, and `plots` a folder for PDF and SVG figures. `entity` picks the
@@ -78,36 +65,28 @@ def report(
     """
     from kgc.reporting.figures import measure
 
-    sources = list(program) if isinstance(program, list | tuple) else [program]
-    if spikes is not None and len(sources) > 1:
+    sources = [program] if isinstance(program, Source) else list(program)
+    if running.get("spikes") is not None and len(sources) > 1:
         raise InputError("--spikes belongs to one program, and several are given.")
-    check_output(output, *sources, spikes)
-    reports = []
-    for number, source in enumerate(sources, 1):
-        loaded = load_program(source)  # type: ignore[arg-type]
-        require_expansion_memory(loaded.network, "the report")
-        reports.append(
-            measure(
-                str(source) if is_path(source) else f"program {number}",
-                Opened(loaded, engine or "event", spikes),
-            )
-        )
+    check_output(output, *sources, running.get("spikes"))
+    reports = [
+        measure(str(source) if is_path(source) else f"program {k}", Session(source, **running))
+        for k, source in enumerate(sources, 1)
+    ]
+    first = reports[0]
     if output or plots is not None:
         from kgc.reporting.page import render_page
         from kgc.reporting.plots import draw_plots, save_plots
         from kgc.reporting.raster import raster_plot
 
-        first = reports[0]
-        shown = first.opened.model.graph.entity.number(entity) if entity else 0
+        shown = 0 if entity is None else first.program.model.graph.entity.number(entity)
         figures = draw_plots(reports)
         if plots is not None:
-            save_plots(
-                figures | ({"raster": raster_plot(first, shown)} if first.network.spiking else {}),
-                make_folder(plots),
-            )
+            raster = {"raster": raster_plot(first, shown)} if first.network.spiking else {}
+            save_plots(figures | raster, make_folder(plots))
         if output:
             with atomic_write(output) as file:
                 file.write(render_page(reports, figures, shown).encode())
     if len(reports) == 1:
-        return reports[0].figures
-    return {**reports[0].figures, "programs": [each.figures for each in reports]}
+        return first.figures
+    return {**first.figures, "programs": [each.figures for each in reports]}

@@ -7,28 +7,22 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from kgc.files import (
-    PathLike,
-    archive_kind,
-    atomic_write,
-    check_output,
-    load,
-    model_of,
-    read_toml,
-    save,
-)
+from kgc.files import archive_kind, read_toml, save
 from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import PLAIN, Layout
-from kgc.models.settings import Settings, check_fields
+from kgc.models.settings import CONCERNS, Settings, check_fields
 from kgc.models.trained import TrainedModel
+from kgc.outputs import PathLike, atomic_write, check_output
+from kgc.results import GraphSummary, TrainSummary, Tuning
+from kgc.session import Session
 
 
 class TrainingInterrupted(KeyboardInterrupt):
@@ -62,9 +56,9 @@ def train(
     preset, chosen = _chosen_settings(preset, config, settings)
     earlier, layout = None, Layout(columns, encoding, delimiter)
     if resume:
-        earlier = model_of(load(resume))
-        loaded, final = earlier.graph, earlier.settings
-        _check_resumable(earlier, open_graph(graph, final.seed, layout), chosen)
+        earlier = Session(resume).model
+        loaded, final = earlier.graph, Settings.of(**earlier.settings)
+        _check_resumable(earlier, open_graph(graph, final.schedule.seed, layout), chosen)
     else:
         loaded = open_graph(graph, chosen.get("seed", 0), layout)
         final = choose_settings(loaded, preset, chosen)
@@ -76,9 +70,9 @@ def train(
         model = train_model(
             loaded, final, earlier, device=device, progress=progress, should_stop=interrupted.is_set
         )
-    summary = {
-        "model": final.model,
-        "decoder": final.decoder,
+    summary: TrainSummary = {
+        "model": final.architecture.model,
+        "decoder": final.architecture.decoder,
         **graph_summary(loaded),
         **model.summary,
         "seconds": time.perf_counter() - start,
@@ -104,7 +98,7 @@ def tune(
     device: str = "cpu",
     progress: bool = False,
     **settings: Any,
-) -> dict[str, Any]:
+) -> Tuning:
     """Search the settings that are not given, and write the best as a `config` for `train`."""
     import tomli_w
 
@@ -138,32 +132,29 @@ def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph
     return read_graph(source, seed, layout)
 
 
-def graph_summary(graph: Graph) -> dict[str, Any]:
+def graph_summary(graph: Graph) -> GraphSummary:
     return {
         "entities": len(graph.entities),
         "relations": len(graph.relations),
         "triples": graph.triple_count,
         "valid_triples": len(graph.valid),
-        **graph.notes,
+        **cast(GraphSummary, graph.notes),
     }
 
 
 def _chosen_settings(
     preset: str | None, config: PathLike | None, settings: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    stored = (
-        {key.replace("-", "_"): value for key, value in read_toml(config).items()} if config else {}
-    )
+    stored = {
+        k.replace("-", "_"): value for k, value in (read_toml(config) if config else {}).items()
+    }
     stored_preset = str(stored.pop("preset", "default"))
     try:
-        check_fields(Settings, stored)
+        check_fields(stored, *CONCERNS)
     except InputError as error:
         raise InputError(f"{config}: {error}") from None
-    given = {
-        key: value.item() if isinstance(value, np.generic) else value
-        for key, value in settings.items()
-    }
-    check_fields(Settings, given)
+    given = {k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()}
+    check_fields(given, *CONCERNS)
     return preset or stored_preset, stored | given
 
 
@@ -172,11 +163,10 @@ def _check_resumable(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]
         raise InputError(
             "--resume: that model's training has finished. Train a new one without --resume."
         )
-    if graph.entities != earlier.graph.entities or not np.array_equal(
-        graph.known, earlier.graph.known
-    ):
+    same_facts = np.array_equal(graph.known, earlier.graph.known)
+    if graph.entities != earlier.graph.entities or not same_facts:
         raise InputError("--resume: that model was trained on another graph.")
-    differing = [name for name, value in chosen.items() if getattr(earlier.settings, name) != value]
+    differing = [name for name, value in chosen.items() if earlier.settings[name] != value]
     if differing:
         raise InputError(
             f"--resume keeps the earlier settings, and cannot change {', '.join(differing)}."

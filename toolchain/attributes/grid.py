@@ -13,14 +13,15 @@ from typing import Any
 
 import joblib
 import numpy as np
-from tqdm.auto import tqdm
 
 from kgc.attributes.plan import Cell, Recipe, read_plan
-from kgc.files import PathLike, atomic_write, make_folder, write_table
 from kgc.models.attributes.embeddings import embedding_settings, train_embedding
 from kgc.models.attributes.head import fit_head
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.outputs import PathLike, atomic_write, make_folder, write_table
+from kgc.progress import progress_bar
+from kgc.results import Study
 
 METRICS = ("mae", "mse", "rmse", "accuracy", "cross_entropy")
 # Makes the bytes of one cache file.
@@ -36,7 +37,7 @@ def study(
     jobs: int = 1,
     dask: str | None = None,
     progress: bool = False,
-) -> dict[str, Any]:
+) -> Study:
     """Run the grid, and write results.csv and the plots into `output`.
 
     Embeddings and cells are cached there by their inputs' content, so a study resumes by itself.
@@ -53,7 +54,7 @@ def study(
 
     @functools.cache
     def recipe_file(recipe: Recipe) -> Path:
-        settings = vars(embedding_settings(recipe.kind, recipe.graph, 0))
+        settings = embedding_settings(recipe.kind, recipe.graph, 0).flat()
         key = joblib.hash((graph_key(recipe.graph), recipe.literals, settings))
         return cache / f"{recipe.kind}-{key}.npy"
 
@@ -63,9 +64,8 @@ def study(
 
     with _backend(jobs, dask):
         recipes = [cell.vectors for cell in cells if isinstance(cell.vectors, Recipe)]
-        _fill(
-            {recipe_file(r): functools.partial(_embed, r) for r in recipes}, "embeddings", progress
-        )
+        embeddings = {recipe_file(r): functools.partial(_embed, r) for r in recipes}
+        _fill(embeddings, "embeddings", progress)
         files, work = [], {}
         for cell in cells:
             vectors = trained(cell.vectors) if isinstance(cell.vectors, Recipe) else cell.vectors
@@ -102,17 +102,10 @@ def _fill(jobs: Mapping[Path, Job], name: str, progress: bool) -> int:
     results = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)(
         joblib.delayed(_alone)(jobs[path]) for path in missing
     )
-    for content, path in zip(
-        tqdm(
-            results,
-            name,
-            len(jobs),
-            initial=len(jobs) - len(missing),
-            disable=not (progress and jobs),
-        ),
-        missing,
-        strict=True,
-    ):
+    counted = progress_bar(
+        name, progress, results, total=len(jobs), initial=len(jobs) - len(missing)
+    )
+    for content, path in zip(counted, missing, strict=True):
         with atomic_write(path) as file:
             file.write(content)
     return len(missing)
@@ -149,12 +142,8 @@ def _summarise(cells: list[Cell], results: list[dict[str, Any]]) -> list[dict[st
             row |= dict.fromkeys((metric, f"{metric}_std", f"{metric}_baseline"))
             if metric in runs[0]:
                 values = [run[metric] for run in runs]
-                row[metric], row[f"{metric}_std"] = (
-                    float(np.mean(values)),
-                    float(np.std(values, ddof=len(runs) > 1)),
-                )
-                row[f"{metric}_baseline"] = float(
-                    np.mean([run["baseline"][metric] for run in runs])
-                )
+                row[metric] = float(np.mean(values))
+                row[f"{metric}_std"] = float(np.std(values, ddof=len(runs) > 1))
+                row[f"{metric}_baseline"] = float(np.mean([r["baseline"][metric] for r in runs]))
         rows.append(row)
     return rows

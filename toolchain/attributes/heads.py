@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from kgc.api.running import Spikes
 from kgc.api.training import open_graph
 from kgc.attributes.vectors import given_vectors
-from kgc.files import PathLike, atomic_write, check_output, read_stored, write_table
+from kgc.files import read_item, save
 from kgc.models.attributes.embeddings import train_embedding
-from kgc.models.attributes.head import Head, check_column, fit_head, read_head, write_head
+from kgc.models.attributes.head import Head, check_column, fit_head
 from kgc.models.attributes.literals import Column, Literals, read_literals
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.graph.readers import TripleSource
 from kgc.models.graph.text import Layout
 from kgc.models.settings import check_fields
+from kgc.outputs import PathLike, check_output, write_table
+from kgc.results import Predictions
+from kgc.spikes import Spikes
 
 
 def train(
@@ -39,24 +41,22 @@ def train(
     fields of `HeadSettings`.
     """
     check_output(output, graph, literals, embedding, spikes)
-    check_fields(HeadSettings, settings)
+    check_fields(settings, HeadSettings)
     chosen = HeadSettings(**settings)
     layout = Layout(columns, encoding, delimiter)
     loaded = open_graph(graph, chosen.seed, layout)
     values = read_literals(literals, loaded, layout, chosen.decimal)
     column = target_column(values, attribute, chosen)
     if embedding in EMBEDDINGS:
-        vectors = train_embedding(
-            embedding, loaded, values.matrix(attribute), chosen.seed, progress
-        )
+        others = values.matrix(attribute)
+        vectors = train_embedding(embedding, loaded, others, chosen.seed, progress)
         notes = {"embedding": embedding}
     else:
-        vectors, notes = given_vectors(embedding, loaded, engine, spikes, layout)
+        vectors, notes = given_vectors(embedding, loaded, layout, engine=engine, spikes=spikes)
     head = fit_head(loaded, vectors, column, chosen, progress)
     head.summary.update(attribute=attribute, **notes)
     if output:
-        with atomic_write(output) as file:
-            write_head(head, file)
+        save(head, output)
     return head
 
 
@@ -67,16 +67,13 @@ def target_column(literals: Literals, attribute: str, settings: HeadSettings) ->
     return column
 
 
-def predict(head: PathLike | Head, output: PathLike | None = None) -> dict[str, Any]:
+def predict(head: PathLike | Head, output: PathLike | None = None) -> Predictions:
     """A value for each of the graph's entities that has none."""
     check_output(output, head)
-    loaded = head if isinstance(head, Head) else read_stored(head, "an attribute head", read_head)
+    loaded = head if isinstance(head, Head) else read_item(head, Head)
     lacking = np.setdiff1d(np.arange(len(loaded.graph.entities)), loaded.valued)
-    values = loaded.target.decode(loaded.outputs(lacking)).tolist() if len(lacking) else []
-    rows = [
-        (loaded.graph.entities[entity], value)
-        for entity, value in zip(lacking, values, strict=True)
-    ]
+    values = loaded.coding.decode(loaded.outputs(lacking)).tolist() if len(lacking) else []
+    rows = list(zip((loaded.graph.entities[entity] for entity in lacking), values, strict=True))
     if output:
         write_table(output, ("entity", "value"), rows)
     return {"results": [{"entity": entity, "value": value} for entity, value in rows]}

@@ -79,10 +79,9 @@ def read_plan(path: Path) -> list[Cell]:
 
 
 def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
-    check_fields(HeadSettings, entry["settings"])
-    graph, literals, attributes, embeddings = (_thesis_folder if entry["folder"] else _named_files)(
-        entry, path
-    )
+    check_fields(entry["settings"], HeadSettings)
+    read = _thesis_folder if entry["folder"] else _named_files
+    graph, literals, attributes, embeddings = read(entry, path)
     name = entry["name"] or Path(entry["folder"] or entry["graph"]).name
     ready = {
         label: given_vectors(source, graph)[0]
@@ -93,11 +92,9 @@ def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
         column = target_column(literals, attribute, HeadSettings(**entry["settings"]))
         others = literals.matrix(attribute) if len(ready) < len(embeddings) else np.empty(0)
         for label in embeddings:
-            vectors = (
-                ready[label]
-                if label in ready
-                else Recipe(label, graph, others if uses_literals(label) else np.empty(0))
-            )
+            recipe = Recipe(label, graph, others) if label not in ready else None
+            if recipe and not uses_literals(label):
+                recipe = Recipe(label, graph, np.empty(0))
             axes = (
                 entry["train_sizes"],
                 entry["optimisers"],
@@ -107,13 +104,8 @@ def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
             for size, optimiser, head, seed in itertools.product(*axes):
                 varied = {"train_size": size, "optimiser": optimiser, "head": head}
                 labels = {"graph": name, "attribute": attribute, "embedding": label, **varied}
-                yield Cell(
-                    labels,
-                    graph,
-                    column,
-                    vectors,
-                    HeadSettings(**entry["settings"] | varied | {"seed": seed}),
-                )
+                settings = HeadSettings(**entry["settings"] | varied | {"seed": seed})
+                yield Cell(labels, graph, column, recipe or ready[label], settings)
 
 
 Inputs = tuple[Graph, Literals, list[str], dict[str, str | Path]]
@@ -129,14 +121,9 @@ def _named_files(entry: dict[str, Any], path: Path) -> Inputs:
     embeddings: dict[str, str | Path] = {
         name: name if name in EMBEDDINGS else path.parent / name for name in listed
     }
-    return (
-        graph,
-        read_literals(
-            path.parent / entry["literals"], graph, decimal=entry["settings"].get("decimal", "auto")
-        ),
-        entry["attributes"],
-        embeddings,
-    )
+    decimal = entry["settings"].get("decimal", "auto")
+    literals = read_literals(path.parent / entry["literals"], graph, decimal=decimal)
+    return graph, literals, entry["attributes"], embeddings
 
 
 def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
@@ -161,9 +148,5 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
         if name not in found:
             raise unknown_name("embedding", str(name), found, str(folder))
     embeddings: dict[str, str | Path] = {name: found[name] for name in entry["embeddings"] or found}
-    return (
-        graph,
-        Literals(values, graph, entry["settings"].get("decimal", "auto")),
-        entry["attributes"] or [file.parent.name for file in tasks],
-        embeddings,
-    )
+    literals = Literals(values, graph, entry["settings"].get("decimal", "auto"))
+    return graph, literals, entry["attributes"] or [file.parent.name for file in tasks], embeddings

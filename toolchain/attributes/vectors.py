@@ -5,22 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from kgc.api.running import Opened, Spikes
-from kgc.files import PathLike, archive_kind, from_text
+from kgc.files import archive_kind
 from kgc.models.attributes.numbers import parse_numbers
 from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import is_path
 from kgc.models.graph.text import PLAIN, Layout, Row, list_files, read_rows
+from kgc.outputs import from_text
+from kgc.session import Session
 
 
 def given_vectors(
-    source: Any,
-    graph: Graph,
-    engine: str | None = None,
-    spikes: PathLike | Spikes | None = None,
-    layout: Layout = PLAIN,
+    source: Any, graph: Graph, layout: Layout = PLAIN, **running: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """A row for each entity, the mean where the source has none; and notes on what was found."""
     if is_path(source) and not Path(source).exists():
@@ -28,12 +25,8 @@ def given_vectors(
     if is_path(source) and not archive_kind(source):
         names, rows, notes = _read_table(Path(source), graph, layout)
     else:
-        opened = Opened(source, engine, spikes)
-        names, rows, notes = (
-            opened.model.graph.entities,
-            opened.scorer.vectors,
-            {"engine": opened.engine},
-        )
+        session = Session(source, **running)
+        (names, rows), notes = session.embeddings(), {"engine": session.engine}
     numbers = np.array([graph.entity.find(name) for name in names])
     found = numbers >= 0
     if not found.any():
@@ -52,10 +45,8 @@ def _read_table(
     rows: dict[str, Row] = {}
     for line, cells in every:
         name = cells[0] if graph.entity.find(cells[0]) >= 0 else from_text(cells[0])
-        if (
-            graph.entity.find(name) >= 0
-            and rows.setdefault(name, (line, cells[1:]))[1] != cells[1:]
-        ):
+        ours = graph.entity.find(name) >= 0
+        if ours and rows.setdefault(name, (line, cells[1:]))[1] != cells[1:]:
             raise InputError(f"{path}, line {line}: {name!r} has a second vector. Keep one.")
     if not rows:
         raise InputError(f"{path} has no row that begins with one of the graph's entities.")

@@ -1,17 +1,20 @@
 """The commands and their options. An option's name is the keyword of the function behind it."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from kgc.compile.options import OPTIONAL_PASSES, TARGETS
+from kgc.compile.options import EXPORTS, OPTIONAL, TARGETS
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
-from kgc.models.settings import PRESETS, Settings
+from kgc.models.settings import CONCERNS, PRESETS
 
 Parser = argparse.ArgumentParser
 GRAPH = "a triples file, or a folder with train, valid and test files"
 FILE = "a trained model.pt or a compiled model.kgc"
 PROGRAM = "a compiled model.kgc"
+# The settings that most users need.
+MAIN_SETTINGS = ("model", "decoder", "dimension", "epochs", "seed")
 
 
 def build_parser() -> Parser:
@@ -38,7 +41,7 @@ def output(parser: Parser, text: str, **more: Any) -> None:
     parser.add_argument("-o", "--output", metavar="PATH", help=text + default, **more)
 
 
-def columns(parser: Parser) -> None:
+def columns(parser: Any) -> None:
     parser.add_argument(
         "--columns",
         type=lambda text: text.split(","),
@@ -59,25 +62,29 @@ def engine(parser: Parser) -> None:
 
 
 def _settings(parser: Parser) -> None:
-    columns(parser)
-    parser.add_argument("--preset", choices=PRESETS, help="the settings to start from")
-    parser.add_argument("--config", metavar="TOML", help="a file of settings; options overrule it")
-    parser.add_argument("--device", help="cpu (default) or cuda")
-    _fields(parser, Settings, "Defaults follow the graph; `kgc info model.pt` shows those used.")
+    about = "Defaults follow the graph; `kgc info model.pt` shows those used."
+    main = parser.add_argument_group("main settings", about)
+    for concern in CONCERNS:
+        _fields(main, concern, lambda name: name in MAIN_SETTINGS)
+    main.add_argument("--preset", choices=PRESETS, help="the settings to start from")
+    main.add_argument("--config", metavar="TOML", help="a file of settings; options overrule it")
+    main.add_argument("--device", help="cpu (default) or cuda")
+    columns(parser.add_argument_group("reading a table"))
+    for concern in CONCERNS:
+        group = parser.add_argument_group(concern.__name__.lower(), concern.__doc__)
+        _fields(group, concern, lambda name: name not in MAIN_SETTINGS)
+    parser.usage = "%(prog)s GRAPH [-o PATH] [--model M] [--decoder D] [--seed N] [more options]"
 
 
-def _fields(parser: Parser, kind: type, about: str) -> None:
-    group = parser.add_argument_group("settings", about)
-    for spec in fields(kind):
+def _fields(group: Any, kind: type, wanted: Callable[[str], bool] = bool) -> None:
+    for spec in (spec for spec in fields(kind) if wanted(spec.name)):
         flag, text = "--" + spec.name.replace("_", "-"), spec.metadata["help"]
         if spec.type is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
         elif spec.type is str:
             group.add_argument(flag, choices=spec.metadata["choices"], help=text)
         else:
-            group.add_argument(
-                flag, type=int if spec.type is int else float, metavar="N", help=text
-            )
+            group.add_argument(flag, type=spec.type, metavar="N", help=text)
 
 
 def _add_building(commands: Any) -> None:
@@ -123,10 +130,7 @@ def _add_building(commands: Any) -> None:
         "--max-chips", type=int, metavar="N", help="refuse a program that needs more"
     )
     build.add_argument(
-        "--without",
-        action="append",
-        choices=OPTIONAL_PASSES,
-        help="switch a pass off; may be repeated",
+        "--without", action="append", choices=OPTIONAL, help="leave this out; may be repeated"
     )
 
     update = command(commands, "update", "change the graph without retraining", source=FILE)
@@ -207,7 +211,7 @@ def _add_describing(commands: Any) -> None:
     engine(report)
 
     export = command(commands, "export", "hand over to other software", source=FILE)
-    export.add_argument("--format", choices=("netx", "nir", "embeddings"), required=True)
+    export.add_argument("--format", choices=EXPORTS, required=True)
     output(export, "the file to write", required=True)
     engine(export)
 
@@ -237,7 +241,7 @@ def _add_attributes(commands: Any) -> None:
     output(train, "the trained head", default="head.pt")
     columns(train)
     engine(train)
-    _fields(train, HeadSettings, "The first choice of each is its default.")
+    _fields(train.add_argument_group("settings", "The first choice is the default."), HeadSettings)
 
     predict = command(actions, "predict", "values for the entities that lack one", head="a head.pt")
     output(predict, "also write the values there, as CSV or TSV")

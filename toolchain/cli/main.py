@@ -6,30 +6,26 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import kgc
 from kgc.cli.arguments import build_parser
-from kgc.files import open_descriptor
 from kgc.hardware.errors import ChipError, EngineError
 from kgc.memory import naming_lack_of_memory
 from kgc.models.errors import InputError
+from kgc.outputs import open_descriptor
 
 DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED = 1, 2, 3, 130
-Result = dict[str, Any]
+Result = Mapping[str, Any]
 
 
 def _train(resume: str | bool | None = None, **options: Any) -> Result:
     try:
-        return kgc.train(
-            resume=options["output"] if resume is True else resume, progress=True, **options
-        ).summary
+        start = options["output"] if resume is True else resume or None
+        return kgc.train(resume=start, progress=True, **options).summary
     except kgc.TrainingInterrupted:
-        print(
-            f"The best model so far is in {options['output']}; go on with --resume.",
-            file=sys.stderr,
-        )
+        _fail(f"the best model so far is in {options['output']}; go on with --resume.", INTERRUPTED)
         raise
 
 
@@ -46,7 +42,7 @@ CALLS: dict[str, Callable[..., Result]] = {
     "demo": lambda **options: kgc.demo(progress=True, **options),
     "train": _train,
     "tune": lambda **options: kgc.tune(progress=True, **options),
-    "compile": lambda **options: kgc.compile_model(**options).host["summary"],
+    "compile": lambda **options: kgc.compile_model(**options).summary,
     "run": lambda **options: kgc.run(**options).summary,
     "update": lambda **options: kgc.update(**options)[1],
     "attributes": _attributes,
@@ -57,14 +53,12 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
     from kgc.cli import display
 
     if command == "demo":
-        return "\n\n".join(
-            f"== kgc {step}\n{_as_text(step, part)}" for step, part in result.items()
-        )
+        steps = (f"== kgc {step}\n{_as_text(step, part)}" for step, part in result.items())
+        return "\n\n".join(steps)
     if command == "report":
         return display.show_report(result, by)
-    return {"compile": display.show_compiled, "query": display.show_answers}.get(
-        command, display.show
-    )(result)
+    special = {"compile": display.show_compiled, "query": display.show_answers}
+    return special.get(command, display.show)(result)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,11 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print("kgc", version("kgc-toolchain"))
         return 0
-    command, as_json, by = (
-        options.pop("command"),
-        options.pop("json", False),
-        options.pop("by", None),
-    )
+    command, by = options.pop("command"), options.pop("by", None)
+    as_json = options.pop("json", False)
     if command is None:
         parser.error("choose a command; `kgc demo` is a good start")
     try:
@@ -98,12 +89,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, ChipError) as error:
         return _fail(str(error), BAD_INPUT)
     except OSError as error:
-        return _fail(
-            f"{error.filename}: {error.strerror}. Check the path."
-            if error.filename
-            else str(error),
-            BAD_INPUT,
-        )
+        located = f"{error.filename}: {error.strerror}. Check the path."
+        return _fail(located if error.filename else str(error), BAD_INPUT)
     except EngineError as error:
         return _fail(str(error), ENGINE_FAILED)
     except KeyboardInterrupt:

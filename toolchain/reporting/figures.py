@@ -5,110 +5,100 @@ from typing import Any
 
 import numpy as np
 
-from kgc.api.running import Opened
-from kgc.files import load_program
+from kgc.compile.program import Program
 from kgc.hardware.chips import cost
-from kgc.hardware.chips.activity import Activity, count_activity, spike_steps
+from kgc.hardware.chips.activity import Activity, PopulationActivity, count_activity
+from kgc.hardware.chips.target import Prices
 from kgc.hardware.chips.usage import core_usage
-from kgc.hardware.network import Network
-from kgc.hardware.program import Program
+from kgc.hardware.network import Network, Population
+from kgc.memory import require_expansion_memory
 from kgc.models.graph.graph import Graph
+from kgc.results import Figures, RunFigures
+from kgc.session import Session
+from kgc.spikes import Spikes
+
+FROM_COMPILER = "chip chips cores steps steps_run valid_mrr_float valid_mrr_chip mrr_facts"
 
 
 @dataclass(frozen=True)
 class Report:
-    opened: Opened
+    session: Session
     program: Program
-    figures: dict[str, Any]
-
-    @property
-    def network(self) -> Network:
-        return self.program.network
+    network: Network
+    spikes: Spikes
+    figures: Figures
 
 
-def measure(name: str, opened: Opened) -> Report:
-    program = load_program(opened.program or opened.model)
-    network, graph, compiled = program.network, opened.model.graph, program.host["summary"]
-    activity = count_activity(network, opened.spikes.layers)
-    fired = spike_steps(network, opened.spikes.layers)[1:]
-    usage = core_usage(network, program.chip)
-    figures = {
+def measure(name: str, session: Session) -> Report:
+    program, graph = session.program, session.model.graph
+    network, prices = program.network, program.target.prices
+    require_expansion_memory(network, "the report")
+    spikes = session.spikes("inspect")
+    activity = count_activity(network, program.stimulus, spikes.outputs)
+    compiled: Any = {key: dict(program.summary)[key] for key in FROM_COMPILER.split()}
+    figures: Figures = {
         "program": name,
-        "engine": opened.engine,
-        **{
-            key: compiled[key]
-            for key in (
-                "chip",
-                "chips",
-                "cores",
-                "steps",
-                "steps_run",
-                "valid_mrr_float",
-                "valid_mrr_chip",
-            )
-        },
-        "mrr_facts": graph.held_out_name,
-        **run_figures(network, activity, fired),
+        "engine": spikes.engine,
+        **compiled,
+        **run_figures(network, activity, prices),
         "by_relation": _by_relation(graph, activity),
-        "by_entity": _by_entity(graph, network, activity, fired),
-        "by_core": _by_core(network, activity, usage),
+        "by_entity": _by_entity(graph, network, activity),
+        "by_core": _by_core(network, activity, core_usage(network, program.target), prices),
     }
-    return Report(opened, program, figures)
+    return Report(session, program, network, spikes, figures)
 
 
-def run_figures(network: Network, activity: Activity, fired: list[np.ndarray]) -> dict[str, Any]:
+def run_figures(network: Network, activity: Activity, prices: Prices) -> Figures:
     """The totals, and the same by layer."""
-    counts = [_counts(network, activity, fired, depth) for depth in range(len(network.layers))]
+    counts, joules = [], cost.core_energy(activity, prices)
+    layers: list[RunFigures] = []
+    for population, tally in zip(network.populations, activity.populations, strict=True):
+        fired = activity.fired[population.name]
+        counts.append(_counts(network, population, tally, fired))
+        ratios, cores = (
+            _ratios(counts[-1], network.steps),
+            population.cores[population.used.ravel()],
+        )
+        layers.append({"layer": len(counts), **ratios, "last_spike_step": int(fired.max())})
+        layers[-1]["energy_joules"] = float(joules[np.unique(cores)].sum())
     total = {key: sum(layer[key] for layer in counts) for key in counts[0]}
     # The paper's causal fraction is about the spikes that a convolution aggregates.
     aggregating = counts[1:] if network.spiking and len(counts) > 1 else counts
-    causal, arriving = (
-        sum(layer[key] for layer in aggregating) for key in ("causal_events", "forward_events")
-    )
-    joules = cost.core_energy(activity)
-    layers = [
-        {
-            "layer": depth + 1,
-            **_ratios(counts[depth], network.steps),
-            "last_spike_step": int(fired[depth].max()),
-            "energy_joules": float(joules[np.unique(layer.cores[layer.used.ravel()])].sum()),
-        }
-        for depth, layer in enumerate(network.layers)
-    ]
+    causal = sum(layer["causal_events"] for layer in aggregating)
     return {
         **_ratios(total, network.steps),
-        "causal_fraction": causal / max(arriving, 1),
-        "last_spike_step": int(fired[-1].max()),
+        "causal_fraction": causal / max(sum(layer["forward_events"] for layer in aggregating), 1),
+        "last_spike_step": layers[-1]["last_spike_step"],
         "neuron_updates": total["neurons"] * network.steps,
         "messages": int(activity.received.sum()),
-        "messages_between_chips": activity.messages_between_chips,
-        "energy_joules": cost.energy(activity),
-        "latency_seconds": cost.latency(activity),
-        "cost_basis": cost.BASIS,
+        "messages_between_chips": activity.packets_between_chips,
+        "energy_joules": cost.energy(activity, prices),
+        "latency_seconds": cost.latency(activity, prices),
+        "cost_basis": prices.basis,
         "layers": layers,
     }
 
 
 def _counts(
-    network: Network, activity: Activity, fired: list[np.ndarray], depth: int
+    network: Network, population: Population, tally: PopulationActivity, fired: np.ndarray
 ) -> dict[str, int]:
-    layer, neurons = activity.layers[depth], int(network.layers[depth].used.sum())
-    senders = int(network.layers[depth - 1].used.sum()) if depth else network.stimulus.size
-    loops = neurons if network.layers[depth].inhibition else 0
-    forward, causal = layer.by_node.sum(axis=0).tolist()
+    neurons, heard = int(population.used.sum()), {p.sender for p in network.into(population)}
+    senders = sum(int(p.used.sum()) for p in network.populations if p.name in heard)
+    senders += sum(each.nodes * each.width for each in network.inputs if each.name in heard)
+    forward, causal = tally.by_node.sum(axis=0).tolist()
     return {
         "neurons": neurons,
-        "synapses": layer.synapses,
-        "spikes": int((fired[depth] >= 0).sum()),
+        "synapses": tally.synapses,
+        "spikes": int((fired >= 0).sum()),
         "forward_events": forward,
         "causal_events": causal,
-        "inhibition_events": layer.inhibition_events,
-        "weights": layer.nonzero_synapses - loops,
+        "inhibition_events": tally.inhibition_events,
+        "weights": tally.nonzero_synapses - neurons * population.inhibited,
         "possible_weights": neurons * senders,
     }
 
 
-def _ratios(counts: dict[str, int], steps: int) -> dict[str, Any]:
+def _ratios(counts: dict[str, int], steps: int) -> RunFigures:
     return {
         "neurons": counts["neurons"],
         "synapses": counts["synapses"],
@@ -126,51 +116,34 @@ def _ratios(counts: dict[str, int], steps: int) -> dict[str, Any]:
 
 
 def _rows(**columns: Any) -> list[dict[str, Any]]:
-    lists = [
-        column.tolist() if isinstance(column, np.ndarray) else column for column in columns.values()
-    ]
+    lists = [c.tolist() if isinstance(c, np.ndarray) else c for c in columns.values()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
 def _by_relation(graph: Graph, activity: Activity) -> list[dict[str, Any]]:
     """Events on the edges of each relation, in both directions and all layers."""
     events = np.zeros((len(graph.relations), 2), np.int64)
-    for layer in activity.layers:
-        for name, counts in layer.by_filter.items():
+    for tally in activity.populations:
+        for name, counts in tally.by_filter.items():
             if name.startswith("neighbours"):
                 events += counts.reshape(2, -1, 2).sum(axis=0)
     return _rows(relation=graph.relations, synaptic_events=events[:, 0], causal_events=events[:, 1])
 
 
-def _by_entity(
-    graph: Graph, network: Network, activity: Activity, fired: list[np.ndarray]
-) -> list[dict[str, Any]]:
-    totals = np.zeros((len(graph.entities), 4), np.int64)
-    for layer, counts, steps in zip(network.layers, activity.layers, fired, strict=True):
-        steps = steps.reshape(layer.used.shape)
-        spikes = (steps >= 0).sum(axis=1)
-        inhibited = ((steps >= 0) & (steps + 1 < network.steps)).sum(axis=1) * (
-            layer.inhibition != 0
-        )
-        columns = (
-            spikes,
-            layer.used.sum(axis=1) - spikes,
-            counts.by_node[:, 0] + inhibited,
-            counts.by_node[:, 1],
-        )
-        np.add.at(totals, layer.entity, np.stack(columns, axis=1))
-    spikes, silent, events, causal = totals.T
-    return _rows(
-        entity=graph.entities,
-        spikes=spikes,
-        silent_neurons=silent,
-        synaptic_events=events,
-        causal_events=causal,
-    )
+def _by_entity(graph: Graph, network: Network, activity: Activity) -> list[dict[str, Any]]:
+    totals = np.zeros((4, len(graph.entities)), np.int64)
+    for population, tally in zip(network.populations, activity.populations, strict=True):
+        steps = activity.fired[population.name].reshape(population.used.shape)
+        spikes, (events, causal) = (steps >= 0).sum(axis=1), tally.by_node.T
+        inhibited = ((steps >= 0) & (steps + 1 < network.steps)).sum(axis=1) * population.inhibited
+        columns = spikes, population.used.sum(axis=1) - spikes, events + inhibited, causal
+        np.add.at(totals.T, population.entity, np.stack(columns, axis=1))
+    names = "spikes", "silent_neurons", "synaptic_events", "causal_events"
+    return _rows(entity=graph.entities, **dict(zip(names, totals, strict=True)))
 
 
 def _by_core(
-    network: Network, activity: Activity, usage: dict[str, np.ndarray]
+    network: Network, activity: Activity, usage: dict[str, np.ndarray], prices: Prices
 ) -> list[dict[str, Any]]:
     return _rows(
         core=np.arange(len(network.core_chips)),
@@ -181,5 +154,5 @@ def _by_core(
         neuron_updates=activity.neurons * network.steps,
         messages_in=activity.received.sum(axis=1),
         messages_out=activity.sent.sum(axis=1),
-        energy_joules=cost.core_energy(activity),
+        energy_joules=cost.core_energy(activity, prices),
     )

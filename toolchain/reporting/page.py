@@ -28,9 +28,9 @@ def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) ->
     return environment.get_template("page.html").render(
         report=first.figures,
         reports=[each.figures for each in reports],
-        settings=first.opened.model.settings,
-        graph=first.opened.model.graph,
-        headroom=first.program.chip.headroom,
+        settings=first.program.model.settings,
+        graph=first.program.model.graph,
+        headroom=first.program.target.headroom,
         plots={
             name: base64.b64encode(as_bytes(plot, "svg")).decode() for name, plot in plots.items()
         },

@@ -10,13 +10,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kgc.compile.readback import read_vectors
-from kgc.files import atomic_write
-from kgc.hardware.chips.description import RESOURCES
-from kgc.models.encoders.inference import float_vectors
-from kgc.models.graph.wiring import wire_graph
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, rank_metrics
+from kgc.hardware.chips.target import RESOURCES
+from kgc.models.encoders.stack import float_vectors
+from kgc.models.scoring.ranking import filtered_ranks, mean_reciprocal
 from kgc.models.scoring.scorer import Scorer
+from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
 
 BLUE, RED, GREY = "#2563a8", "#c8412f", "#a9b0b8"
@@ -44,11 +42,9 @@ def plain(name: str, most: int = 28) -> str:
 
 def draw_plots(reports: list[Report]) -> dict[str, Figure]:
     first = reports[0]
-    timed = (
-        {"spike_times": _spike_times(first), "accuracy_by_step": _accuracy(reports)}
-        if first.network.spiking
-        else {}
-    )
+    timed = {}
+    if first.network.spiking:
+        timed = {"spike_times": _spike_times(first), "accuracy_by_step": _accuracy(reports)}
     return timed | {
         "float_against_chip": _float_against_chip(first),
         "entity_map": _entity_map(first),
@@ -77,7 +73,7 @@ def save_plots(figures: dict[str, Figure], folder: Path) -> None:
 
 def _spike_times(report: Report) -> Figure:
     figure, axes = new_plot("time step", "spikes")
-    for depth, steps in enumerate(report.opened.spikes.layers, 1):
+    for depth, steps in enumerate(report.spikes.layers, 1):
         counts = np.bincount(steps[steps >= 0], minlength=report.network.steps)
         axes.stairs(counts, fill=True, alpha=0.75, label=f"layer {depth}", color=PALETTE[depth - 1])
     axes.legend(frameon=False)
@@ -85,24 +81,15 @@ def _spike_times(report: Report) -> Figure:
 
 
 def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
-    """Validation MRR if the run ended after a step, with later spikes taken to come next."""
-    model, host, spikes = report.opened.model, report.program.host, report.opened.spikes.first_spike
-    graph, wiring = model.graph, wire_graph(model.graph, model.settings)
-    triples = graph.held_out[:: math.ceil(len(graph.held_out) / CURVE_TRIPLES)]
-    known = KnownAnswers(graph.known, len(graph.relations))
-    last = report.network.steps - 1
-    steps = np.unique(
-        np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS).round().astype(int)
-    )
-    scores = []
+    """The MRR if the run ended after a step, with later spikes taken to come next."""
+    facts, spikes = report.program.model.graph.held_out, report.spikes.first_spike
+    triples, last = facts[:: math.ceil(len(facts) / CURVE_TRIPLES)], report.network.steps - 1
+    steps = np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS)
+    steps, scores = np.unique(steps.round().astype(int)), []
     for step in steps:
-        so_far = (
-            spikes if step == last else np.where((spikes >= 0) & (spikes <= step), spikes, step + 1)
-        )
-        scorer = Scorer(
-            read_vectors(model, so_far, host["window"], host["scale"], wiring), model.decoder
-        )
-        scores.append(rank_metrics(filtered_ranks(scorer, triples, known))["mrr"])
+        waiting = ((spikes < 0) | (spikes > step)) & (step < last)
+        scorer = report.program.scorer(np.where(waiting, step + 1, spikes))
+        scores.append(mean_reciprocal(filtered_ranks(scorer, triples, report.session.known)))
     return steps, scores
 
 
@@ -110,18 +97,10 @@ def _accuracy(reports: list[Report]) -> Figure:
     ranked = " or ".join(dict.fromkeys(report.figures["mrr_facts"] for report in reports))
     figure, axes = new_plot("run ended after step", f"MRR of {ranked} facts")
     for report in (each for each in reports if each.network.spiking):
-        axes.plot(
-            *accuracy_by_step(report),
-            marker="o",
-            markersize=3,
-            label=plain(report.figures["program"]),
-        )
-    axes.axhline(
-        reports[0].figures["valid_mrr_float"],
-        color=GREY,
-        linestyle="--",
-        label="floating point, whole run",
-    )
+        label = plain(report.figures["program"])
+        axes.plot(*accuracy_by_step(report), marker="o", markersize=3, label=label)
+    exact = reports[0].figures["valid_mrr_float"]
+    axes.axhline(exact, color=GREY, linestyle="--", label="floating point, whole run")
     axes.set_ylim(bottom=0)
     axes.legend(frameon=False)
     return figure
@@ -129,24 +108,17 @@ def _accuracy(reports: list[Report]) -> Figure:
 
 def _float_against_chip(report: Report) -> Figure:
     figure, axes = new_plot("score in floating point", "score on the chip")
-    model = report.opened.model
+    model = report.program.model
     triples = model.graph.held_out[:2000]
     exact = Scorer(float_vectors(model), model.decoder).facts(triples)
     axes.axline((exact.mean(), exact.mean()), slope=1, color=GREY, linewidth=1)
-    axes.scatter(
-        exact,
-        report.opened.scorer.facts(triples),
-        s=8,
-        alpha=0.6,
-        linewidths=0,
-        zorder=3,
-        rasterized=True,
-    )
+    chip = report.session.scorer.facts(triples)
+    axes.scatter(exact, chip, s=8, alpha=0.6, linewidths=0, zorder=3, rasterized=True)
     return figure
 
 
 def _entity_map(report: Report) -> Figure:
-    graph, vectors = report.opened.model.graph, report.opened.scorer.vectors.astype(float)
+    graph, vectors = report.program.model.graph, report.session.scorer.vectors.astype(float)
     centred = vectors - vectors.mean(axis=0)
     variance, directions = np.linalg.eigh(centred.T @ centred)
     points, share = centred @ directions[:, :-3:-1], variance[::-1] / max(variance.sum(), 1e-12)
@@ -159,39 +131,27 @@ def _entity_map(report: Report) -> Figure:
     scaled = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
     labelled: list[int] = []
     for entity in np.argsort(-facts, kind="stable")[:500]:
-        crowded = any(
-            (abs(scaled[entity] - scaled[other]) < (0.45, 0.06)).all() for other in labelled
-        )
+        crowded = (abs(scaled[entity] - scaled[labelled]) < (0.45, 0.06)).all(axis=1).any()
         if not crowded and len(labelled) < LABELLED_ENTITIES:
             labelled.append(entity)
-            side = "right" if scaled[entity, 0] > 0.6 else "left"
-            axes.annotate(
+            name, side = (
                 plain(graph.entities[entity], 22),
-                points[entity],
-                (0, 3),
-                textcoords="offset points",
-                fontsize=7,
-                ha=side,
+                "right" if scaled[entity, 0] > 0.6 else "left",
             )
+            axes.annotate(name, points[entity], (0, 3), textcoords="offset points", size=7, ha=side)
     axes.scatter(points[labelled, 0], points[labelled, 1], s=12, color=RED, linewidths=0)
     return figure
 
 
 def _core_use(report: Report) -> Figure:
-    chip, cores = report.program.chip, report.figures["by_core"]
+    chip, cores = report.program.target, report.figures["by_core"]
     limited = [name for name in RESOURCES if name in cores[0] and getattr(chip, name)]
-    grid = np.full(
-        (
-            report.figures["chips"],
-            max(np.bincount(report.network.core_chips).max(), min(chip.cores, 128)),
-        ),
-        np.nan,
-    )
+    columns = max(np.bincount(report.network.core_chips).max(), min(chip.cores, 128))
+    grid = np.full((report.figures["chips"], columns), np.nan)
     filled = np.zeros(len(grid), int)
     for core in cores:
-        grid[core["chip"], filled[core["chip"]]] = max(
-            (100 * core[name] / getattr(chip, name) for name in limited), default=0
-        )
+        shares = (100 * core[name] / getattr(chip, name) for name in limited)
+        grid[core["chip"], filled[core["chip"]]] = max(shares, default=0)
         filled[core["chip"]] += 1
     figure, axes = new_plot("core", "chip", width=10.4)
     figure.set_figheight(min(1.5 + 0.15 * len(grid), 4.5))

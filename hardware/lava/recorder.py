@@ -15,22 +15,24 @@ from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 from kgc.hardware.network import SILENT
 
 
-class Readout(AbstractProcess):
-    """`values` holds each neuron's first spike step, or the sum of its graded spikes.
+def shared_array(size: int) -> np.ndarray:
+    """Memory that forked models share: `Var.get` and `Var.set` move one value at a time."""
+    return np.frombuffer(mmap.mmap(-1, 4 * size), np.int32)
 
-    They lie in memory that the forked model shares: `Var.get` would move them one at a time.
-    """
 
-    def __init__(self, neurons: int, graded: bool = False) -> None:
-        self.values = np.frombuffer(mmap.mmap(-1, 4 * neurons), np.int32)
-        self.values[:] = 0 if graded else SILENT
-        super().__init__(values=self.values, graded=graded)
+class Recorder(AbstractProcess):
+    """`values` holds each neuron's first spike step, or the sum of its graded spikes."""
+
+    def __init__(self, neurons: int, steps: int, graded: bool = False) -> None:
+        self.values = shared_array(neurons)
+        self.values[:] = self.blank = 0 if graded else SILENT
+        super().__init__(values=self.values, steps=steps, graded=graded)
         self.s_in = InPort(shape=(neurons,))
 
 
-@implements(proc=Readout, protocol=LoihiProtocol)
+@implements(proc=Recorder, protocol=LoihiProtocol)
 @requires(CPU)
-class ReadoutModel(PyLoihiProcessModel):
+class RecorderModel(PyLoihiProcessModel):
     s_in: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
 
     def run_spk(self) -> None:
@@ -39,4 +41,6 @@ class ReadoutModel(PyLoihiProcessModel):
             values += received.astype(np.int32)
         else:
             fired = np.flatnonzero(received != 0)
-            values[fired[values[fired] == SILENT]] = self.time_step - 1
+            values[fired[values[fired] == SILENT]] = (self.time_step - 1) % self.proc_params[
+                "steps"
+            ]

@@ -8,43 +8,41 @@ from torch import Tensor, nn
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.scorer import DecoderWeights
-from kgc.models.settings import Settings
+from kgc.models.settings import Architecture
 
 
-class DecoderHead(nn.Module):
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+class DecoderModule(nn.Module):
+    def __init__(self, graph: Graph, architecture: Architecture, spread: float) -> None:
         super().__init__()
-        self.settings = settings
-        self.decoder = DECODERS[settings.decoder]
-        self.relations, width = len(graph.relations), settings.dimension
-        count = self.relations * (2 if settings.inverse_relations else 1)
-        shape = count, *self.decoder.row_shape(width)
+        self.architecture, self.formula = architecture, DECODERS[architecture.decoder]
+        self.relations, width = len(graph.relations), architecture.dimension
+        count = self.relations * (2 if architecture.inverse_relations else 1)
+        shape = count, *self.formula.row_shape(width)
         if len(shape) == 3:
             start = torch.eye(*shape[1:]) + torch.randn(shape) * 0.1 / math.sqrt(width)
-        elif settings.filter_law == "xavier":
+        elif architecture.filter_law == "xavier":
             start = nn.init.xavier_uniform_(torch.empty(shape), gain=math.sqrt(2))
         else:
-            start = torch.randn(shape) * settings.initial_spread
+            start = torch.randn(shape) * spread
         self.rows = nn.Parameter(start)
-        self.self_scores = nn.Parameter(torch.zeros(count), requires_grad=settings.decoder_terms)
-        self.offset = nn.Parameter(torch.zeros(width), requires_grad=settings.decoder_terms)
+        self.self_scores = nn.Parameter(torch.zeros(count), architecture.decoder_terms)
+        self.offset = nn.Parameter(torch.zeros(width), architecture.decoder_terms)
         mentions = torch.tensor(graph.train[:, [0, 2]]).flatten()
         self.mention_share: Tensor
         share = mentions.bincount(minlength=len(graph.entities)) / len(mentions)
         self.register_buffer("mention_share", share, persistent=False)
 
     def table(self) -> Tensor:
-        if self.settings.inverse_relations:
+        if self.architecture.inverse_relations:
             return self.rows
-        return torch.cat([self.rows, self.decoder.inverse(self.rows)])
+        return torch.cat([self.rows, self.formula.inverse(self.rows)])
 
     def reflexive(self) -> Tensor:
         # Adam moves a parameter by about its learning rate a step, and this one has far to go.
         scores = 5 * self.self_scores
-        return scores if self.settings.inverse_relations else scores.repeat(2)
+        return scores if self.architecture.inverse_relations else scores.repeat(2)
 
     def weights(self) -> DecoderWeights:
         parts = self.table(), self.reflexive(), self.offset
-        return DecoderWeights(
-            self.settings.decoder, *(p.detach().cpu().numpy().copy() for p in parts)
-        )
+        arrays = (part.detach().cpu().numpy().copy() for part in parts)
+        return DecoderWeights(self.architecture.decoder, *arrays)

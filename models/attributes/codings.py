@@ -1,7 +1,6 @@
 """Between an attribute's values and what a network reads and writes. Fitted on training values."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -89,10 +88,3 @@ class Classes:
             "accuracy": float(truth[np.arange(len(truth)), outputs.argmax(axis=1)].mean()),
             "cross_entropy": float(-np.log(np.maximum(chance, 1e-7)).mean()),
         }
-
-
-Target = Quantity | Classes
-
-
-def restore_target(values: dict[str, Any]) -> Target:
-    return Classes(**values) if "names" in values else Quantity(**values)

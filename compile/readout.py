@@ -1,0 +1,39 @@
+"""The host's part of inference: from a run's output to the entities' vectors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kgc.hardware.network import SILENT
+from kgc.models.graph.wiring import Wiring
+from kgc.models.layers import Convolution, SpikeTimes
+from kgc.models.linear_kernels import convolve
+from kgc.stored import require
+
+
+@dataclass(frozen=True)
+class Readout:
+    """First spikes are read by `times`; graded values are whole numbers of `unit`.
+
+    The host then computes `convolutions`, such as a hybrid's.
+    """
+
+    population: str
+    times: SpikeTimes | None = None
+    unit: float = 1.0
+    convolutions: list[Convolution] = field(default_factory=list)
+
+    def vectors(self, output: np.ndarray, wiring: Callable[[], Wiring]) -> np.ndarray:
+        if not self.times:
+            return (output * self.unit).astype(np.float32)
+        steps = np.where(output == SILENT, self.times.steps, output)
+        vectors = self.times.vectors(steps.astype(np.float32))
+        for layer in self.convolutions:
+            rows, edges = layer.sources(vectors, wiring())
+            vectors = convolve(rows, *edges.by_target, layer.filters.shifts, layer.filters.weights)
+            vectors = np.maximum(vectors, 0) if layer.rectified else vectors
+        return vectors
+
+    def check(self) -> None:
+        require(self.unit > 0, "the readout has no unit")

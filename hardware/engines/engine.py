@@ -1,0 +1,84 @@
+"""An engine loads a network once, and runs it on any number of stimuli, each from rest."""
+
+import importlib.util
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from kgc.hardware.engines.event import simulate
+from kgc.hardware.errors import NO_EXTENSION, ChipError
+from kgc.hardware.network import Network, Outputs, Stimulus
+
+# `loihi` is the chip itself, reached through Lava.
+ENGINES = ("event", "lava", "loihi")
+
+
+class Loaded(Protocol):
+    """`seconds` counts all work so far, starting and stopping too, but no imports."""
+
+    seconds: float
+
+    def run(self, stimulus: Stimulus) -> Outputs: ...
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`deadline` is the seconds that Lava may take for a run; by default it follows the size."""
+
+    name: str
+    generation: int = 2
+    deadline: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in ENGINES:
+            raise ChipError(f"unknown --engine {self.name!r}. Use one of {', '.join(ENGINES)}.")
+        if self.deadline is not None and not 0 < self.deadline < math.inf:
+            raise ChipError(
+                f"--deadline must be a positive number of seconds, not {self.deadline}."
+            )
+
+    @contextmanager
+    def load(self, network: Network) -> Iterator[Loaded]:
+        network.check()
+        if self.name == "event":
+            yield _Simulation(network)
+            return
+        from kgc.hardware.engines.supervisor import supervised
+
+        if self.name == "loihi" and not lava_installed():
+            raise ChipError(NO_EXTENSION)
+        require_lava()
+        board = self.generation if self.name == "loihi" else None
+        with supervised(network, board, self.deadline) as worker:
+            yield worker
+
+
+class _Simulation:
+    def __init__(self, network: Network) -> None:
+        self._network, self.seconds = network, 0.0
+        ones = {each.name: np.ones((1, 1, each.width), np.int32) for each in network.inputs}
+        simulate(network.miniature(), ones)
+
+    def run(self, stimulus: Stimulus) -> Outputs:
+        start = time.perf_counter()
+        traces = simulate(self._network, stimulus)
+        self.seconds += time.perf_counter() - start
+        return {name: traces[name].output for name in self._network.outputs}
+
+
+def lava_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("lava", "lava.magma"))
+
+
+def require_lava() -> None:
+    if not lava_installed():
+        raise ChipError(
+            "Lava is not installed, and runs on Python 3.10 alone. Install kgc there "
+            "(in its checkout: uv run --python 3.10 kgc ...), or use --engine event, "
+            "which gives the same spikes."
+        )

@@ -1,0 +1,181 @@
+"""The kinds of layer that an encoder is a list of. Each holds every value that gives it meaning.
+
+A new kind needs its spec here, its torch module in `encoders/stack.py`, and its lowering in
+`compile/lowering.py`.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from kgc.hardware.fixed_point import DECAY_UNITY
+from kgc.models.graph.wiring import Wiring
+from kgc.models.scoring.arrays import Array, join
+from kgc.stored import require, within
+
+
+@dataclass(frozen=True)
+class TimeGrid:
+    """A window of `steps` steps; `time_constant` is the synapses', as a fraction of it.
+
+    A spike sent in step s arrives at the start of step s + 1. A neuron's spike is sent in the step
+    during which its potential crosses the threshold, which is 1. Until then, its current is
+    expected to be positive for the fraction `charging` of the window.
+    """
+
+    steps: int
+    time_constant: float
+    charging: float = 0.0
+
+    @property
+    def decay(self) -> int:
+        """How much of its current a neuron loses in a step, in the chip's units."""
+        return round(DECAY_UNITY * -math.expm1(-1 / (self.time_constant * self.steps)))
+
+    @property
+    def tau(self) -> float:
+        """The synaptic time constant that this decay gives, in steps."""
+        return -1 / math.log1p(-self.decay / DECAY_UNITY)
+
+    @property
+    def growth(self) -> np.ndarray:
+        """z = exp(t / tau) at the start of steps 0 .. steps + 1."""
+        return np.exp(np.arange(self.steps + 2) / self.tau).astype(np.float32)
+
+    def check(self) -> None:
+        require(
+            0 < self.steps < 2**15 and 0 < self.decay < DECAY_UNITY, "the time grid is unusable"
+        )
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Square matrices stored by diagonals, so that sparse and dense ones share all code.
+
+    Through filter f, neuron i hears neuron (i + shifts[f, k]) % width with the weight
+    weights[f, k, i] * scales[f]. The last filter is the self-loop's. In a spiking layer, weights
+    are whole numbers, and an edge's synapses are rint(weights * gain) * scales.
+    """
+
+    shifts: np.ndarray
+    weights: np.ndarray
+    scales: np.ndarray
+
+    def check(self) -> None:
+        fits = self.weights.shape[:-1] == self.shifts.shape and len(self.scales) == len(self.shifts)
+        require(
+            fits and within(self.shifts, 0, self.weights.shape[2]), "the filters' arrays differ"
+        )
+        require((self.scales > 0).all(), "a filter has no scale")
+
+
+@dataclass(frozen=True, eq=False)
+class FirstLayer:
+    """`weights` has a row for each entity; `blank` is the row of one that training never saw."""
+
+    weights: np.ndarray
+    blank: np.ndarray
+
+    def width_after(self, width: int) -> int:
+        require(self.blank.shape == (1, *self.weights.shape[1:]), "the blank row does not fit")
+        return self.weights.shape[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors(FirstLayer):
+    """Each entity's weights are its vector."""
+
+    spiking: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, eq=False)
+class InputSpikes(FirstLayer):
+    """Each entity's neurons hear the input neurons, which fire at `input_times` of the window.
+
+    `weights` (entities x inputs x width) are whole numbers of `unit` thresholds.
+    """
+
+    spiking: ClassVar[bool] = True
+    unit: float
+    input_times: list[float]
+    grid: TimeGrid
+
+    @property
+    def input_steps(self) -> np.ndarray:
+        return np.rint(np.array(self.input_times) * self.grid.steps).astype(np.int64)
+
+    def check(self) -> None:
+        timed = within(self.input_steps, 0, self.grid.steps) and self.unit > 0
+        require(timed and self.weights.shape[1:-1] == (len(self.input_times),), "the inputs differ")
+
+
+@dataclass(frozen=True, eq=False)
+class GraphLayer:
+    """If the layer before ends in `message_neurons`, those alone feed the neighbours."""
+
+    filters: Filters
+    message_neurons: int
+
+    @property
+    def width(self) -> int:
+        return self.filters.weights.shape[2]
+
+    def width_after(self, width: int) -> int:
+        fits = width == self.width + self.message_neurons
+        require(fits and self.width % (self.message_neurons or 1) == 0, "the filters do not fit")
+        return self.width
+
+    def sources(self, before: Array, wiring: Wiring) -> tuple[Array, Wiring]:
+        """The layer before as rows of this one's width: message neurons get rows of their own."""
+        if not self.message_neurons:
+            return before, wiring
+        repeated = join([before[:, self.width :]] * (self.width // self.message_neurons), 1)
+        rows = join([before[:, : self.width], repeated], 0)
+        return rows, wiring.from_second_block(len(self.filters.shifts) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class SpikingConvolution(GraphLayer):
+    """Neurons that hear their node's neighbours. A filter's 1 is the chip's weight `quantum`."""
+
+    spiking: ClassVar[bool] = True
+    grid: TimeGrid
+    quantum: int
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(GraphLayer):
+    """The R-GCN layer on vectors. `dense` filters have every diagonal, in order."""
+
+    spiking: ClassVar[bool] = False
+    rectified: bool
+    dense: bool
+    frozen: bool
+
+
+@dataclass(frozen=True)
+class SpikeTimes:
+    """Vectors from first spikes, measured from `delay` steps past the time `centre`.
+
+    The whole window is `scale` long, and a silent neuron counts as firing at its end.
+    """
+
+    spiking: ClassVar[bool] = False
+    steps: int
+    centre: float
+    delay: float
+    scale: float
+
+    def vectors(self, first_spike: Array) -> Array:
+        return (first_spike - (self.delay + self.centre * self.steps)) * (self.scale / self.steps)
+
+    def width_after(self, width: int) -> int:
+        return width
+
+    def check(self) -> None:
+        require(0 < self.steps < 2**15 and self.scale > 0, "the window is empty")
+
+
+Layer = Vectors | InputSpikes | SpikingConvolution | Convolution | SpikeTimes

@@ -1,0 +1,16 @@
+from . import attributes as attributes
+from .api.calls import embeddings, evaluate, explain, query, run, score, update, verify
+from .api.compiling import compile_model, export, lava_graph
+from .api.demonstration import demo
+from .api.describing import info, report
+from .api.training import TrainingInterrupted, train, tune
+from .files import load, save
+from .hardware.errors import ChipError, EngineError
+from .models.errors import InputError
+from .session import Session
+from .spikes import Spikes
+
+__all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
+__all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]
+__all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "score", "train"]
+__all__ += ["tune", "update", "verify"]

@@ -1,0 +1,119 @@
+"""The commands that are one call on a new `Session`, whose methods describe them."""
+
+from typing import TypedDict
+
+import numpy as np
+from typing_extensions import Unpack
+
+from kgc import results
+from kgc.answers import Reading
+from kgc.compile.program import Program
+from kgc.files import Source, save
+from kgc.models.graph.readers import TripleSource
+from kgc.models.trained import TrainedModel
+from kgc.outputs import PathLike, check_output
+from kgc.session import Session
+from kgc.spikes import Spikes
+
+
+class Running(TypedDict, total=False):
+    engine: str | None
+    spikes: PathLike | Spikes | None
+    deadline: float | None
+
+
+class Asking(Running, Reading, total=False):
+    pass
+
+
+def _open(source: Source, options: Asking) -> tuple[Session, Reading]:
+    running = {key: options.pop(key, None) for key in Running.__annotations__}  # type: ignore[misc]
+    return Session(source, **running), options
+
+
+def run(program: Source, output: PathLike | None = None, **running: Unpack[Running]) -> Spikes:
+    check_output(output, program)
+    spikes = Session(program, **running).run()
+    if output:
+        spikes.save(output)
+    return spikes
+
+
+def verify(program: Source, **running: Unpack[Running]) -> results.Verification:
+    return Session(program, **running).verify()
+
+
+def embeddings(source: Source, **running: Unpack[Running]) -> tuple[list[str], np.ndarray]:
+    return Session(source, **running).embeddings()
+
+
+def evaluate(
+    source: Source, graph: TripleSource, *, split: str | None = None, **options: Unpack[Asking]
+) -> results.Evaluation:
+    session, reading = _open(source, options)
+    return session.evaluate(graph, split=split, **reading)
+
+
+def query(
+    source: Source,
+    *,
+    subject: str | int | None = None,
+    relation: str | int | None = None,
+    object: str | int | None = None,
+    file: TripleSource = None,
+    top: int = 10,
+    include_known: bool = False,
+    **options: Unpack[Asking],
+) -> results.Answers:
+    session, reading = _open(source, options)
+    return session.query(
+        subject=subject,
+        relation=relation,
+        object=object,
+        file=file,
+        top=top,
+        include_known=include_known,
+        **reading,
+    )
+
+
+def score(
+    source: Source,
+    triples: TripleSource,
+    *,
+    negatives: TripleSource = None,
+    least_plausible_first: bool = False,
+    **options: Unpack[Asking],
+) -> results.Scores:
+    session, reading = _open(source, options)
+    return session.score(
+        triples, negatives=negatives, least_plausible_first=least_plausible_first, **reading
+    )
+
+
+def explain(
+    source: Source,
+    subject: str | int,
+    relation: str | int,
+    object: str | int,
+    *,
+    top: int = 0,
+    **running: Unpack[Running],
+) -> results.Explanation:
+    return Session(source, **running).explain(subject, relation, object, top=top)
+
+
+def update(
+    source: Source,
+    output: PathLike | None = None,
+    *,
+    add: TripleSource = None,
+    remove: TripleSource = None,
+    **reading: Unpack[Reading],
+) -> tuple[TrainedModel | Program, results.Changes]:
+    check_output(output, add, remove)
+    session = Session(source)
+    counts = session.update(add=add, remove=remove, **reading)
+    if output:
+        save(session.source, output)
+    return session.source, counts

@@ -1,0 +1,198 @@
+"""The dictionaries that kgc's functions return and `--json` prints."""
+
+from typing import Any, TypedDict
+
+
+class Fact(TypedDict):
+    subject: str
+    relation: str
+    object: str
+
+
+class GraphSummary(TypedDict, total=False):
+    """Also has what docs/input.md counts, where that is not zero."""
+
+    entities: int
+    relations: int
+    triples: int
+    valid_triples: int
+    columns: str
+    first_fact: Fact
+
+
+class TrainSummary(GraphSummary, total=False):
+    model: str
+    decoder: str
+    valid_mrr: float
+    valid_mrr_facts: str
+    best_epoch: int
+    seconds: float
+
+
+class Tuning(TypedDict):
+    valid_mrr: float
+    default_valid_mrr: float
+    valid_mrr_facts: str
+    trials: int
+    settings: dict[str, Any]
+
+
+Saving = TypedDict("Saving", {"pass": str, "unit": str, "before": int, "after": int})
+
+
+class CompileSummary(TypedDict, total=False):
+    target: str
+    chip: str
+    steps: int
+    steps_run: int
+    neurons: int
+    synapses: int
+    cores: int
+    chips: int
+    ranges_checked: str
+    valid_mrr_float: float
+    valid_mrr_chip: float
+    mrr_facts: str
+    passes: list[Saving]
+
+
+class Info(TrainSummary, CompileSummary, total=False):
+    kind: str
+    settings: dict[str, Any]
+    interrupted: bool
+    median_facts_per_entity: float
+    largest_hub: str
+    largest_hub_facts: int
+
+
+class RunSummary(TypedDict):
+    engine: str
+    steps: int
+    steps_run: int
+    spikes: int
+    seconds: float
+
+
+class Verification(TypedDict):
+    engine: str
+    neurons: int
+    differing: int
+    differences: list[dict[str, Any]]
+
+
+_Ranking = TypedDict("_Ranking", {"mrr": float, "hits@1": float, "hits@3": float, "hits@10": float})
+
+
+class Evaluation(_Ranking):
+    mrr_facts: str
+    queries: int
+    skipped: int
+    repeated_triples: int
+    triples_also_in_train: int
+    engine: str
+
+
+class Answer(TypedDict):
+    entity: str
+    score: float
+    known: bool
+
+
+class AnsweredQuery(TypedDict):
+    subject: str | None
+    relation: str
+    object: str | None
+    answers: list[Answer]
+
+
+class Answers(TypedDict):
+    engine: str
+    results: list[AnsweredQuery]
+
+
+class ScoredFact(Fact):
+    score: float
+    probability: float
+
+
+class Scores(TypedDict):
+    engine: str
+    results: list[ScoredFact]
+
+
+class Effect(Fact):
+    effect: float
+
+
+class Explanation(Fact):
+    score: float
+    engine: str
+    edges: list[Effect]
+
+
+class Changes(TypedDict):
+    entities_added: int
+    triples_added: int
+    triples_removed: int
+    triples_already_present: int
+    triples_not_present: int
+
+
+class Exported(TypedDict, total=False):
+    format: str
+    path: str
+    engine: str
+    notes: list[str]
+
+
+class RunFigures(TypedDict, total=False):
+    """Of a whole run, or of one layer."""
+
+    layer: int
+    neurons: int
+    synapses: int
+    spikes: int
+    silent_neurons: int
+    silent_fraction: float
+    activation_sparsity: float
+    connection_sparsity: float
+    synaptic_events: int
+    inhibition_events: int
+    causal_events: int
+    causal_fraction: float
+    dense_macs: int
+    last_spike_step: int
+    energy_joules: float
+
+
+class Figures(RunFigures, CompileSummary, total=False):  # type: ignore[misc]
+    program: str
+    engine: str
+    neuron_updates: int
+    messages: int
+    messages_between_chips: int
+    latency_seconds: float
+    cost_basis: str
+    layers: list[RunFigures]
+    by_relation: list[dict[str, Any]]
+    by_entity: list[dict[str, Any]]
+    by_core: list[dict[str, Any]]
+    programs: "list[Figures]"
+
+
+class Demo(TypedDict):
+    train: TrainSummary
+    compile: CompileSummary
+    run: RunSummary
+    query: Answers
+    report: Figures
+
+
+class Predictions(TypedDict):
+    results: list[dict[str, Any]]
+
+
+class Study(Predictions):
+    folder: str
+    cells: int
+    cells_computed: int

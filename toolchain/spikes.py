@@ -1,0 +1,90 @@
+"""One run of a program, and the `spikes.npz` that keeps it."""
+
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+
+from kgc.compile.program import Program
+from kgc.files import read_stored
+from kgc.hardware.network import SILENT, Outputs
+from kgc.models.errors import InputError
+from kgc.outputs import PathLike, atomic_write
+from kgc.results import RunSummary
+from kgc.stored import require, within
+
+
+@dataclass(frozen=True)
+class Spikes:
+    """`outputs` has every population's first spikes, or graded values."""
+
+    program: Program
+    outputs: Outputs
+    engine: str
+    seconds: float = 0.0
+
+    @property
+    def entities(self) -> list[str]:
+        return self.program.model.graph.entities
+
+    @property
+    def layers(self) -> list[np.ndarray]:
+        return list(self.outputs.values())
+
+    @property
+    def first_spike(self) -> np.ndarray:
+        """Entities x dimension: the step, or -1 if silent. A graded layer's values otherwise."""
+        return self.outputs[self.program.readout.population]
+
+    @property
+    def summary(self) -> RunSummary:
+        network = self.program.network
+        sent = (self.outputs[p.name] != (SILENT if p.spiking else 0) for p in network.populations)
+        return {
+            "engine": self.engine,
+            "steps": self.program.summary["steps"],
+            "steps_run": network.steps,
+            "spikes": sum(map(np.count_nonzero, sent)),
+            "seconds": self.seconds,
+        }
+
+    def save(self, path: PathLike) -> None:
+        arrays: dict[str, Any] = {
+            key: self.outputs[name] for name, key in _keys(self.program).items()
+        }
+        arrays |= {"entities": self.entities, "program": self.program.fingerprint}
+        with atomic_write(path) as file:
+            np.savez(file, engine=self.engine, **arrays)
+
+
+def _keys(program: Program) -> dict[str, str]:
+    """Each population's name in the file."""
+    last = "first_spike" if program.readout.times else "values"
+    return {p.name: p.name for p in program.network.populations} | {
+        program.readout.population: last
+    }
+
+
+def saved_spikes(program: Program, saved: PathLike | Spikes) -> Spikes:
+    """An earlier run, which must be of this very program."""
+
+    def require_same(fingerprint: str) -> None:
+        if fingerprint != program.fingerprint:
+            raise InputError(
+                "these spikes are from another program. Run this one again, or leave out --spikes."
+            )
+
+    def read(file: IO[bytes]) -> Spikes:
+        with np.load(file, allow_pickle=False) as archive:
+            require_same(str(archive["program"]))
+            outputs = {name: archive[key] for name, key in _keys(program).items()}
+            for each in program.network.populations:
+                span = (SILENT, program.network.steps) if each.spiking else (-(2**31), 2**31)
+                values = outputs[each.name]
+                require(values.shape == each.used.shape and within(values, *span), "other spikes")
+            return Spikes(program, outputs, str(archive["engine"]))
+
+    if not isinstance(saved, Spikes):
+        return read_stored(saved, "a spikes file from `kgc run -o`", read)
+    require_same(saved.program.fingerprint)
+    return Spikes(program, saved.outputs, saved.engine, saved.seconds)

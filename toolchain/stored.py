@@ -1,0 +1,85 @@
+"""Dataclasses as a JSON header and named arrays: the content of every file of format 2.
+
+Every field is written. A field that a file lacks takes its default, so a new field needs a default
+that gives the behaviour from before it. Only the types that the annotations name are ever built.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
+
+import numpy as np
+
+VERSION = 2
+Arrays = Mapping[str, np.ndarray]
+
+
+def flatten(item: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    arrays: dict[str, np.ndarray] = {}
+    names: dict[int, str] = {}
+
+    def encode(value: Any, path: str) -> Any:
+        if isinstance(value, np.ndarray):
+            name = names.setdefault(id(value), path[1:])
+            narrow = value.dtype == np.int64 and np.abs(value).max(initial=0) < 2**31
+            arrays[name] = value.astype(np.int32) if narrow else value
+            return {"array": name, "dtype": value.dtype.name}
+        if is_dataclass(value):
+            values = {field.name: getattr(value, field.name) for field in fields(value)}
+            return {"type": type(value).__name__, **encode(values, path)}
+        if isinstance(value, dict):
+            return {key: encode(part, f"{path}.{key}") for key, part in value.items()}
+        if isinstance(value, list) and value and is_dataclass(value[0]):
+            return [encode(part, f"{path}.{index}") for index, part in enumerate(value)]
+        return value.item() if isinstance(value, np.generic) else value
+
+    return encode(item, ""), arrays
+
+
+def restore(kind: Any, value: Any, arrays: Arrays, name: str = "it") -> Any:
+    """Build a `kind`, or raise ValueError. A dataclass's own `check` is called, if it has one."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        tag = value.get("type") if isinstance(value, dict) else type(value).__name__
+        return restore(next((p for p in parts if p.__name__ == tag), parts[0]), value, arrays, name)
+    if is_dataclass(kind):
+        hints, given = get_type_hints(kind), {k: v for k, v in value.items() if k != "type"}
+        for key in given.keys() - hints.keys():
+            raise ValueError(f"{name} has the unknown key {key!r}")
+        item = kind(**{key: restore(hints[key], v, arrays, key) for key, v in given.items()})  # type: ignore[operator]
+        getattr(item, "check", NoneType)()
+        return item
+    if kind is np.ndarray:
+        array = arrays[value["array"]].astype(value["dtype"], casting="safe", copy=False)
+        if array.dtype.kind not in "biuf" or (
+            array.dtype.kind == "f" and not np.isfinite(array).all()
+        ):
+            raise ValueError(f"{name} must hold finite numbers")
+        return array
+    if is_typeddict(kind):
+        hints = {key: hint for key, hint in get_type_hints(kind).items() if key in value}
+        return value | {key: restore(hint, value[key], arrays, key) for key, hint in hints.items()}
+    if origin is dict:
+        return {key: restore(parts[1], part, arrays, key) for key, part in value.items()}
+    if origin in (list, tuple):
+        plain = parts[0] is str and all(isinstance(part, str) for part in value)
+        return origin(value if plain else (restore(parts[0], v, arrays, name) for v in value))
+    if kind is not Any and not isinstance(value, int | float if kind is float else kind):
+        raise ValueError(f"{name} must be of type {kind.__name__}, not {value!r}")
+    if kind is float and not math.isfinite(value):
+        raise ValueError(f"{name} must be finite")
+    return value
+
+
+def require(consistent: object, problem: str) -> None:
+    """For `check`s. Kernels do not check bounds, so whatever is loaded must be consistent."""
+    if not consistent:
+        raise ValueError(problem)
+
+
+def within(values: np.ndarray, low: int, end: int) -> bool:
+    """Whether these are whole numbers from `low` to below `end`."""
+    whole = values.dtype.kind in "iu"
+    return values.size == 0 or bool(whole and low <= values.min() and values.max() < end)
