@@ -42,7 +42,10 @@ def facts_to_rank(
     triples, origin = graph.distinct(usable[chosen]), parts[chosen].origin
     if not len(triples):
         raise InputError(f"{origin} has no triple whose names the model knows. Is it of its graph?")
-    learned, one_file = int(graph.contains(graph.train, triples).sum()), split_files(source) is None
+    learned, one_file = (
+        int(graph.contains(graph.train, triples).sum()),
+        split_files(source, [chosen]) is None,
+    )
     if one_file and split in ("valid", "test") and 2 * learned > len(triples):
         raise InputError(
             f"--split {split}: {origin} is one file, and the model has learned {learned} of its "

@@ -14,9 +14,9 @@ from kgc.models.graph.readers import is_path, read_triples
 from kgc.models.graph.text import PLAIN, Layout
 
 LITERAL_ROLES = {
-    "entity": ("entity subject", "node head", "id name", "source"),
-    "attribute": ("attribute predicate property", "relation key feature"),
-    "value": ("value literal", "object number", "tail target"),
+    "entity": "entity subject | node head | id name | source",
+    "attribute": "attribute predicate property | relation key feature",
+    "value": "value literal | object number | tail target",
 }
 
 
@@ -129,6 +129,7 @@ def read_literals(
 
 def _cell(value: Any) -> str:
     """A value as text that has one reading."""
+    value = value.astype("M8[D]").item() if isinstance(value, np.datetime64) else value
     if isinstance(value, datetime.date):
         value = decimal_year(value) if value == value else None
     text = clean(value)

@@ -82,8 +82,9 @@ def _doubtful(texts: dict[int, str], fitting: list[str]) -> list[int]:
 
 def _are_words(distinct: set[str], count: int) -> bool:
     """Classes are mostly not numbers in disguise: those begin with one, or seldom repeat."""
-    disguise = re.compile(r".*\d") if 2 * len(distinct) > count >= 10 else _NUMBER_LIKE
-    return 2 * sum(bool(disguise.match(text)) for text in distinct) < len(distinct)
+    rare = 2 * len(distinct) > count >= 10
+    disguised = [t for t in distinct if _NUMBER_LIKE.match(t) or (rare and re.search(r"\s\d", t))]
+    return 2 * len(disguised) < len(distinct)
 
 
 def _with_point(text: str) -> float:

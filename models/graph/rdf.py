@@ -44,10 +44,12 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
 
     statements: list[Any] = []
     data, form = read_bytes(file).removeprefix(b"\xef\xbb\xbf"), FORMATS[ending(file)]
-    root = re.search(rb"<(\w+)[\s>]", data) if form == "xml" else None
+    root = re.search(rb"<([\w:]+)[\s>]", data) if form == "xml" else None
     if root and root[1] in OTHER_XML:
         raise not_read(file, OTHER_XML[root[1]])
-    form = "turtle" if form == "xml" and re.search(rb"(?im)^@?prefix ", data[:4096]) else form
+    form = (
+        "turtle" if form == "xml" and re.match(rb"(?i)(\s|#.*\n)*@?(prefix|base) ", data) else form
+    )
     graph = rdflib.Graph(Recorder(), bind_namespaces="core")
     try:
         if form == "json-ld":

@@ -7,7 +7,7 @@ import io
 import lzma
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -19,17 +19,18 @@ MAX_BYTES = 2**29
 UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # From the least likely to stand inside a name to the most.
 DELIMITERS = "\t;,| "
-COMMENTS = ("# ", "#\n", "#\r", "## ", "% ")
+COMMENTS = ("# ", "## ", "### ", "#\n", "#\r", "% ")
 # Formats that could pass for tables, by their first characters.
 NOT_TABLES = {
-    "JSON": r'[\[{\s]*\{\s*"|\[\s*\[',
+    "JSON": r'[\[{\s]*\{\s*"|\[\s*\[\s*["\d]',
     "XML or HTML": r"<[?!]|<\w+ xmlns",
-    "RDF": r"@prefix |PREFIX \w*:|(<\S+>|_:\S+) <\S+> .*\.\s",
+    "RDF": r"(#.*\n\s*)*(@prefix |PREFIX \w*:|(<\S+>|_:\S+) <\S+> .*\.\s)",
     "GML or DOT": r'(strict )?(di)?graph( [\w"]+)?\s*[\[{]|Creator "',
     "Pajek": r"(?i:\*vertices )",
 }
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_UTF8_LETTER = re.compile(rb"(?<![\x80-\xff])([\xc2-\xdf]|[\xe0-\xef][\x80-\xbf])[\x80-\xbf]")
+_HEADER = re.compile(r"(?i)\b(subject|head|source|entity)[\t;,|].*\b(object|tail|target|value)\b")
+_UTF8_LETTER = re.compile(rb"(?<![\x80-\xff])([\xc2-\xc5\xd0]|[\xe0-\xef][\x80-\xbf])[\x80-\xbf]")
 
 File = Path | zipfile.Path
 Row = tuple[int, list[str]]
@@ -45,16 +46,6 @@ class Layout:
 
 
 PLAIN = Layout()
-
-
-def list_files(path: Path) -> Sequence[File]:
-    """What a folder or a zip holds, hidden files aside; or else the file itself."""
-    if path.is_dir():
-        return sorted(p for p in path.iterdir() if not (p.is_dir() or p.name.startswith(".")))
-    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
-        names = zipfile.ZipFile(path).namelist()
-        return [zipfile.Path(path, n) for n in names if not re.search(r"/$|(^|/)\.[^./]", n)]
-    return [path]
 
 
 def read_bytes(file: File) -> bytes:
@@ -78,15 +69,15 @@ def not_read(file: File, kind: str) -> InputError:
     return InputError(f"{file} is {kind}, which is not read as such. kgc reads {read}.")
 
 
-def read_rows(file: File, layout: Layout) -> tuple[list[Row], set[int], dict[str, str]]:
-    """Each row's line number and cells; the lines that are comments; and how it was read."""
+def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[list[Row], dict]:
+    """Each row's line number and cells, and notes. A comment stays only if it `is_header`."""
     text, encoding = _decode(read_bytes(file), layout.encoding, file)
     for kind, start in NOT_TABLES.items():
         if not layout.delimiter and re.match(start, text[:2000].lstrip()):
             raise not_read(file, kind)
     lines = io.StringIO(text, newline="").readlines()
-    comments = {number for number, line in enumerate(lines, 1) if line.startswith(COMMENTS)}
-    delimiter = _delimiter([x for x in lines[-200:] if not x.startswith(COMMENTS)], layout, file)
+    delimiter = _delimiter([*filter(_HEADER.search, lines[:20])][:1] or lines[-200:], layout, file)
+    lines = [line.replace("\t", " ") for line in lines] if delimiter == " " else lines
     # In TSV a quote is part of the name, unless it wraps the whole cell.
     quote, unwrap = (None, '"' in text) if delimiter == "\t" else ('"', False)
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
@@ -95,7 +86,9 @@ def read_rows(file: File, layout: Layout) -> tuple[list[Row], set[int], dict[str
         for cells in reader:
             if reader.line_num > line and any(c.count(delimiter) >= len(cells) - 1 for c in cells):
                 raise csv.Error("a quote is opened, and takes in the rows after it")
-            cells = [_unwrap(cell) for cell in cells] if unwrap else cells
+            for k, cell in enumerate(cells) if unwrap else ():
+                if wrapped := _QUOTED.fullmatch(cell.strip()):
+                    cells[k] = wrapped[1].replace('""', '"')
             cells = [cell.strip() if cell.isascii() else clean(cell) for cell in cells]
             while cells and not cells[-1]:
                 cells.pop()
@@ -103,13 +96,19 @@ def read_rows(file: File, layout: Layout) -> tuple[list[Row], set[int], dict[str
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}.") from error
-    return rows, comments, {"encoding": encoding, "delimiter": repr(delimiter)}
+    comments = {line: cells for line, cells in rows if lines[line - 1].startswith(COMMENTS)}
+    gone = {n for n, c in comments.items() if len(c) != len(rows[-1][1]) or not is_header(c)}
+    relations = {cells[1] for line, cells in rows[:999] if line not in comments and cells[1:]}
+    for line in (n for n in sorted(gone) if relations.intersection(comments[n][1:-1])):
+        raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
+    notes = {"encoding": encoding, "delimiter": repr(delimiter), "comment_rows": len(gone)}
+    return [row for row in rows if row[0] not in gone], notes
 
 
 def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
     import chardet
 
-    guess = chardet.detect(data, max_bytes=len(data) + 1)
+    guess = chardet.detect(data, max_bytes=len(data) + 1, exclude_encodings=["hz", "utf-7"])
     encoding = given or guess["encoding"]
     if not encoding:
         raise not_read(file, f"not a text file ({guess['mime_type']})")
@@ -119,13 +118,11 @@ def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
         raise InputError(f"{file} cannot be read with --encoding {encoding}: {error}.") from error
     # A few accents fit most 8-bit encodings, and a stray one would garble a file of UTF-8.
     mixed = len(text) == len(data) and _UTF8_LETTER.search(data)
-    unsure = guess["confidence"] < 0.1 and text != data.decode("cp1252", "replace")
-    if not given and (mixed or unsure):
+    western = guess["confidence"] < 0.1 and not re.search(rb"[\x80-\xff]{4}|\xb3", data)
+    if not given and (mixed or (western and text != data.decode("cp1252", "replace"))):
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        raise InputError(
-            f"{file}, line {line} is not UTF-8, and its encoding is in doubt. Save the whole file "
-            f"as UTF-8, or give --encoding (such as cp1252; it may be {encoding})."
-        )
+        doubt = "others are" if mixed else f"may be in --encoding {encoding} or cp1252"
+        raise InputError(f"{file}, line {line} is not UTF-8, and {doubt}. Save all of it as UTF-8.")
     return text, encoding
 
 
@@ -137,6 +134,7 @@ def _delimiter(lines: list[str], layout: Layout, file: File) -> str:
             raise InputError(f"--delimiter must be one character, tab or space, not {mark!r}.")
         return mark
     rows = [row for row in _QUOTED.sub("_", "".join(lines)).splitlines() if row.strip()]
+    rows = [row for row in rows if not row.startswith(COMMENTS)] or rows
     sample = "\n".join("".join({*row.strip(" ")} & {*DELIMITERS}) for row in rows[len(rows) // 2 :])
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
@@ -150,8 +148,3 @@ def _delimiter(lines: list[str], layout: Layout, file: File) -> str:
         if rival and (mark == " " or rows[-1].count(mark) < 2):
             raise InputError(f"{file} splits at {mark!r} and at {other!r}. Give the --delimiter.")
     return mark
-
-
-def _unwrap(cell: str) -> str:
-    match = _QUOTED.fullmatch(cell.strip())
-    return match[1].replace('""', '"') if match else cell

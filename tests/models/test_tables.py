@@ -46,6 +46,13 @@ def facts_of(path, content, **layout):
         ("# head,tail,relation\n" + rows("{s},{o},{r}"), FACTS),
         ("% sym unweighted\n" + rows("{s}   {o}"), PAIRS),
         (rows("{s} {r} {o}"), FACTS),
+        ("source_id,relation,target_id,source,end\n" + rows("{s},{r},{o},wiki,1999"), FACTS),
+        ("s,p,o,source\n" + rows("{s},{r},{o},wiki"), FACTS),
+        ("subject,relation,object,refs\n" + rows("{s},{r},{o},P1;P2;P{k}"), FACTS),
+        ("_id,name,_start,_end,_type\n0,a,,,\n" + rows(",,{s},{o},{r}"), FACTS),
+        ("# source\ttarget\tweight\n" + rows("{s}\t{o}\t1"), PAIRS),
+        ("head,relation,tail\nhead,r,tail\n", [("head", "r", "tail")]),
+        ("subject,relation,object\nnumpy,version,1.26\n", [("numpy", "version", "1.26")]),
         ("#1,r,#2\n#2,r,#3\n", [("#1", "r", "#2"), ("#2", "r", "#3")]),
         ("Oak, red\tOak, white\n", [("Oak, red", "related_to", "Oak, white")]),
         ("Rock 'n' Roll,is,a genre\n", [("Rock 'n' Roll", "is", "a genre")]),
@@ -59,6 +66,7 @@ def test_the_one_sensible_reading_is_found(tmp_path, content, facts):
 BODY = [("tail", "behind", "head"), ("wing", "beside", "body")]
 BOOKS = [("Book1", "subject", "History"), ("Book2", "shelf", "East")]
 LETTERS = [("alpha", "related_to", "beta"), ("s", "related_to", "t")]
+TIMED = [("1", "related_to", "2"), ("2", "related_to", "3")]
 TOWNS = [("Genève", "near", "Zürich"), ("Málaga", "near", "Genève")]
 
 
@@ -84,12 +92,21 @@ def text(facts):
         (rows("{s}\t{o}\t{r}"), "names of entities", {"columns": [1, 3, 2]}, FACTS),
         ("3\n" + rows("{s} {o} {r}"), "names of entities", {"columns": [1, 3, 2]}, FACTS),
         (rows("{r}\t{s}\t{o}"), "names of entities", {"columns": [2, 1, 3]}, FACTS),
-        (rows("{s}\t{o}\t0.{k}"), "all decimals", {"columns": [1, 2]}, PAIRS),
+        (rows("{s}\t{o}\t0.{k}"), "names of entities", {"columns": [1, 2]}, PAIRS),
+        ("a\tb\t0.5\n", "all decimals", {"columns": [1, 2]}, PAIRS[:1]),
+        ("1 2 1082040961\n2 3 1082155839\n", "names of entities", {"columns": [1, 2]}, TIMED),
+        ("0,1,2\n" + rows("{s},{r},{o}"), "like a header", {"columns": [0, 1, 2]}, FACTS),
+        (
+            "drug,relation,target,source\n" + rows("{s},{r},{o},DrugBank"),
+            "is the column 'drug' the subject",
+            {"columns": ["drug", "relation", "target"]},
+            FACTS,
+        ),
         (text(BODY), "is the column 'behind'", {"columns": [1, 2, 3]}, BODY),
         (text(BOOKS), "looks like a header", {"columns": [1, 2, 3]}, BOOKS),
         ("alpha,beta\ns,t\n", "line 1 like data", {"columns": [1, 2]}, LETTERS),
         ("a,r,x;y\n", "splits at ';' and at ','", {"delimiter": ","}, [("a", "r", "x;y")]),
-        (text(TOWNS).encode("cp1252"), "in doubt", {"encoding": "cp1252"}, TOWNS),
+        (text(TOWNS).encode("cp1252"), "not UTF-8", {"encoding": "cp1252"}, TOWNS),
     ],
 )
 def test_a_second_reading_is_named_with_the_option_that_settles_it(
@@ -105,6 +122,7 @@ def test_a_second_reading_is_named_with_the_option_that_settles_it(
     [
         ("g.csv", 'a,r,b\n"b,r,c\nc,r,d\nd",r,a\n', "line 2: a quote"),
         ("g.csv", text(TOWNS).encode() + b"Logro\xf1o,near,Bilbao\n", "line 3 is not UTF-8"),
+        ("g.csv", "a,r,b\n% body fat,r,person\n", "line 2 may be a comment or a fact"),
         ("g.jsonl", '{"subject": "a", "predicate": "r", "object": "b"}\n', "is JSON"),
         ("g.txt", "<http://a> <http://r> <http://b> .\n", "is RDF"),
         ("g.gml", "graph [\n node [ id 0 ]\n]", "is GML"),
@@ -184,12 +202,24 @@ def test_json_ld_fetches_no_context(tmp_path):
             server.accept()
 
 
-@pytest.mark.parametrize("attribute", ["relation", "Label", "weight"])
+@pytest.mark.parametrize("attribute", ["relation", "Edge Label", "interaction", "effect"])
 def test_graphml(tmp_path, attribute):
     network = networkx.MultiDiGraph([(s, o, f"edge{s}", {attribute: r}) for s, r, o in FACTS])
     networkx.write_graphml(network, buffer := io.BytesIO())
-    expected = PAIRS if attribute == "weight" else FACTS
-    assert facts_of(tmp_path / "g.graphml", buffer.getvalue()) == expected
+    layout = {"columns": ["source", "effect", "target"]} if attribute == "effect" else {}
+    assert facts_of(tmp_path / "g.graphml", buffer.getvalue(), **layout) == FACTS
+    if layout:
+        with pytest.raises(kgc.InputError, match="is the column 'effect'"):
+            kgc.info(tmp_path / "g.graphml")
+
+
+def test_records_keys_and_unlabelled_frames():
+    records = [{"object": o, "subject": s, "relation": r} for s, r, o in FACTS]
+    keyed = networkx.MultiDiGraph([(s, o, r, {"colour": "red"}) for s, r, o in FACTS])
+    assert read_triples(records).facts == read_triples(keyed).facts == FACTS
+    assert read_triples(pandas.DataFrame(FACTS), Layout(["1", "2", "3"])).facts == FACTS
+    with pytest.raises(kgc.InputError, match="triple number 1"):
+        read_triples(keyed.edges(data=True))
 
 
 def test_numbers_from_python_are_the_same_names_in_any_type():

@@ -17,8 +17,7 @@ from kgc.models.attributes.literals import LITERAL_ROLES, Column, Literals, read
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph, Triples
-from kgc.models.graph.tables import read_table
-from kgc.models.graph.text import PLAIN
+from kgc.models.graph.readers import read_triples
 from kgc.models.settings import check_fields
 
 # Each may stand at the top of the file, or in one graph's table.
@@ -138,9 +137,9 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
             "file."
         )
     graph, values = open_graph(edges[0], 0), Triples([], f"{folder}/*/*.preds")
-    roles = {"entity": LITERAL_ROLES["entity"], "relation": (), "value": LITERAL_ROLES["value"]}
+    roles = {"entity": LITERAL_ROLES["entity"], "relation": "", "value": LITERAL_ROLES["value"]}
     for file in tasks:
-        table = read_table(file, roles, PLAIN)
+        table = read_triples(file, roles=roles)
         values.facts.extend((entity, file.parent.name, value) for entity, _, value in table.facts)
         values.lines.extend(table.lines)
     found = {file.parent.name: file for file in tables}

@@ -1,0 +1,53 @@
+"""Triples from Python objects."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import ONLY_RELATION, Triples, clean
+from kgc.models.graph.rdf import sort_statements
+from kgc.models.graph.tables import ROLES, match, pick_columns
+
+
+def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
+    """Edges are a table's rows. A text key is the vaguest relation, unless it is an edge's id."""
+    edges = network.edges(data=True, **{"keys": True} if network.is_multigraph() else {})
+    records, numbered = [], file and len({str(edge[-2]) for edge in edges}) == len(edges)
+    for subject, target, *key, data in edges:
+        given = {"r": key[0]} if key and isinstance(key[0], str) and not numbered else {}
+        given |= network.graph.get("edge_default", {}) | {str(k): v for k, v in data.items()}
+        if not (file or columns):  # An object is not asked about.
+            titles = sorted(given, key=lambda title: title != "label")
+            given = {"relation": [*map(given.get, titles), ONLY_RELATION][match(titles)[1]]}
+        records.append(given | {"source": subject, "target": target})
+    columns = ["source", *columns, "target"] if len(columns or ()) == 1 else columns
+    read = from_python(records, columns, file or "the edges")
+    read.notes["isolated_entities"] = sum(not degree for _, degree in network.degree)
+    return read
+
+
+def from_python(source: Any, columns: Any, origin: str = "the rows") -> Triples:
+    if hasattr(source, "namespace_manager"):
+        return sort_statements(sorted(source), source)
+    if hasattr(source, "is_multigraph"):
+        return from_networkx(source, columns)
+    source = getattr(source, "triples", getattr(source, "mapped_triples", source))
+    labels = list(getattr(source, "columns", ()))
+    if hasattr(source, "itertuples"):
+        source = source.astype(object).where(source.notna(), None).itertuples(index=False)
+    elif labels or not isinstance(source, Iterable):
+        raise InputError(f"cannot read triples from a {type(source).__name__}. Give its rows.")
+    listed = source.tolist() if hasattr(source, "tolist") else list(source)
+    if listed and all(isinstance(row, dict) for row in listed):
+        labels = list(dict.fromkeys(key for row in listed for key in row))
+        listed = [map(row.get, labels) for row in listed]
+    cells = ([] if isinstance(r, str) or not isinstance(r, Iterable) else r for r in listed)
+    rows, header = [(k, [*map(clean, row)]) for k, row in enumerate(cells, 1)], [*map(str, labels)]
+    if labels or columns:
+        by_name = not all(str(name).isdecimal() and int(name) for name in columns or ())
+        titled = header and (by_name or -1 not in match(header)[::2])
+        return pick_columns([(0, header)] * bool(titled) + rows, ROLES, columns, origin)
+    for k, row in rows:
+        if len(row) not in (2, 3) or not all(row) or row[-1].startswith(("{'", "{}")):
+            raise InputError(f"triple number {k} is {row}; expected (subject, relation, object).")
+    return Triples([(r[0], r[1] if len(r) == 3 else ONLY_RELATION, r[-1]) for _, r in rows])
