@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from kgc.compile.lowering import Lowered
+from kgc.compile.lowering import Lowered, lower_to_run
 from kgc.compile.options import AUTO_STEPS, STEP_RANGE
-from kgc.compile.quick import lower_unplaced
 from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
@@ -50,7 +49,7 @@ class Judge:
         return self._on_chip[steps]
 
     def at(self, steps: int) -> list[float]:
-        return self.on_chip(lower_unplaced(self.model, self.model.wiring, self._target, steps))
+        return self.on_chip(lower_to_run(self.model, self.model.wiring, self._target, steps))
 
     def shortfall(self, mrrs: list[float], tolerance: float) -> tuple[float, float] | None:
         """The floating-point MRR and the chip's, if they lie too far apart."""

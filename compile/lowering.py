@@ -7,22 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from kgc.compile.options import Job
+from kgc.compile.passes.inhibition import fire_once
 from kgc.compile.readout import Readout
+from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import DECAY_UNITY, STATE_SHIFT, Formats
 from kgc.hardware.network import Graded, Input, Lif, Network, Population, Projection, Stimulus
+from kgc.models import layers
 from kgc.models.design import GAIN_STEPS, MERGE_HEADROOM
-from kgc.models.graph.wiring import Wiring, run_starts
-from kgc.models.layers import (
-    Convolution,
-    GraphLayer,
-    InputSpikes,
-    SpikeTimes,
-    SpikingConvolution,
-    TimeGrid,
-    Vectors,
-)
+from kgc.models.graph.runs import run_starts
+from kgc.models.graph.wiring import Wiring
 from kgc.models.trained import TrainedModel
 
 INPUT = "input"
@@ -83,11 +79,17 @@ def lower(model: TrainedModel, wiring: Wiring, formats: Formats, steps: int | No
     return _with_graded_inputs(network, draft)
 
 
-def _vectors(layer: Vectors, draft: _Draft) -> None:
+def lower_to_run(model: TrainedModel, wiring: Wiring, target: Target, steps: int | None) -> Lowered:
+    """A network that fires as its compiled program would, without the passes that save costs."""
+    lowered = lower(model, wiring, target.formats, steps)
+    return replace(lowered, network=fire_once(lowered.network, Job(target, [])))
+
+
+def _vectors(layer: layers.Vectors, draft: _Draft) -> None:
     draft.sent = layer.weights[None]
 
 
-def _input_spikes(layer: InputSpikes, draft: _Draft) -> None:
+def _input_spikes(layer: layers.InputSpikes, draft: _Draft) -> None:
     """Each node has a filter of its own on the one node of input neurons."""
     nodes, inputs, width = layer.weights.shape
     timed = replace(layer, grid=replace(layer.grid, steps=draft.steps))
@@ -108,7 +110,7 @@ def _input_spikes(layer: InputSpikes, draft: _Draft) -> None:
     draft.add(_lif(layer.unit, timed.grid), [projection])
 
 
-def _spiking_convolution(layer: SpikingConvolution, draft: _Draft) -> None:
+def _spiking_convolution(layer: layers.SpikingConvolution, draft: _Draft) -> None:
     wiring, scales = draft.wiring, layer.filters.scales
     loop = wiring.filter == len(scales) - 1
     projections = [_edges("neighbours", layer, wiring, ~loop, layer.quantum, draft.ends)]
@@ -119,11 +121,11 @@ def _spiking_convolution(layer: SpikingConvolution, draft: _Draft) -> None:
     draft.add(_lif(float(scales[0]) / layer.quantum, grid), projections)
 
 
-def _spike_times(layer: SpikeTimes, draft: _Draft) -> None:
+def _spike_times(layer: layers.SpikeTimes, draft: _Draft) -> None:
     draft.readout = replace(draft.readout, times=replace(layer, steps=draft.steps))
 
 
-def _convolution(layer: Convolution, draft: _Draft) -> None:
+def _convolution(layer: layers.Convolution, draft: _Draft) -> None:
     """Edges of like gain share an exponent, so that 1 / |N| does not round their weights away."""
     if draft.readout.times:
         draft.readout.convolutions.append(layer)
@@ -148,15 +150,15 @@ def _convolution(layer: Convolution, draft: _Draft) -> None:
 
 
 LOWERINGS: dict[type, Callable[[Any, _Draft], None]] = {
-    Vectors: _vectors,
-    InputSpikes: _input_spikes,
-    SpikingConvolution: _spiking_convolution,
-    SpikeTimes: _spike_times,
-    Convolution: _convolution,
+    layers.Vectors: _vectors,
+    layers.InputSpikes: _input_spikes,
+    layers.SpikingConvolution: _spiking_convolution,
+    layers.SpikeTimes: _spike_times,
+    layers.Convolution: _convolution,
 }
 
 
-def _lif(unit: float, grid: TimeGrid) -> Lif:
+def _lif(unit: float, grid: layers.TimeGrid) -> Lif:
     """A weight w lifts the potential by w * 4096 / decay; the threshold is the weight 1 / unit."""
     # Cutting a positive current to whole numbers loses half a unit a step, summed up twice.
     lost = (grid.charging * grid.steps) ** 2 / 4 / 2**STATE_SHIFT
@@ -164,14 +166,17 @@ def _lif(unit: float, grid: TimeGrid) -> Lif:
 
 
 def _edges(
-    name: str, layer: GraphLayer, wiring: Wiring, edges: np.ndarray, quantum: int, ends: tuple
+    name: str,
+    layer: layers.GraphLayer,
+    wiring: Wiring,
+    edges: np.ndarray,
+    quantum: int,
+    ends: tuple,
 ) -> Projection:
     """The chosen edges, with only the filters and diagonals that their kind can use."""
     bank, loop = layer.filters, len(layer.filters.weights) - 1
     filters: Any = slice(loop)
-    offset, span = (
-        (layer.width, layer.message_neurons) if layer.message_neurons else (0, layer.width)
-    )
+    offset, span = layer.width * bool(layer.message_neurons), layer.message_neurons or layer.width
     if name == "self-loop":
         filters = slice(loop, None), np.flatnonzero(bank.weights[-1].any(axis=1))
         offset, span = 0, layer.width
@@ -196,11 +201,8 @@ def _with_graded_inputs(network: Network, draft: _Draft) -> Lowered:
     for bits in GRADED_INPUT_BITS:
         unit = max(float(np.abs(draft.sent).max()), 1e-9) / (2**bits - 1)
         stimulus = {INPUT: np.rint(draft.sent / unit).astype(np.int32)}
-        sums = [
-            abs(x) for trace in simulate(network, stimulus).values() for x in trace.input_extremes
-        ]
-        if max(sums) <= draft.formats.state[1]:
-            return Lowered(
-                network, stimulus, replace(draft.readout, unit=draft.readout.unit * unit)
-            )
+        sums = [trace.input_extremes for trace in simulate(network, stimulus).values()]
+        if np.abs(sums).max() <= draft.formats.state[1]:
+            readout = replace(draft.readout, unit=draft.readout.unit * unit)
+            return Lowered(network, stimulus, readout)
     raise ChipError("the graded sums overflow even with 4-bit inputs. Train with fewer --layers.")

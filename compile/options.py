@@ -1,8 +1,13 @@
 """What a user can tell the compiler. A program keeps these, to compile again after an update."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from kgc.models.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from kgc.hardware.chips.target import Target
+    from kgc.hardware.network import Stimulus
 
 TARGETS = ("loihi-sim", "loihi")
 # What `--without` can leave out: two passes, three ways to store synapses, and METIS.
@@ -31,9 +36,7 @@ class Options:
         low, high = STEP_RANGE
         numbered = isinstance(self.steps, int) and low <= self.steps <= high
         if self.steps not in (None, "auto") and not numbered:
-            raise InputError(
-                f"--steps must be auto, or a whole number from {low} to {high}, not {self.steps!r}."
-            )
+            raise InputError(f"--steps must be auto, or from {low} to {high}, not {self.steps!r}.")
         if self.max_chips is not None and self.max_chips < 1:
             raise InputError(f"--max-chips must be at least 1, not {self.max_chips}.")
         if not 0 <= self.tolerance <= 1:
@@ -41,3 +44,12 @@ class Options:
         for name in self.without:
             if name not in OPTIONAL:
                 raise unknown_name("--without", name, OPTIONAL)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every pass is told. `stimuli` are the inputs for which the program must be right."""
+
+    target: "Target"
+    stimuli: "list[Stimulus]"
+    options: Options = Options()

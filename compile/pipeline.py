@@ -8,9 +8,8 @@ import numpy as np
 
 from kgc.compile.accuracy import Judge, fewest_steps, finer_steps
 from kgc.compile.lowering import Lowered, lower
-from kgc.compile.options import Options
+from kgc.compile.options import Job, Options
 from kgc.compile.passes import hubs, inhibition, placement, ranges, shrink
-from kgc.compile.passes.job import Job
 from kgc.compile.program import Program
 from kgc.hardware.chips.target import Target
 from kgc.hardware.chips.usage import check_placement
@@ -81,15 +80,14 @@ def _build(
 ) -> tuple[Lowered, list[Saving]]:
     lowered = lower(model, model.wiring, target.formats, steps)
     storage = Storage(*map(options.uses, ("merge-edges", "drop-zeros", "share-axons")))
-    network, savings = replace(lowered.network, storage=storage), []
+    network = replace(lowered.network, storage=storage)
+    savings: list[Saving] = []
     for name in filter(options.uses, PASSES):
         before, network = network, PASSES[name](network, Job(target, [lowered.stimulus], options))
         for unit in ("neurons", "steps"):
             sizes = getattr(before, unit), getattr(network, unit)
             if sizes[0] != sizes[1]:
-                savings.append(
-                    Saving({"pass": name, "unit": unit, "before": sizes[0], "after": sizes[1]})
-                )
+                savings.append({"pass": name, "unit": unit, "before": sizes[0], "after": sizes[1]})
     return replace(lowered, network=network), savings
 
 

@@ -35,10 +35,8 @@ class Program:
 
     def check(self) -> None:
         self.network.check_stimulus(self.stimulus)
-        entities, last = (
-            len(self.model.graph.entities),
-            self.network.groups[self.readout.population],
-        )
+        entities = len(self.model.graph.entities)
+        last = self.network.population(self.readout.population)
         width, filters = last.width, len(self.model.decoder.table) + 1
         for layer in self.readout.convolutions:
             width = layer.width_after(width)

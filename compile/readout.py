@@ -31,7 +31,7 @@ class Readout:
         vectors = self.times.vectors(steps.astype(np.float32))
         for layer in self.convolutions:
             rows, edges = layer.sources(vectors, wiring())
-            vectors = convolve(rows, *edges.by_target, layer.filters.shifts, layer.filters.weights)
+            vectors = convolve(rows, edges.by_target, layer.filters.shifts, layer.filters.weights)
             vectors = np.maximum(vectors, 0) if layer.rectified else vectors
         return vectors
 

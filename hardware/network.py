@@ -192,9 +192,8 @@ class Network:
 
     def changed(self, population: Population, **changes: Any) -> "Network":
         new = replace(population, **changes)
-        return replace(
-            self, populations=[new if p.name == new.name else p for p in self.populations]
-        )
+        populations = [new if each.name == new.name else each for each in self.populations]
+        return replace(self, populations=populations)
 
     def showing_all(self) -> "Network":
         return replace(self, outputs=[population.name for population in self.populations])
@@ -202,12 +201,10 @@ class Network:
     def miniature(self) -> "Network":
         """A network of the same types with next to nothing to do: running it loads the kernels."""
         cut = [projection.of_nodes(np.zeros(1, np.int64)) for projection in self.projections]
-        return replace(
-            self,
-            inputs=[replace(each, nodes=1) for each in self.inputs],
-            populations=[replace(each, used=each.used[:1], core=None) for each in self.populations],
-            projections=[replace(each, source=np.zeros_like(each.source)) for each in cut],
-        )
+        inputs = [replace(each, nodes=1) for each in self.inputs]
+        populations = [replace(each, used=each.used[:1], core=None) for each in self.populations]
+        projections = [replace(each, source=np.zeros_like(each.source)) for each in cut]
+        return replace(self, inputs=inputs, populations=populations, projections=projections)
 
     def check(self) -> None:
         require(1 <= self.steps < 2**15 - 1, "a network runs for 1 to 32,766 steps")

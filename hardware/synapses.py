@@ -42,12 +42,12 @@ def expand(network: Network, projection: Projection, with_filters: bool = False)
     storage, starts = network.storage, np.zeros(used.size + 1, np.int64)
     given = projection.arguments, used, sender.width, storage.drop_zeros, storage.merge_edges
     nothing = np.empty(0, np.int32)
-    over_nodes(_walk, used.shape, *given, starts, nothing, nothing.astype(np.int16), nothing)
+    over_nodes(_walk, used.shape, given, starts, (nothing, nothing.astype(np.int16), nothing))
     np.cumsum(starts, out=starts)
     source, weight = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int16)
     filters = np.empty(starts[-1] * with_filters, np.int32)
     if starts[-1]:
-        over_nodes(_walk, used.shape, *given, starts, source, weight, filters)
+        over_nodes(_walk, used.shape, given, starts, (source, weight, filters))
     return Synapses(starts, source, weight, filters, sender.nodes * sender.width)
 
 
@@ -57,20 +57,10 @@ def most_synapses(network: Network) -> int:
 
 
 @kernel(nogil=True)
-def _walk(
-    begin: int,
-    end: int,
-    projection: tuple,
-    used: Array,
-    source_width: int,
-    drop_zeros: bool,
-    merge: bool,
-    starts: Array,
-    sources: Array,
-    weights: Array,
-    labels: Array,
-) -> None:
-    """Count each neuron's synapses into starts[1:] if `sources` is empty; else write them out."""
+def _walk(begin: int, end: int, given: tuple, starts: Array, written: tuple) -> None:
+    """Count each neuron's synapses into starts[1:] if `written` is empty; else write them out."""
+    projection, used, source_width, drop_zeros, merge = given
+    sources, weights, labels = written
     edge_starts, source, filters, gain, shifts, levels, offset, span, quantum, _ = projection
     width = used.shape[1]
     diagonals = shifts.shape[1]

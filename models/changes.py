@@ -33,9 +33,8 @@ def update_model(
     if not len(train) + len(fresh):
         raise InputError("this would remove every fact of the graph.")
     added = int((~leaving[: graph.added]).sum()) + len(fresh)
-    graph = replace(
-        graph, train=np.concatenate([fresh, train]), valid=valid[~promoted], added=added
-    )
+    train, valid = np.concatenate([fresh, train]), valid[~promoted]
+    graph = replace(graph, train=train, valid=valid, added=added)
     weights = np.concatenate([model.first.weights, model.first.blank.repeat(newcomers, axis=0)])
     removed = int(leaving.sum() + withdrawn.sum())
     counts: Changes = {
@@ -60,13 +59,8 @@ def _with_new_entities(graph: Graph, add: Triples) -> Graph:
         try:
             graph.relation.number(relation, add.where(index))
         except InputError as error:
-            raise InputError(
-                f"{error} A new relation has no frozen filter or decoder weights: retrain with it."
-            ) from None
+            raise InputError(f"{error} A new relation has no weights: retrain with it.") from None
     names = (name for subject, _, target in add.facts for name in (subject, target))
-    unseen = dict.fromkeys(
-        graph.entity.expand(name) for name in names if graph.entity.find(name) < 0
-    )
-    return replace(
-        graph, entities=graph.entities + list(unseen), newcomers=graph.newcomers + len(unseen)
-    )
+    unseen = dict.fromkeys(graph.entity.expand(n) for n in names if graph.entity.find(n) < 0)
+    newcomers = graph.newcomers + len(unseen)
+    return replace(graph, entities=graph.entities + list(unseen), newcomers=newcomers)

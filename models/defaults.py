@@ -17,13 +17,7 @@ LEAST_STEPS = 300
 # Many facts an entity make long vectors, which would run into the ends of the window. Across this
 # range of facts an entity, a small graph's settings move to these.
 CROWDED_RANGE = (45, 75)
-CROWDED = {
-    "n3": 0.02,
-    "relation_loss": 2.0,
-    "time_scale": 5.5,
-    "absent_rate": 0.02,
-    "blank_rate": 0.2,
-}
+CROWDED = dict(n3=0.02, relation_loss=2.0, time_scale=5.5, absent_rate=0.02, blank_rate=0.2)
 
 
 def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Settings:
@@ -62,9 +56,7 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     values = {
         "dimension": dimension,
         "messages": _message_neurons(dimension, dense, chosen),
-        "epochs": max(
-            min(80, math.ceil(11_000 / math.sqrt(triples))), LEAST_STEPS // steps_per_epoch
-        ),
+        "epochs": max(min(80, math.ceil(11_000 / triples**0.5)), LEAST_STEPS // steps_per_epoch),
         "batch_size": batch_size,
         "n3": by_density(0.03, least_n3),
         "dropout": by_density(0.3, 0.3 if 1000 <= entities < 10_000 else 0.2),

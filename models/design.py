@@ -5,17 +5,8 @@ import math
 import numpy as np
 
 from kgc.hardware.fixed_point import LOIHI
+from kgc.models import layers
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter
-from kgc.models.layers import (
-    Convolution,
-    Filters,
-    InputSpikes,
-    Layer,
-    SpikeTimes,
-    SpikingConvolution,
-    TimeGrid,
-    Vectors,
-)
 from kgc.models.settings import Architecture
 
 LARGEST_WEIGHT = LOIHI.mixed_sign_weight[1]
@@ -50,41 +41,36 @@ def neighbour_rule(architecture: Architecture) -> NeighbourRule:
 
 def design_layers(
     architecture: Architecture, relations: int, wiring: Wiring, seed: int
-) -> list[Layer]:
+) -> list[layers.Layer]:
     """The first layer has no weights yet."""
     kind, unknown = architecture.kind, np.empty(0)
     # Signed input weights give currents of either sign.
-    grid = TimeGrid(
-        architecture.steps,
-        architecture.tau,
-        resting_time(architecture, 1) * (architecture.input_law == "latency"),
-    )
-    layers: list[Layer] = [Vectors(unknown, unknown)]
+    charging = resting_time(architecture, 1) * (architecture.input_law == "latency")
+    grid = layers.TimeGrid(architecture.steps, architecture.tau, charging)
+    stack: list[layers.Layer] = [layers.Vectors(unknown, unknown)]
     if kind.spiking_input:
         times = input_times(architecture).tolist()
-        layers = [InputSpikes(unknown, unknown, input_unit(architecture), times, grid)]
-    graph_layers: list[Layer] = []
+        stack = [layers.InputSpikes(unknown, unknown, input_unit(architecture), times, grid)]
+    graph_layers: list[layers.Layer] = []
     for depth in range(architecture.convolutions):
         filters = draw_filters(architecture, relations, depth, seed)
         messages = 0 if depth else architecture.message_neurons
         if kind.convolution == "spiking":
-            layers.append(
-                SpikingConvolution(rounded(filters, wiring), messages, grid, LOIHI.quantum)
-            )
+            whole = rounded(filters, wiring)
+            stack.append(layers.SpikingConvolution(whole, messages, grid, LOIHI.quantum))
         else:
             hidden, dense = depth < architecture.convolutions - 1, architecture.filters == "dense"
             frozen = kind.convolution == "frozen"
-            graph_layers.append(Convolution(filters, messages, hidden, dense, frozen))
+            graph_layers.append(layers.Convolution(filters, messages, hidden, dense, frozen))
     if kind.spiking_input:
-        layers.append(spike_times(architecture, architecture.spiking_layers))
-    return layers + graph_layers
+        stack.append(spike_times(architecture, architecture.spiking_layers))
+    return stack + graph_layers
 
 
-def spike_times(architecture: Architecture, layer: int) -> SpikeTimes:
+def spike_times(architecture: Architecture, layer: int) -> layers.SpikeTimes:
     """Each layer waits half a step on average for the next step to begin."""
-    return SpikeTimes(
-        architecture.steps, resting_time(architecture, layer), layer / 2, architecture.time_scale
-    )
+    centre = resting_time(architecture, layer)
+    return layers.SpikeTimes(architecture.steps, centre, layer / 2, architecture.time_scale)
 
 
 def input_times(architecture: Architecture) -> np.ndarray:
@@ -114,13 +100,12 @@ def input_unit(architecture: Architecture) -> float:
     return LATENCY_RANGE * resting_weight(architecture) / LARGEST_WEIGHT
 
 
-def draw_filters(architecture: Architecture, relations: int, depth: int, seed: int) -> Filters:
+def draw_filters(
+    architecture: Architecture, relations: int, depth: int, seed: int
+) -> layers.Filters:
     rng = np.random.default_rng([seed, depth])
-    count, diagonals, width = (
-        self_filter(relations) + 1,
-        architecture.diagonals,
-        architecture.dimension,
-    )
+    diagonals, width = architecture.diagonals, architecture.dimension
+    count = self_filter(relations) + 1
     heard = architecture.message_neurons if depth == 0 and architecture.message_neurons else width
     shifts = np.tile(np.arange(heard), (count, 1))
     if architecture.filters == "sparse":
@@ -136,7 +121,7 @@ def draw_filters(architecture: Architecture, relations: int, depth: int, seed: i
     else:
         weights = _balanced_weights(noise, architecture)
     scales = np.ones(count, np.float32)
-    return Filters(shifts[:, :diagonals].copy(), weights.astype(np.float32), scales)
+    return layers.Filters(shifts[:, :diagonals].copy(), weights.astype(np.float32), scales)
 
 
 def _balanced_weights(noise: np.ndarray, architecture: Architecture) -> np.ndarray:
@@ -153,12 +138,11 @@ def _balanced_weights(noise: np.ndarray, architecture: Architecture) -> np.ndarr
         weights[-1, 0] = 1
     else:
         weights[:-1] += 1 / diagonals
-    return weights * (
-        relay_weight(architecture) if architecture.kind.convolution == "spiking" else 1
-    )
+    spiking = architecture.kind.convolution == "spiking"
+    return weights * (relay_weight(architecture) if spiking else 1)
 
 
-def rounded(filters: Filters, wiring: Wiring) -> Filters:
+def rounded(filters: layers.Filters, wiring: Wiring) -> layers.Filters:
     """Round to the chip's range, the self-loop with an exponent of its own."""
     groups = filters.weights[:-1], filters.weights[-1:]
     peaks = [float(np.abs(group).max()) for group in groups]
@@ -172,4 +156,4 @@ def rounded(filters: Filters, wiring: Wiring) -> Filters:
     scales = np.empty(len(filters.weights), np.float32)
     scales[:-1], scales[-1] = LOIHI.quantum * unit, LOIHI.quantum * unit * 2**exponent
     levels = np.rint(filters.weights * (filters.scales / scales)[:, None, None])
-    return Filters(filters.shifts, levels, scales)
+    return layers.Filters(filters.shifts, levels, scales)

@@ -49,9 +49,8 @@ class _Neighbourhood:
         for _ in range(self.model.convolutions):
             key = listeners.tobytes()
             if key not in self._touching:
-                self._touching[key] = np.flatnonzero(
-                    np.isin(graph.train[:, [0, 2]], listeners).any(axis=1)
-                )
+                touching = np.isin(graph.train[:, [0, 2]], listeners).any(axis=1)
+                self._touching[key] = np.flatnonzero(touching)
             rows = self._touching[key]
             edges = select_edges(graph, rule, rows[rows != without])
             edges = edges[np.isin(edges.target, listeners)]
@@ -66,10 +65,8 @@ def _score_variants(
     entities, triples, parts, start = [], [], [], 0
     for edges in variants:
         members = np.union1d(triple[[0, 2]], np.concatenate([edges.target, edges.source]))
-        target, source, (subject, answer) = (
-            start + np.searchsorted(members, x)
-            for x in (edges.target, edges.source, triple[[0, 2]])
-        )
+        target, source = (start + np.searchsorted(members, x) for x in (edges.target, edges.source))
+        subject, answer = start + np.searchsorted(members, triple[[0, 2]])
         parts.append(replace(edges, target=target, source=source))
         triples.append((subject, triple[1], answer))
         entities.append(members)

@@ -16,9 +16,7 @@ class ModelKind:
 
 _SPIKES = {"dimension": 32, "l2": 0.0, "initial_spread": 1.0}
 MODELS = {
-    "sr-gcn": ModelKind(
-        True, "spiking", _SPIKES | {"filter_law": "normal", "steps": 256, "inputs": 16}
-    ),
+    "sr-gcn": ModelKind(True, "spiking", _SPIKES | dict(filter_law="normal", steps=256, inputs=16)),
     "spike": ModelKind(True, None, _SPIKES | {"inputs": 20, "learning_rate": 0.01}),
     "hybrid": ModelKind(True, "frozen", {"dimension": 64, "l2": 0.0, "margin": 10.0}),
     "frozen-rgcn": ModelKind(False, "frozen", {"dropout": 0.2}),

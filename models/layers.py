@@ -45,9 +45,7 @@ class TimeGrid:
         return np.exp(np.arange(self.steps + 2) / self.tau).astype(np.float32)
 
     def check(self) -> None:
-        require(
-            0 < self.steps < 2**15 and 0 < self.decay < DECAY_UNITY, "the time grid is unusable"
-        )
+        require(0 < self.steps < 2**15 and 0 < self.decay < DECAY_UNITY, "the grid is unusable")
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,7 @@ class Filters:
 
     def check(self) -> None:
         fits = self.weights.shape[:-1] == self.shifts.shape and len(self.scales) == len(self.shifts)
-        require(
-            fits and within(self.shifts, 0, self.weights.shape[2]), "the filters' arrays differ"
-        )
+        require(fits and within(self.shifts, 0, self.weights.shape[2]), "the filters differ")
         require((self.scales > 0).all(), "a filter has no scale")
 
 

@@ -9,16 +9,9 @@ Array = np.ndarray
 
 
 @kernel(parallel=True)
-def convolve(
-    vectors: Array,
-    starts: Array,
-    source: Array,
-    filters: Array,
-    gain: Array,
-    shifts: Array,
-    weights: Array,
-) -> Array:
+def convolve(vectors: Array, edges: tuple, shifts: Array, weights: Array) -> Array:
     """Sum gain * filter(source) over each node's edges."""
+    starts, source, filters, gain = edges
     nodes, width = len(starts) - 1, vectors.shape[1]
     result = np.zeros((nodes, width), np.float32)
     for node in prange(nodes):
@@ -36,16 +29,9 @@ def convolve(
 
 
 @kernel()
-def filter_gradient(
-    gradient: Array,
-    vectors: Array,
-    starts: Array,
-    source: Array,
-    filters: Array,
-    gain: Array,
-    shifts: Array,
-) -> Array:
+def filter_gradient(gradient: Array, vectors: Array, edges: tuple, shifts: Array) -> Array:
     """The gradient of `convolve` with respect to its weights."""
+    starts, source, filters, gain = edges
     width = vectors.shape[1]
     result = np.zeros((*shifts.shape, width), np.float32)
     doubled = np.concatenate((vectors, vectors), axis=1)

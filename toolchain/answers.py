@@ -42,10 +42,8 @@ def facts_to_rank(
     triples, origin = graph.distinct(usable[chosen]), parts[chosen].origin
     if not len(triples):
         raise InputError(f"{origin} has no triple whose names the model knows. Is it of its graph?")
-    learned, one_file = (
-        int(graph.contains(graph.train, triples).sum()),
-        split_files(source, [chosen]) is None,
-    )
+    learned = int(graph.contains(graph.train, triples).sum())
+    one_file = split_files(source, [chosen]) is None
     if one_file and split in ("valid", "test") and 2 * learned > len(triples):
         raise InputError(
             f"--split {split}: {origin} is one file, and the model has learned {learned} of its "
@@ -77,10 +75,8 @@ def one_query(graph: Graph, subject: Any, relation: Any, target: Any) -> np.ndar
 def file_queries(graph: Graph, queries: Triples) -> np.ndarray:
     asked = []
     for index, (subject, relation, target) in enumerate(queries.facts):
-        ends, where = (
-            [None if end == UNKNOWN else end for end in (subject, target)],
-            queries.where(index),
-        )
+        ends = [None if end == UNKNOWN else end for end in (subject, target)]
+        where = queries.where(index)
         if ends.count(None) != 1:
             raise InputError(f"{where}: put {UNKNOWN} for either the subject or the object.")
         asked.append(_numbered(graph, ends[0], relation, ends[1], where))

@@ -107,10 +107,7 @@ def load(source: Source) -> TrainedModel | Program:
         return source
     if (kind := archive_kind(source)) in ("torch", "program"):
         return read_item(source, Program) if kind == "program" else read_item(source, TrainedModel)
-    raise InputError(
-        f"{source} is neither a model nor a program. `kgc train` makes a model, and `kgc compile` "
-        "a program."
-    )
+    raise InputError(f"{source} is neither a model nor a program. `kgc train` makes a model.")
 
 
 def save(item: Any, path: PathLike) -> None:
@@ -126,9 +123,8 @@ def save(item: Any, path: PathLike) -> None:
         import torch
 
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-        torch.save(
-            envelope | {"header": json.dumps(header), "arrays": tensors, "resume": resume}, file
-        )
+        content = {"header": json.dumps(header), "arrays": tensors, "resume": resume}
+        torch.save(envelope | content, file)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

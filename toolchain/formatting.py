@@ -14,8 +14,4 @@ def cell(value: Any) -> str:
         return format(value, style)
     # A name must not be able to steer the terminal.
     text = "-" if value is None else str(value)
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

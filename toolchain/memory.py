@@ -45,10 +45,8 @@ def available_memory(reserved_addresses: int = 0) -> int:
 def require_memory(needed: int, job: str, advice: str, reserved_addresses: int = 0) -> None:
     room = available_memory(reserved_addresses)
     if needed > room:
-        raise InputError(
-            f"{job} needs about {needed / 1e9:.2g} GB of memory, and {room / 1e9:.2g} GB are free. "
-            f"{advice}{_limit_advice()}"
-        )
+        sizes = f"about {needed / 1e9:.2g} GB of memory, and {room / 1e9:.2g} GB are free"
+        raise InputError(f"{job} needs {sizes}. {advice}{_limit_advice()}")
 
 
 def _limit_advice() -> str:
@@ -121,6 +119,6 @@ def require_expansion_memory(
     advice = f"Train with --dimension {fitting} or less (it is {width}), or fewer --neighbours."
     if synapses > MAX_SYNAPSES:
         raise InputError(
-            f"{job} would expand {synapses:,} synapses, and the limit is {MAX_SYNAPSES:,}. {advice}"
+            f"{job} needs {synapses:,} synapses, of {MAX_SYNAPSES:,} allowed. {advice}"
         )
     require_memory(needed, f"{job} ({synapses:,} synapses)", advice)

@@ -32,9 +32,7 @@ def check_output(path: PathLike | None, *inputs: object) -> None:
         raise InputError(f"cannot write {path}: its folder is missing, or it is read-only.")
     for source in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
         if target.is_file() and source.exists() and any(map(target.samefile, _graph_files(source))):
-            raise InputError(
-                f"the output {path} is also an input, and would be lost. Choose another name."
-            )
+            raise InputError(f"the output {path} is also an input. Choose another name.")
 
 
 def make_folder(path: PathLike) -> Path:
@@ -83,9 +81,8 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}. An earlier file of that name is unchanged."
-        ) from error
+        unchanged = "An earlier file of that name is unchanged."
+        raise InputError(f"cannot write {path}: {error.strerror}. {unchanged}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -104,8 +101,6 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[A
     text = io.StringIO()
     writer = csv.writer(text, delimiter="," if Path(path).suffix.lower() == ".csv" else "\t")
     writer.writerow(header)
-    writer.writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
+    writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
     with atomic_write(path) as file:
         file.write(text.getvalue().encode())

@@ -46,17 +46,13 @@ class Session:
         self.model = self.source.model if isinstance(self.source, Program) else self.source
         self._chosen, self._deadline = engine, deadline
         if self.source is self.model and (engine or spikes):
-            raise InputError(
-                "--engine and --spikes are for a compiled program, and this is a model."
-            )
+            raise InputError("--engine and --spikes are for a compiled program, not a model.")
         self._saved = self._latest = None if spikes is None else saved_spikes(self.program, spikes)
 
     @property
     def program(self) -> Program:
         if not isinstance(self.source, Program):
-            raise InputError(
-                "this is a trained model, not a program. Compile it first: `kgc compile`."
-            )
+            raise InputError("this is a trained model. Compile it first, with `kgc compile`.")
         return self.source
 
     def _engine(self, job: str) -> Engine:
@@ -121,9 +117,8 @@ class Session:
         self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
     ) -> results.Evaluation:
         """Filtered ranking of a folder's split (its test file by default), or of one file."""
-        triples, known, notes = answers.facts_to_rank(
-            self.model.graph, graph, split, Layout(**reading)
-        )
+        layout = Layout(**reading)
+        triples, known, notes = answers.facts_to_rank(self.model.graph, graph, split, layout)
         ranks = filtered_ranks(self.scorer, triples, known)
         hits = {f"hits@{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
         return cast(Any, {"mrr": mean_reciprocal(ranks), **hits, **notes, "engine": self.engine})
@@ -186,9 +181,7 @@ class Session:
         graph, entity = self.model.graph, self.model.graph.entity.number
         triple = np.array([entity(subject), graph.relation.number(relation), entity(object)])
         if not self.model.convolutions:
-            raise InputError(
-                "this model has no convolution, so no fact enters its scores. Use --model sr-gcn."
-            )
+            raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
         score, rows, effects = fact_effects(self.model, triple, self._vectors)
         edges: list[results.Effect] = [
             {**answers.named(graph, graph.train[rows[k]]), "effect": float(effects[k])}
@@ -203,10 +196,10 @@ class Session:
             from kgc.models.encoders.stack import float_vectors
 
             return float_vectors(model, wiring)
-        from kgc.compile.quick import lower_unplaced
+        from kgc.compile.lowering import lower_to_run
 
         times = self.program.readout.times
-        lowered = lower_unplaced(model, wiring, self.program.target, times.steps if times else None)
+        lowered = lower_to_run(model, wiring, self.program.target, times.steps if times else None)
         outputs, _ = _run_once(self._engine("inspect"), lowered.network, lowered.stimulus)
         return lowered.readout.vectors(outputs[lowered.readout.population], lambda: wiring)
 
@@ -219,9 +212,9 @@ class Session:
         if add is None and remove is None:
             raise InputError("nothing to change: give --add, --remove or both.")
         graph, layout = self.model.graph, Layout(**reading)
-        facts = (
+        facts = [
             Triples([]) if x is None else read_triples(x, layout, graph) for x in (add, remove)
-        )
+        ]
         model, counts = update_model(self.model, *facts)
         if isinstance(self.source, Program):
             from kgc.compile.pipeline import compile_program

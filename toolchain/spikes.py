@@ -49,9 +49,7 @@ class Spikes:
         }
 
     def save(self, path: PathLike) -> None:
-        arrays: dict[str, Any] = {
-            key: self.outputs[name] for name, key in _keys(self.program).items()
-        }
+        arrays: Any = {key: self.outputs[name] for name, key in _keys(self.program).items()}
         arrays |= {"entities": self.entities, "program": self.program.fingerprint}
         with atomic_write(path) as file:
             np.savez(file, engine=self.engine, **arrays)
@@ -60,9 +58,8 @@ class Spikes:
 def _keys(program: Program) -> dict[str, str]:
     """Each population's name in the file."""
     last = "first_spike" if program.readout.times else "values"
-    return {p.name: p.name for p in program.network.populations} | {
-        program.readout.population: last
-    }
+    keys = {population.name: population.name for population in program.network.populations}
+    return keys | {program.readout.population: last}
 
 
 def saved_spikes(program: Program, saved: PathLike | Spikes) -> Spikes:
@@ -70,9 +67,7 @@ def saved_spikes(program: Program, saved: PathLike | Spikes) -> Spikes:
 
     def require_same(fingerprint: str) -> None:
         if fingerprint != program.fingerprint:
-            raise InputError(
-                "these spikes are from another program. Run this one again, or leave out --spikes."
-            )
+            raise InputError("these spikes are from another program. Leave out --spikes.")
 
     def read(file: IO[bytes]) -> Spikes:
         with np.load(file, allow_pickle=False) as archive:

@@ -49,13 +49,8 @@ def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> l
                 itself = np.eye(matrix.shape[0], dtype=np.int16) * LOWEST
                 inhibition = np.tile(itself, (copies[depth],) * 2)
                 group.create_dataset("weight_rec", data=inhibition, compression="gzip")
-            neuron = {
-                "type": np.bytes_("CUBA"),
-                "iDecay": lif.decay + 1,
-                "vDecay": 0,
-                "vThMant": lif.threshold,
-                "refDelay": 1,
-            }
+            decays = {"iDecay": lif.decay + 1, "vDecay": 0, "refDelay": 1}
+            neuron = {"type": np.bytes_("CUBA"), "vThMant": lif.threshold, **decays}
             group.create_group("neuron").update(neuron)
         root.create_group("kgc").update(metadata)
     return NOTES

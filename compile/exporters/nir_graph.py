@@ -30,10 +30,8 @@ def write_nir(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> li
             f"NIR stores weights densely: this program needs {weights:,}, and the limit is "
             f"{MAX_WEIGHTS:,}. {SMALLER}"
         )
-    nodes: dict[str, nir.NIRNode] = {
-        "input": nir.Input(np.array(sizes[:1])),
-        "output": nir.Output(np.array(sizes[-1:])),
-    }
+    nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array(sizes[:1]))}
+    nodes["output"] = nir.Output(np.array(sizes[-1:]))
     edges: list[tuple[str, str]] = []
     sender = "input"
     for depth, (lif, matrix) in enumerate(chain_of(network, "NIR")):

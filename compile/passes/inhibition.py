@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.passes.job import Job
+from kgc.compile.options import Job
 from kgc.hardware.network import Lif, Network
 from kgc.hardware.synapses import expand
 from kgc.jit import kernel

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.passes.job import Job
+from kgc.compile.options import Job
 from kgc.compile.passes.packing import LIMITS, NEURONS, SHRINK, Packing, pack
 from kgc.hardware.chips.target import Target
 from kgc.hardware.errors import ChipError
@@ -18,11 +18,8 @@ FILL = 0.95
 
 def place(network: Network, job: Job) -> Network:
     """Without "partition", entities lie in the file's order."""
-    target, max_chips, by_structure = (
-        job.target,
-        job.options.max_chips,
-        job.options.uses("partition"),
-    )
+    target, max_chips = job.target, job.options.max_chips
+    by_structure = job.options.uses("partition")
     entities = max(int(population.entity.max()) for population in network.populations) + 1
     rank, part = np.arange(entities), np.zeros(entities, np.int64)
     listener, heard = _entity_edges(network, entities)
@@ -104,14 +101,10 @@ def _chips_by_part(part_of_core: Array, target: Target) -> Array:
     """A part is a chip. The cores that it has too many go where there is room."""
     chips = part_of_core.copy()
     load = np.bincount(chips, minlength=math.ceil(len(chips) / target.cores))
-    excess = [
-        core
-        for p in np.flatnonzero(load > target.cores)
-        for core in np.flatnonzero(chips == p)[target.cores :]
-    ]
-    chips[excess] = np.repeat(np.arange(len(load)), np.maximum(target.cores - load, 0))[
-        : len(excess)
-    ]
+    full = np.flatnonzero(load > target.cores)
+    excess = [core for chip in full for core in np.flatnonzero(chips == chip)[target.cores :]]
+    free = np.repeat(np.arange(len(load)), np.maximum(target.cores - load, 0))
+    chips[excess] = free[: len(excess)]
     return chips
 
 

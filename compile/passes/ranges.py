@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kgc.compile.passes.job import Job
+from kgc.compile.options import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import Formats, Range
@@ -22,12 +22,8 @@ def check_fields(network: Network, job: Job) -> Network:
         exponents = [projection.exponent for projection in network.into(population)]
         if isinstance(neuron, Lif):
             exponents.append(neuron.inhibition_exponent)
-            _require(
-                f"{name}: the threshold",
-                [neuron.threshold],
-                formats.threshold,
-                "Use fewer --steps.",
-            )
+            advice = "Use fewer --steps."
+            _require(f"{name}: the threshold", [neuron.threshold], formats.threshold, advice)
             _require(f"{name}: the decay", [neuron.decay], formats.decay, "Use other --steps.")
             _require(f"{name}: the inhibition", [neuron.inhibition], formats.single_sign_weight)
         _require(f"{name}: a weight exponent", exponents, formats.exponent)
@@ -61,9 +57,7 @@ def _check_weights(network: Network, projection: Projection, formats: Formats) -
     allowed = formats.mixed_sign_weight if mixed else formats.single_sign_weight
     _require(what, [low, high], allowed, "Train the model again on its present graph.")
     if mixed and (weights & (formats.quantum - 1)).any():
-        raise ChipError(
-            f"{what} is no multiple of {formats.quantum}, as it must be among both signs."
-        )
+        raise ChipError(f"{what} is no multiple of {formats.quantum}, as mixed signs need.")
 
 
 def _require(what: str, values: Iterable[int], allowed: Range, advice: str = "") -> None:

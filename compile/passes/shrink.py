@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.passes.job import Job
+from kgc.compile.options import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.network import Network
 from kgc.hardware.synapses import expand

@@ -31,7 +31,6 @@ def latency(activity: Activity, prices: Prices) -> float:
         + activity.spikes * prices.spike_seconds
         + activity.sent * prices.send_seconds
     )
-    receiving = (
-        activity.received * prices.receive_seconds + activity.events * prices.synapse_seconds
-    )
+    receiving = activity.received * prices.receive_seconds
+    receiving += activity.events * prices.synapse_seconds
     return float((np.maximum(sending, receiving).max(axis=0) + prices.barrier_seconds).sum())

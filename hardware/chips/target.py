@@ -23,9 +23,7 @@ class Prices:
     A neuron is charged its access and its update in every step. Hops go east-west or north-south.
     """
 
-    basis: str = (
-        "estimate from Loihi 1 figures in SANA-FE's arch/loihi.yaml; not measured on a chip"
-    )
+    basis: str = "estimate from Loihi 1 figures in SANA-FE's loihi.yaml; not measured on a chip"
     synapse_joules: float = 33.6e-12
     synapse_seconds: float = 4.7e-9
     neuron_joules: float = 51.2e-12 + 21.6e-12

@@ -38,9 +38,7 @@ class Engine:
         if self.name not in ENGINES:
             raise ChipError(f"unknown --engine {self.name!r}. Use one of {', '.join(ENGINES)}.")
         if self.deadline is not None and not 0 < self.deadline < math.inf:
-            raise ChipError(
-                f"--deadline must be a positive number of seconds, not {self.deadline}."
-            )
+            raise ChipError(f"--deadline must be a positive number, not {self.deadline}.")
 
     @contextmanager
     def load(self, network: Network) -> Iterator[Loaded]:

@@ -64,7 +64,7 @@ def _advance_lif(
 ) -> Array:
     decay, threshold, inhibition = neuron
     current, potential, fired, count = state[0], state[1], state[2], state[3]
-    watch_step(arriving, fired, inhibition, current, decay, used, summary)
+    watch_step(arriving - inhibition * fired, current, decay, used, summary)
     for i in range(len(used)):
         current[i] = next_current(current[i], decay, arriving[i] - inhibition * fired[i])
         reached = next_potential(potential[i], current[i])

@@ -71,26 +71,17 @@ def _run_population(
     network: Network, population: Population, sent: dict[str, Array], rounds: int, watch: bool
 ) -> tuple[Array, Array]:
     assert isinstance(population.neuron, Lif)
-    used, neuron = population.used, lif_arguments(population.neuron)
+    used, lif = population.used, lif_arguments(population.neuron)
     spikes = np.full((rounds, *used.shape), SILENT, np.int16)
     summary = np.zeros((population.nodes, SUMMARY_COLUMNS), np.int64)
     heard = tuple((each.arguments, sent[each.sender]) for each in network.into(population))
-    over_nodes(_run_nodes, used.shape, heard, used, neuron, network.steps, watch, spikes, summary)
+    over_nodes(_run_nodes, used.shape, heard, network.steps, (used, lif, watch), (spikes, summary))
     return spikes, summary
 
 
 @kernel(nogil=True)
-def _run_nodes(
-    first: int,
-    end: int,
-    heard: tuple,
-    used: Array,
-    neuron: tuple,
-    steps: int,
-    watch: bool,
-    spikes: Array,
-    summary: Array,
-) -> None:
+def _run_nodes(first: int, end: int, heard: tuple, steps: int, neurons: tuple, out: tuple) -> None:
+    (used, lif, watch), (spikes, summary) = neurons, out
     # An odd number of cache lines per row keeps the rows from evicting one another.
     arrivals = np.empty((steps + 1, ((used.shape[1] + 15) // 16 | 1) * 16), np.int32)
     flat = arrivals.reshape(-1)
@@ -99,7 +90,7 @@ def _run_nodes(
         begin = steps
         for projection, sent in heard:
             begin = min(begin, _deliver(projection, node, sent, arrivals))
-        _integrate(arrivals, begin, used[node], neuron, watch, spikes[:, node], summary[node])
+        _integrate(arrivals, begin, (used[node], lif, watch), spikes[:, node], summary[node])
 
 
 @kernel()
@@ -135,16 +126,9 @@ def _deliver(projection: tuple, node: int, sent: Array, arrivals: Array) -> int:
 
 
 @kernel()
-def _integrate(
-    arrivals: Array,
-    begin: int,
-    used: Array,
-    neuron: tuple,
-    watch: bool,
-    spikes: Array,
-    summary: Array,
-) -> None:
-    decay, limit, inhibition = i32(neuron[0]), i32(neuron[1] << STATE_SHIFT), i32(neuron[2])
+def _integrate(arrivals: Array, begin: int, neurons: tuple, spikes: Array, summary: Array) -> None:
+    used, lif, watch = neurons
+    decay, limit, inhibition = i32(lif[0]), i32(lif[1] << STATE_SHIFT), i32(lif[2])
     width = len(used)
     current, potential = np.zeros(width, np.int32), np.zeros(width, np.int32)
     fired, count = np.zeros(width, np.int32), np.zeros(width, np.int32)
@@ -152,7 +136,7 @@ def _integrate(
     for step in range(begin, len(arrivals) - 1):
         row = arrivals[step]
         if watch:
-            watch_step(row, fired, inhibition, current, decay, used, summary)
+            watch_step(row[:width] - inhibition * fired, current, decay, used, summary)
         for i in range(width):
             u = next_current(current[i], decay, i32(row[i] - (inhibition if fired[i] else i32(0))))
             v = next_potential(potential[i], u)
@@ -171,19 +155,11 @@ def _integrate(
 
 
 @kernel()
-def watch_step(
-    row: Array,
-    fired: Array,
-    inhibition: int,
-    current: Array,
-    decay: int,
-    used: Array,
-    summary: Array,
-) -> None:
+def watch_step(row: Array, current: Array, decay: int, used: Array, summary: Array) -> None:
     """Keep the largest -input, input, -current and current in summary[1:]."""
     least_input, most_input, least_current, most_current = 0, 0, 0, 0
     for i in range(len(used)):
-        arriving = (row[i] - inhibition * fired[i]) * used[i]
+        arriving = row[i] * used[i]
         unwrapped = (next_current(current[i], decay, 0) + (arriving << STATE_SHIFT)) * used[i]
         least_input, most_input = min(least_input, arriving), max(most_input, arriving)
         least_current, most_current = min(least_current, unwrapped), max(most_current, unwrapped)

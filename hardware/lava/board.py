@@ -28,12 +28,8 @@ def board_graph(network: Network, generation: int) -> LavaGraph:
 
         return adapt
 
-    graph = build_graph(
-        network,
-        per_chip=True,
-        to_chip=through(adapters.PyToNxAdapter),
-        to_host=through(adapters.NxToPyAdapter),
-    )
+    to_chip, to_host = through(adapters.PyToNxAdapter), through(adapters.NxToPyAdapter)
+    graph = build_graph(network, per_chip=True, to_chip=to_chip, to_host=to_host)
     config = Loihi1HwCfg if generation == 1 else Loihi2HwCfg
     graph.config, graph.clear_by_vars = config(exception_proc_model_map=FED_SOURCE), True
     graph.executable = graph.source.compile(graph.config)

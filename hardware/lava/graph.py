@@ -77,9 +77,8 @@ class LavaGraph:
         self.feed(stimulus)
         self.source.run(RunSteps(self.network.steps))
         self._used = True
-        return {
-            name: self._recorded(self.network.population(name)) for name in self.network.outputs
-        }
+        shown = map(self.network.population, self.network.outputs)
+        return {population.name: self._recorded(population) for population in shown}
 
     def outputs(self) -> list[np.ndarray]:
         """What the recorders hold, by population, as nodes x width."""
@@ -112,9 +111,8 @@ def build_graph(
     for population in network.populations:
         neurons = np.flatnonzero(population.used)
         chips = network.core_chips[population.cores[neurons]] * per_chip
-        blocks[population.name] = [
-            _block(population, neurons[chips == c]) for c in np.unique(chips)
-        ]
+        parts = (neurons[chips == chip] for chip in np.unique(chips))
+        blocks[population.name] = [_block(population, part) for part in parts]
     graph = LavaGraph(network, blocks)
     for population in network.populations:
         _connect(graph, population)

@@ -41,6 +41,5 @@ class RecorderModel(PyLoihiProcessModel):
             values += received.astype(np.int32)
         else:
             fired = np.flatnonzero(received != 0)
-            values[fired[values[fired] == SILENT]] = (self.time_step - 1) % self.proc_params[
-                "steps"
-            ]
+            step = (self.time_step - 1) % self.proc_params["steps"]
+            values[fired[values[fired] == SILENT]] = step

@@ -22,16 +22,12 @@ class Quantity:
     def fit(cls, values: np.ndarray) -> "Quantity":
         deviation = np.abs(values - np.median(values))
         heavy = np.quantile(deviation, 0.98) > HEAVY_TAIL * np.median(deviation) > 0
-        knee = (
-            float(np.quantile(np.abs(values[values != 0]), 0.05))
-            if heavy and values.min() >= 0
-            else 0.0
-        )
+        heavy = heavy and values.min() >= 0
+        knee = float(np.quantile(values[values != 0], 0.05)) if heavy else 0.0
         squeezed = np.arcsinh(values / knee) if knee else values
         spread = float(np.abs(squeezed - np.median(squeezed)).mean()) or 1.0
-        return cls(
-            knee, float(np.median(squeezed)), spread, float(values.min()), float(values.max())
-        )
+        centre, low, high = map(float, (np.median(squeezed), values.min(), values.max()))
+        return cls(knee, centre, spread, low, high)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         squeezed = np.arcsinh(values / self.knee) if self.knee else values
@@ -39,9 +35,8 @@ class Quantity:
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         squeezed = outputs[:, 0].astype(float) * self.spread + self.centre
-        return (np.sinh(squeezed.clip(-300, 300)) * self.knee if self.knee else squeezed).clip(
-            self.low, self.high
-        )
+        values = np.sinh(squeezed.clip(-300, 300)) * self.knee if self.knee else squeezed
+        return values.clip(self.low, self.high)
 
     def trivial(self, values: np.ndarray) -> np.ndarray:
         return self.encode(np.median(values, keepdims=True))

@@ -76,9 +76,8 @@ class LiteralE(Attributive):
         return torch.lerp(vectors, proposal.tanh(), opening.sigmoid()), []
 
     def loss(self, batch: Tensor) -> Tensor:
-        return losses.link_loss(
-            self.decoder, self.settings.objective, self.encode()[0], self.triples[batch]
-        )
+        objective, vectors = self.settings.objective, self.encode()[0]
+        return losses.link_loss(self.decoder, objective, vectors, self.triples[batch])
 
 
 class Neural(Attributive):
@@ -117,9 +116,8 @@ class MTKGNN(Neural):
             (first, second, subjects, objects),
             (second, first, objects, subjects),
         ):
-            candidates = torch.cat(
-                [answers[:, None], torch.randint(len(vectors), (len(answers), rivals))], 1
-            )
+            others = torch.randint(len(vectors), (len(answers), rivals))
+            candidates = torch.cat([answers[:, None], others], 1)
             hidden.append(rows(asking, anchors[:, None]) + link + rows(answering, candidates))
         return self.verdict(torch.cat(hidden).tanh())[..., 0]
 
@@ -129,9 +127,8 @@ class MTKGNN(Neural):
             return (self.attribute_net(joined)[:, 0] - values).square()
 
         scores = self.against_sample(self.triples[batch], 2)
-        relational = (
-            functional.softplus(-scores[:, 0]).mean() + functional.softplus(scores[:, 1:]).mean()
-        )
+        true, false = functional.softplus(-scores[:, 0]), functional.softplus(scores[:, 1:])
+        relational = true.mean() + false.mean()
         return relational + self.attribute_loss(len(batch), error)
 
 
@@ -160,20 +157,12 @@ class ASNE(Neural):
         return -self.against_sample(self.triples[batch], RIVALS).log_softmax(1)[:, 0].mean()
 
 
-_TRANSLATION = {
-    "loss": "hinge",
-    "negatives": 4,
-    "inverse_relations": False,
-    "n3": 0.001,
-    "learning_rate": 0.02,
-}
+_TRANSLATION = {"loss": "hinge", "negatives": 4, "n3": 0.001, "learning_rate": 0.02}
+_TRANSLATION |= {"inverse_relations": False}
 _LITERAL_E = {"candidates": 1024, "learning_rate": 0.02}
 KINDS: dict[str, tuple[type[Attributive] | None, dict[str, Any]]] = {
     "transe": (None, {**_TRANSLATION, "decoder": "transe", "margin": 4.0}),
-    "transr": (
-        None,
-        {**_TRANSLATION, "decoder": "transr", "margin": 2.0, "dimension": DIMENSION // 2},
-    ),
+    "transr": (None, {**_TRANSLATION, "decoder": "transr", "margin": 2.0, "dimension": 32}),
     "transea": (TransEA, {**_TRANSLATION, "decoder": "transe", "margin": 4.0}),
     "literale-distmult": (LiteralE, {**_LITERAL_E, "decoder": "distmult"}),
     "literale-complex": (LiteralE, {**_LITERAL_E, "decoder": "complex"}),
@@ -188,15 +177,8 @@ def uses_literals(kind: str) -> bool:
 
 def embedding_settings(kind: str, graph: Graph, seed: int) -> Settings:
     epochs = min(60, math.ceil(5000 / math.sqrt(len(graph.train))))
-    common = {
-        "model": "shallow",
-        "dimension": DIMENSION,
-        "epochs": epochs,
-        "own_penalty": 0.0,
-        "decoder_terms": False,
-        "validations": 2,
-        "seed": seed,
-    }
+    common = {"model": "shallow", "dimension": DIMENSION, "decoder_terms": False}
+    common |= {"own_penalty": 0.0, "epochs": epochs, "validations": 2, "seed": seed}
     return choose_settings(graph, "default", common | KINDS[kind][1])
 
 

@@ -125,9 +125,7 @@ def check_column(column: Column, attribute: str, settings: HeadSettings) -> None
             f"{column.notes['values_outside_graph']} are about entities that the graph lacks."
         )
     if not column.numeric and len(set(column.values)) > MOST_CLASSES:
-        raise InputError(
-            f"{attribute} has more than {MOST_CLASSES} classes. For numbers, use --bins."
-        )
+        raise InputError(f"{attribute} has over {MOST_CLASSES} classes. For numbers, use --bins.")
     if not column.numeric and len(set(column.values)) == 1:
         raise InputError(f"{attribute} is {column.values[0]!r} throughout: nothing to learn.")
     if settings.bins and not column.numeric:
@@ -142,9 +140,8 @@ def _train(
     held = max(1, round(VALIDATION_SHARE * len(truth)))
     # The absolute error is least at the median, which a monotonic squeeze leaves in place.
     loss = functional.l1_loss if isinstance(head.coding, Quantity) else functional.cross_entropy
-    optimiser = OPTIMISERS[settings.optimiser](
-        bound.network.parameters(), lr=settings.learning_rate, weight_decay=WEIGHT_DECAY
-    )
+    rates = {"lr": settings.learning_rate, "weight_decay": WEIGHT_DECAY}
+    optimiser = OPTIMISERS[settings.optimiser](bound.network.parameters(), **rates)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, settings.epochs)
     best, least = None, np.inf
     for left in progress_bar("attribute", progress, range(settings.epochs - 1, -1, -1)):

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import Edges, NeighbourRule, run_members, run_starts, select_edges
+from kgc.models.graph.runs import run_members, run_starts
+from kgc.models.graph.wiring import Edges, NeighbourRule, select_edges
 
 FEATURES = 6
 
@@ -37,9 +38,8 @@ class Neighbourhoods:
         self._starts = run_starts(self._all.target, len(graph.entities))
         self.degree = np.diff(self._starts)
         self.kinds = 4 * len(graph.relations)
-        self._group = np.unique(
-            self._all.source * self.kinds + self._all.filter, return_inverse=True
-        )[1]
+        shared = self._all.source * self.kinds + self._all.filter
+        self._group = np.unique(shared, return_inverse=True)[1]
 
     def _rows(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return run_members(self._starts[entities], np.minimum(self.degree[entities], self._most))
@@ -54,15 +54,12 @@ class Neighbourhoods:
         # Per entity: 1, its value's squared length, and its value; all zero where unknown.
         table = np.zeros((len(self.degree), 2 + values.shape[1]))
         table[known] = np.column_stack([np.ones(len(known)), (values**2).sum(axis=1), values])
-        members = sparse.csr_matrix(
-            (np.ones(len(self._group)), (self._group, self._all.target)),
-            (self._group.max(initial=0) + 1, len(table)),
-        )
+        cells, groups = (self._group, self._all.target), self._group.max(initial=0) + 1
+        members = sparse.csr_matrix((np.ones(len(self._group)), cells), (groups, len(table)))
         owner, rows = self._rows(entities)
         edges = self._all[rows]
-        sums = np.concatenate(
-            [table[edges.source], (members @ table)[self._group[rows]] - table[edges.target]]
-        )
+        of_others = (members @ table)[self._group[rows]] - table[edges.target]
+        sums = np.concatenate([table[edges.source], of_others])
         kind = np.concatenate([edges.filter, edges.filter + self.kinds // 2])
         kept = sums[:, 0] > 0.5
         owner, via = np.tile(owner, 2)[kept], np.tile(edges.source, 2)[kept]
@@ -71,20 +68,10 @@ class Neighbourhoods:
         spread = np.sqrt(np.maximum(sums[:, 1] / sums[:, 0] - (value**2).sum(axis=1), 0))
         direct = kind < self.kinds // 2
         apart = np.abs(value - _consensus(owner, value, direct, len(entities))[owner]).sum(axis=1)
-        features = (
-            np.log(sums[:, 0]),
-            np.log(spread + 0.02),
-            np.log(apart + 0.02),
-            np.log(self.degree[via]),
-            np.log(self.degree[entities][owner]),
-            direct,
-        )
-        return Hints(
-            torch.tensor(owner),
-            torch.tensor(kind),
-            torch.tensor(value).float(),
-            torch.tensor(np.column_stack(features)).float(),
-        )
+        sizes = sums[:, 0], spread + 0.02, apart + 0.02, self.degree[via]
+        features = np.column_stack([*map(np.log, (*sizes, self.degree[entities][owner])), direct])
+        floats = torch.tensor(value).float(), torch.tensor(features).float()
+        return Hints(torch.tensor(owner), torch.tensor(kind), *floats)
 
 
 def _consensus(owner: np.ndarray, value: np.ndarray, direct: np.ndarray, owners: int) -> np.ndarray:

@@ -31,9 +31,8 @@ def prepare_vectors(
     smoothed = [vectors]
     for _ in range(HOPS[-1]):
         smoothed.append(averaging @ smoothed[-1])
-    return min(
-        (smoothed[hops] for hops in HOPS), key=lambda x: _ridge_error(x[known], encoded)
-    ).astype(np.float32)
+    errors = {hops: _ridge_error(smoothed[hops][known], encoded) for hops in HOPS}
+    return smoothed[min(errors, key=errors.__getitem__)].astype(np.float32)
 
 
 def _ridge_error(inputs: np.ndarray, targets: np.ndarray) -> float:

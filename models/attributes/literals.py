@@ -49,10 +49,8 @@ class Literals:
         name = self.name(attribute)
         for other, rows in self._rows.items():
             if other != name and essence(other) == essence(name):
-                raise InputError(
-                    f"{rows[0][0]}: {other!r} and {name!r} look like one "
-                    "attribute. Spell them alike, or rename one."
-                )
+                alike = f"{other!r} and {name!r} look like one attribute"
+                raise InputError(f"{rows[0][0]}: {alike}. Spell them alike, or rename one.")
 
     def column(self, attribute: str, task: str = "auto") -> Column:
         """Numbers unless the values are words or `task` says so. Of several, the median counts."""
@@ -63,9 +61,7 @@ class Literals:
         elif all(cell.lower() in MISSING or cell[-1].isdigit() for cell in cells):
             cells = tuple("" if cell.lower() in MISSING else cell for cell in cells)
         if numbers is None and task == "regression":
-            raise InputError(
-                f"{places[0]}: regression needs numbers, and {attribute} has {cells[0]!r}."
-            )
+            raise InputError(f"{places[0]}: regression needs numbers, and this is {cells[0]!r}.")
         entities = np.array([self._graph.entity.find(name) for name in names])
         values = np.array(cells) if numbers is None else numbers
         given = values != "" if numbers is None else np.isfinite(numbers)
@@ -73,9 +69,7 @@ class Literals:
         for k in np.flatnonzero(given & (entities >= 0)):
             grouped[entities[k]].append(k)
             if numbers is None and values[k] != values[grouped[entities[k]][0]]:
-                raise InputError(
-                    f"{places[k]}: {names[k]!r} has a second class for {attribute}. Keep one."
-                )
+                raise InputError(f"{places[k]}: {names[k]!r} has a second class. Keep one.")
         order = sorted(grouped)
         chosen = [
             values[rows[0]] if numbers is None or len(rows) == 1 else np.median(values[rows])
@@ -98,11 +92,8 @@ class Literals:
         columns = []
         for attribute in self._rows:
             try:
-                column = (
-                    None
-                    if attribute == self.name(without)
-                    else self.column(attribute, "regression")
-                )
+                wanted = attribute != self.name(without)
+                column = self.column(attribute, "regression") if wanted else None
             except InputError:  # Words, which these embeddings have no use for.
                 continue
             if column and len(column.values):

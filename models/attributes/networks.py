@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from kgc.models.attributes.hints import FEATURES, Hints, Neighbourhoods
 from kgc.models.attributes.options import HeadSettings
-from kgc.models.graph.wiring import run_starts
+from kgc.models.graph.runs import run_starts
 from kgc.models.scoring.arrays import rows
 from kgc.models.training.losses import dropout
 
@@ -24,12 +24,8 @@ def dense_block(inputs: int, settings: HeadSettings) -> nn.Sequential:
     """Twice: batch normalisation, dropout, a dense layer."""
     layers: list[nn.Module] = []
     for width in (inputs, settings.hidden):
-        layers += [
-            nn.BatchNorm1d(width),
-            _Dropout(settings.dropout),
-            nn.Linear(width, settings.hidden),
-            nn.GELU(),
-        ]
+        layers += [nn.BatchNorm1d(width), _Dropout(settings.dropout)]
+        layers += [nn.Linear(width, settings.hidden), nn.GELU()]
     return nn.Sequential(*layers)
 
 
@@ -57,19 +53,16 @@ class GraphBlock(nn.Module):
         self.settings, width = settings, settings.hidden
         self.prepare = dense_block(width, settings)
         joined = width * (2 if settings.update == "concatenate" else 1)
-        self.update = (
-            nn.GRUCell(width, width) if settings.update == "gru" else dense_block(joined, settings)
-        )
+        gated = settings.update == "gru"
+        self.update = nn.GRUCell(width, width) if gated else dense_block(joined, settings)
 
     def forward(self, state: Tensor, sources: Tensor, starts: Tensor) -> Tensor:
-        heard = functional.embedding_bag(
-            sources, self.prepare(state), starts, mode=self.settings.aggregation
-        )
+        told, mode = self.prepare(state), self.settings.aggregation
+        heard = functional.embedding_bag(sources, told, starts, mode=mode)
         if self.settings.update == "gru":
             return self.update(heard, state)
-        return self.update(
-            state + heard if self.settings.update == "add" else torch.cat([state, heard], 1)
-        )
+        adding = self.settings.update == "add"
+        return self.update(state + heard if adding else torch.cat([state, heard], 1))
 
 
 class HintPooling(nn.Module):
@@ -108,9 +101,8 @@ class GraphNetwork(nn.Module):
         self.first = dense_block(inputs, settings)
         self.layers = nn.ModuleList(GraphBlock(settings) for _ in range(2))
         self.pooling = HintPooling(around.kinds)
-        self.last = dense_block(
-            settings.hidden + (2 * outputs + 2) * settings.known_values, settings
-        )
+        hinted = (2 * outputs + 2) * settings.known_values
+        self.last = dense_block(settings.hidden + hinted, settings)
         self.output = nn.Linear(settings.hidden, outputs + 1)
 
     def forward(self, vectors: Tensor, entities: Tensor, hints: Hints | None) -> Tensor:

@@ -8,9 +8,7 @@ import numpy as np
 
 from kgc.models.errors import InputError
 
-MISSING = frozenset(
-    ["", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "unknown", "missing", "-", "--", "?"]
-)
+MISSING = {"", "-", "--", "?", "na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "unknown"}
 _EXPONENT = r"([eE][-+]?\d+)?"
 _DECIMAL_POINT = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT)
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?" + _EXPONENT)
@@ -19,9 +17,7 @@ TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUP_GAP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)")
 _ISO_DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)([T ].*)?")
 # A number with a sign, a currency or a unit, or a date in words.
-_NUMBER_LIKE = re.compile(
-    r"\W{0,3}\d|(USD|EUR|GBP|CHF|JPY) ?\d|[^\W\d]{3,9}\.? \d\d?[ ,.-]+\d{2,4}"
-)
+_NUMBER_LIKE = re.compile(r"(\W{0,3}|(USD|EUR|GBP|CHF) ?)\d|[^\W\d]{3,9}\.? \d\d?[ ,.-]+\d{2,4}")
 
 
 def decimal_year(date: datetime.date) -> float:
@@ -38,15 +34,10 @@ def parse_numbers(
     """
     texts = [_GROUP_GAP.sub("", cell).replace("\u2212", "-") for cell in cells]
     present = [k for k, text in enumerate(texts) if text.lower() not in MISSING]
-    readings = {
-        mark: np.array([read(text) for text in texts])
-        for mark, read in (("point", _with_point), ("comma", _with_comma))
-        if decimal in ("auto", mark)
-    }
-    faults = {
-        mark: [k for k in present if not np.isfinite(values[k])]
-        for mark, values in readings.items()
-    }
+    readers = {"point": _with_point, "comma": _with_comma}
+    marks = readers if decimal == "auto" else [decimal]
+    readings = {mark: np.array([*map(readers[mark], texts)]) for mark in marks}
+    faults = {mark: [k for k in present if not np.isfinite(readings[mark][k])] for mark in marks}
     fitting = [mark for mark in readings if not faults[mark]]
     if fitting:
         doubtful = _doubtful({k: texts[k] for k in present}, fitting) if decimal == "auto" else []
@@ -71,9 +62,7 @@ def _doubtful(texts: dict[int, str], fitting: list[str]) -> list[int]:
     separator = "," if fitting[0] == "point" else "."
     if dropped := [k for k in either if separator in texts[k]]:
         # Only a cell such as 1,234,567 or 1,234.5 shows that this column groups its thousands.
-        grouped = any(
-            separator in text and not TWO_READINGS.fullmatch(text) for text in texts.values()
-        )
+        grouped = any(separator in t and not TWO_READINGS.fullmatch(t) for t in texts.values())
         return [] if grouped else dropped
     # Three decimals throughout are a format, unless whole numbers stand by or all end in 00.
     formatted = len(either) == len(texts) and not all(texts[k].endswith("00") for k in either)

@@ -5,24 +5,15 @@ from dataclasses import dataclass
 from kgc.models.errors import InputError
 from kgc.models.settings import check_fields, choice, number, switch
 
-EMBEDDINGS = (
-    "literale-complex",
-    "literale-distmult",
-    "transe",
-    "transr",
-    "transea",
-    "mtkgnn",
-    "asne",
-)
+EMBEDDINGS: tuple[str, ...] = ("literale-complex", "literale-distmult")
+EMBEDDINGS += ("transe", "transr", "transea", "mtkgnn", "asne")
 OPTIMISERS = ("adam", "adamw", "nadam", "rmsprop", "adagrad", "sgd")
 
 
 @dataclass(frozen=True)
 class HeadSettings:
     head: str = choice(("gnn", "mlp"), "the graph network, or the feed-forward one")
-    task: str = choice(
-        ("auto", "regression", "classification"), "auto: regression if the values are numbers"
-    )
+    task: str = choice(("auto", "regression", "classification"), "auto: regression for numbers")
     bins: int = number(0, "sort numbers into this many equally full classes", 0, 1000)
     decimal: str = choice(("auto", "point", "comma"), "the values' decimal mark")
     train_size: float = number(0.8, "share of the known values to train on", 0.01, 0.99)
@@ -39,6 +30,4 @@ class HeadSettings:
     def __post_init__(self) -> None:
         check_fields(vars(self), HeadSettings)
         if self.bins == 1 or (self.bins and self.task == "regression"):
-            raise InputError(
-                "--bins needs at least 2 classes, and does not go with --task regression."
-            )
+            raise InputError("--bins needs at least 2 classes, and excludes --task regression.")

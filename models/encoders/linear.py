@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kgc.models import linear_kernels
-from kgc.models.graph.wiring import Wiring, run_starts
+from kgc.models.graph.runs import run_starts
+from kgc.models.graph.wiring import Wiring
 from kgc.models.layers import Filters
+from kgc.models.linear_kernels import convolve, filter_gradient, transposed
 
 
 class _Convolve(torch.autograd.Function):
@@ -19,22 +20,18 @@ class _Convolve(torch.autograd.Function):
     ) -> Tensor:
         values, diagonals = vectors.detach().contiguous().numpy(), weights.detach().numpy()
         ctx.state, ctx.wiring = (values, diagonals, shifts), wiring
-        return torch.from_numpy(
-            linear_kernels.convolve(values, *wiring.by_target, shifts, diagonals)
-        )
+        return torch.from_numpy(convolve(values, wiring.by_target, shifts, diagonals))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         values, diagonals, shifts = ctx.state
         wiring: Wiring = ctx.wiring
         pull = gradient.contiguous().numpy()
-        transposed = linear_kernels.transposed(shifts, diagonals)
-        for_vectors = torch.from_numpy(
-            linear_kernels.convolve(pull, *wiring.by_source, *transposed)
-        )
+        backwards = transposed(shifts, diagonals)
+        for_vectors = torch.from_numpy(convolve(pull, wiring.by_source, *backwards))
         if not ctx.needs_input_grad[1]:
             return for_vectors, None, None, None
-        for_weights = linear_kernels.filter_gradient(pull, values, *wiring.by_target, shifts)
+        for_weights = filter_gradient(pull, values, wiring.by_target, shifts)
         return for_vectors, torch.from_numpy(for_weights), None, None
 
 
@@ -53,10 +50,8 @@ class SparseConvolution(nn.Module):
 
     def plain(self, vectors: Tensor, wiring: Wiring) -> Tensor:
         """The same in plain torch, for GPUs."""
-        target, source, chosen, gain, shifts = (
-            torch.as_tensor(array, device=vectors.device)
-            for array in (wiring.target, wiring.source, wiring.filter, wiring.gain, self.shifts)
-        )
+        arrays = wiring.target, wiring.source, wiring.filter, wiring.gain, self.shifts
+        target, source, chosen, gain, shifts = (torch.tensor(a).to(vectors.device) for a in arrays)
         width = vectors.shape[1]
         columns = (torch.arange(width, device=vectors.device) + shifts[chosen][..., None]) % width
         heard = (vectors[source[:, None, None], columns] * self.weights[chosen]).sum(1)
@@ -149,9 +144,6 @@ class _GroupSums(torch.autograd.Function):
 
 
 def _bag_sums(rows: Tensor, starts: np.ndarray, chosen: np.ndarray, gain: np.ndarray) -> Tensor:
-    offsets, index, weights = (
-        torch.as_tensor(a, device=rows.device) for a in (starts, chosen, gain)
-    )
-    return nn.functional.embedding_bag(
-        index, rows.detach().contiguous(), offsets, mode="sum", per_sample_weights=weights
-    )
+    offsets, index, gains = (torch.as_tensor(a, device=rows.device) for a in (starts, chosen, gain))
+    table = rows.detach().contiguous()
+    return nn.functional.embedding_bag(index, table, offsets, mode="sum", per_sample_weights=gains)

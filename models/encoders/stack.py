@@ -8,16 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kgc.models import layers
 from kgc.models.encoders.linear import DenseConvolution, SparseConvolution
 from kgc.models.graph.wiring import Wiring
-from kgc.models.layers import (
-    Convolution,
-    InputSpikes,
-    Layer,
-    SpikeTimes,
-    SpikingConvolution,
-    Vectors,
-)
 from kgc.models.spiking import functions, reference
 from kgc.models.trained import TrainedModel
 
@@ -27,7 +20,7 @@ class LayerModule(nn.Module):
         super().__init__()
         self.layer = layer
 
-    def spec(self) -> Layer:
+    def spec(self) -> layers.Layer:
         """The layer with its present parameters."""
         return self.layer
 
@@ -54,7 +47,7 @@ class _SpikeTimes(LayerModule):
 
 
 class _Convolution(LayerModule):
-    def __init__(self, layer: Convolution) -> None:
+    def __init__(self, layer: layers.Convolution) -> None:
         super().__init__(layer)
         kind = DenseConvolution if layer.dense else SparseConvolution
         self.convolve = kind(layer.filters, trained=not layer.frozen)
@@ -63,25 +56,25 @@ class _Convolution(LayerModule):
         vectors = self.convolve(*self.layer.sources(vectors, wiring))
         return torch.relu(vectors) if self.layer.rectified else vectors
 
-    def spec(self) -> Layer:
+    def spec(self) -> layers.Layer:
         return replace(self.layer, filters=self.convolve.filters())
 
 
 MODULES: dict[type, Callable[[Any], LayerModule]] = {
-    Vectors: _Vectors,
-    InputSpikes: _InputSpikes,
-    SpikingConvolution: _SpikingConvolution,
-    SpikeTimes: _SpikeTimes,
-    Convolution: _Convolution,
+    layers.Vectors: _Vectors,
+    layers.InputSpikes: _InputSpikes,
+    layers.SpikingConvolution: _SpikingConvolution,
+    layers.SpikeTimes: _SpikeTimes,
+    layers.Convolution: _Convolution,
 }
 
 
 class LayerStack(nn.Module):
     """The first layer is a call of its own, so that training can add rows to what it gives."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
+    def __init__(self, specs: Sequence[layers.Layer]) -> None:
         super().__init__()
-        self.layers = [MODULES[type(layer)](layer) for layer in layers]
+        self.layers = [MODULES[type(layer)](layer) for layer in specs]
         self._registered = nn.ModuleList(self.layers)
 
     def first_layer(self, weights: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -106,15 +106,12 @@ class Graph:
 
     @property
     def held_out_name(self) -> str:
-        return (
-            "training" if not len(self.valid) else "set aside" if self.set_aside else "validation"
-        )
+        unseen = "set aside" if self.set_aside else "validation"
+        return unseen if len(self.valid) else "training"
 
     def check(self) -> None:
         sizes = len(self.entities), len(self.relations), len(self.entities)
-        numbered = all(
-            within(column, 0, size) for column, size in zip(self.known.T, sizes, strict=True)
-        )
+        numbered = all(within(self.known[:, k], 0, size) for k, size in enumerate(sizes))
         require(numbered and len(self.train), "the triples do not fit the names")
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
@@ -196,9 +193,7 @@ def build_graph(
         notes["valid_repeated"] = len(named) - len(held)
         notes["valid_also_in_train"] = int(seen.sum())
         held = held[~seen]
-    return Graph(
-        entities, relations, facts, held, valid is None, prefixes=names.prefixes, notes=notes
-    )
+    return replace(names, train=facts, valid=held, set_aside=valid is None, notes=notes)
 
 
 def _spelled_alike(names: list[str]) -> str:

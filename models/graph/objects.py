@@ -14,7 +14,7 @@ def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
     edges = network.edges(data=True, **{"keys": True} if network.is_multigraph() else {})
     records, numbered = [], file and len({str(edge[-2]) for edge in edges}) == len(edges)
     for subject, target, *key, data in edges:
-        given = {"r": key[0]} if key and isinstance(key[0], str) and not numbered else {}
+        given: dict = {"r": key[0]} if key and isinstance(key[0], str) and not numbered else {}
         given |= network.graph.get("edge_default", {}) | {str(k): v for k, v in data.items()}
         if not (file or columns):  # An object is not asked about.
             titles = sorted(given, key=lambda title: title != "label")

@@ -47,9 +47,8 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
     root = re.search(rb"<([\w:]+)[\s>]", data) if form == "xml" else None
     if root and root[1] in OTHER_XML:
         raise not_read(file, OTHER_XML[root[1]])
-    form = (
-        "turtle" if form == "xml" and re.match(rb"(?i)(\s|#.*\n)*@?(prefix|base) ", data) else form
-    )
+    if form == "xml" and re.match(rb"(?i)(\s|#.*\n)*@?(prefix|base) ", data):
+        form = "turtle"
     graph = rdflib.Graph(Recorder(), bind_namespaces="core")
     try:
         if form == "json-ld":

@@ -30,11 +30,8 @@ def list_files(path: Path) -> Sequence[File]:
         return sorted(p for p in path.iterdir() if not (p.is_dir() or p.name.startswith(".")))
     if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
         names = zipfile.ZipFile(path).namelist()
-        return [
-            zipfile.Path(path, n)
-            for n in names
-            if not re.search(r"(?i)/$|(^|/)(\.\w|readme|licen)", n)
-        ]
+        aside = re.compile(r"(?i)/$|(^|/)(\.\w|readme|licen)")
+        return [zipfile.Path(path, name) for name in names if not aside.search(name)]
     return [path]
 
 

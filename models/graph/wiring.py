@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kgc.models.graph.graph import Graph
+from kgc.models.graph.runs import position_in_run, run_starts
 
 # The three queues for a place at a node.
 _TRAINED, _ADDED, _BLANK = range(3)
@@ -47,9 +48,8 @@ class Edges:
 
     @staticmethod
     def join(parts: "list[Edges]") -> "Edges":
-        return Edges(
-            *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
-        )
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Edges(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -104,15 +104,12 @@ def select_edges(graph: Graph, rule: NeighbourRule, rows: np.ndarray | None = No
     """
     triple = np.arange(len(graph.train)) if rows is None else rows
     subjects, relations, objects = graph.train[triple].T
-    edges = Edges(
-        np.concatenate([subjects, objects]),
-        np.concatenate([objects, subjects]),
-        np.concatenate([relations, relations + len(graph.relations)]),
-        np.concatenate([triple, triple]),
-    )
+    target, source = np.concatenate([subjects, objects]), np.concatenate([objects, subjects])
+    filters = np.concatenate([relations, relations + len(graph.relations)])
+    edges = Edges(target, source, filters, np.concatenate([triple, triple]))
     group = edges.target * 2 * len(graph.relations) + edges.filter
     order = np.argsort(group * len(graph.train) + edges.triple)
-    edges, turn = edges[order], _position_in_run(group[order])
+    edges, turn = edges[order], position_in_run(group[order])
     edges = edges[np.lexsort((edges.triple, turn, edges.target))]
     if rule.most:
         added = edges.triple < graph.added
@@ -121,11 +118,11 @@ def select_edges(graph: Graph, rule: NeighbourRule, rows: np.ndarray | None = No
         order = np.lexsort((np.where(added, edges.triple, 0), queue, edges.target))
         edges, queue = edges[order], queue[order]
         places = np.array([rule.most, rule.added, rule.blank])
-        edges = edges[_position_in_run(edges.target * len(places) + queue) < places[queue]]
+        edges = edges[position_in_run(edges.target * len(places) + queue) < places[queue]]
     if rule.most_averaged and np.bincount(edges.target).max(initial=0) > rule.most_averaged:
         mean = _mean_of(edges, len(graph.relations), rule)
         order = np.argsort(mean, kind="stable")
-        edges = edges[np.sort(order[_position_in_run(mean[order]) < rule.most_averaged])]
+        edges = edges[np.sort(order[position_in_run(mean[order]) < rule.most_averaged])]
     return edges
 
 
@@ -152,20 +149,3 @@ def wire(edges: Edges, nodes: int, relations: int, rule: NeighbourRule) -> Wirin
 
 def wire_graph(graph: Graph, rule: NeighbourRule) -> Wiring:
     return wire(select_edges(graph, rule), len(graph.entities), len(graph.relations), rule)
-
-
-def run_starts(keys: np.ndarray, count: int) -> np.ndarray:
-    """Where each of the keys 0..count - 1 begins once sorted, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
-
-
-def run_members(begins: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of `counts` positions from `begins`: each member's run, and its position."""
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) + (begins - (counts.cumsum() - counts))[run]
-
-
-def _position_in_run(sorted_keys: np.ndarray) -> np.ndarray:
-    index = np.arange(len(sorted_keys))
-    begins = np.diff(sorted_keys, prepend=-1) != 0
-    return index - np.maximum.accumulate(index * begins)

@@ -46,9 +46,8 @@ class SetAside:
 def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each triple with its subject or object replaced at random, less the known facts."""
     changed = triples.copy()
-    changed[np.arange(len(triples)), 2 * rng.integers(2, size=len(triples))] = rng.integers(
-        len(graph.entities), size=len(triples)
-    )
+    strangers = rng.integers(len(graph.entities), size=len(triples))
+    changed[np.arange(len(triples)), 2 * rng.integers(2, size=len(triples))] = strangers
     return changed[~graph.contains(graph.known, changed)]
 
 
@@ -86,9 +85,8 @@ class Calibration:
             relations = np.concatenate([positives, negatives])[:, 1]
             for relation in np.unique(relations):
                 rows = relations == relation
-                self._lines[relation] = _fit(
-                    features[rows], truth[rows], weight[rows], shared, RELATION_RIDGE
-                )
+                examples = features[rows], truth[rows], weight[rows]
+                self._lines[relation] = _fit(*examples, shared, RELATION_RIDGE)
 
     def _features(self, scores: np.ndarray) -> np.ndarray:
         return np.stack([(scores - self._centre) / self._spread, np.ones(len(scores))], axis=1)

@@ -1,6 +1,6 @@
 """Scoring functions, written once for NumPy arrays and torch tensors.
 
-A query is an anchor's vector and a relation number. The table has one row of parameters per
+A query is an anchor's vector and the relation `asked`. The table has one row of parameters per
 relation, then one per inverse relation. A higher score is more plausible.
 """
 
@@ -18,15 +18,11 @@ class Decoder(ABC):
         """The rows that score (o, r, s) as `table` scores (s, r, o)."""
 
     @abstractmethod
-    def against_all(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
+    def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
         """Scores (queries x candidates) of candidates (n x width) shared by all queries."""
 
     @abstractmethod
-    def against_each(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
+    def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
         """Scores (queries x n) of each query's own candidates (queries x n x width)."""
 
     def against_relations(self, anchors: Array, table: Array, answers: Array) -> Array | None:
@@ -39,15 +35,11 @@ class Bilinear(Decoder):
     def project(self, anchors: Array, parameters: Array) -> Array:
         """The vector whose dot product with a candidate is its score."""
 
-    def against_all(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
-        return self.project(anchors, rows(table, relations)) @ candidates.T
+    def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        return self.project(anchors, rows(table, asked)) @ candidates.T
 
-    def against_each(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
-        return (self.project(anchors, rows(table, relations))[:, None] * candidates).sum(-1)
+    def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        return (self.project(anchors, rows(table, asked))[:, None] * candidates).sum(-1)
 
 
 class DistMult(Bilinear):
@@ -92,16 +84,12 @@ class TransE(Decoder):
     def inverse(self, table: Array) -> Array:
         return table if self.symmetric else -table
 
-    def against_all(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
-        return -l1_distances(anchors, rows(table, relations), candidates, self.symmetric)
+    def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        return -l1_distances(anchors, rows(table, asked), candidates, self.symmetric)
 
-    def against_each(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
+    def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
         apart = candidates - anchors[:, None]
-        gaps = rows(table, relations)[:, None]
+        gaps = rows(table, asked)[:, None]
         return -abs((abs(apart) if self.symmetric else apart) - gaps).sum(-1)
 
 
@@ -120,21 +108,17 @@ class TransR(Decoder):
     def inverse(self, table: Array) -> Array:
         return join([table[:, :-1], -table[:, -1:]], 1)
 
-    def against_all(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
-        parameters = rows(table, relations)
+    def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        parameters = rows(table, asked)
         goal = anchors[:, None] @ parameters[:, :-1] + parameters[:, -1:]
         cross = (goal @ parameters[:, :-1].swapaxes(1, 2))[:, 0] @ candidates.T
         # Candidates are projected once for each relation in use.
-        listed = relations.tolist()
+        listed = asked.tolist()
         lengths = {r: ((candidates @ table[r, :-1]) ** 2).sum(-1)[None] for r in set(listed)}
         return 2 * cross - (goal**2).sum(-1) - join([lengths[r] for r in listed], 0)
 
-    def against_each(
-        self, anchors: Array, relations: Array, table: Array, candidates: Array
-    ) -> Array:
-        parameters = rows(table, relations)
+    def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        parameters = rows(table, asked)
         miss = (anchors[:, None] - candidates) @ parameters[:, :-1] + parameters[:, -1:]
         return -(miss**2).sum(-1)
 

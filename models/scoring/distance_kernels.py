@@ -40,12 +40,8 @@ def distance_gradients(
     for_anchors, for_gaps = np.zeros_like(anchors), np.zeros_like(gaps)
     for_candidates = np.zeros_like(candidates)
     for query in prange(len(anchors)):
-        anchor, gap, by_anchor, by_gap = (
-            anchors[query],
-            gaps[query],
-            for_anchors[query],
-            for_gaps[query],
-        )
+        anchor, gap = anchors[query], gaps[query]
+        by_anchor, by_gap = for_anchors[query], for_gaps[query]
         for column in range(len(candidates)):
             candidate, force = candidates[column], pull[query, column]
             for i in range(len(anchor)):

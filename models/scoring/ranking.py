@@ -6,7 +6,7 @@ import numpy as np
 
 from kgc.jit import kernel
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import run_members
+from kgc.models.graph.runs import run_members
 from kgc.models.scoring.scorer import Scorer, as_queries
 
 

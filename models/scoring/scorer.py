@@ -54,8 +54,9 @@ class Scorer:
         scores = np.empty(len(queries))
         for begin in range(0, len(queries), self.batch_size):
             anchors, relations, answers = queries[begin : begin + self.batch_size].T
+            asking, table = self.vectors[anchors], self.weights.table
             single = self._decoder.against_each(
-                self.vectors[anchors], relations, self.weights.table, self.vectors[answers, None]
+                asking, relations, table, self.vectors[answers, None]
             )
             reflexive = (anchors == answers) * self.weights.reflexive[relations]
             scores[begin : begin + self.batch_size] = single[:, 0] + reflexive

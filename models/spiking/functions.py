@@ -14,11 +14,8 @@ from kgc.models.spiking import kernels
 class _Input(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, layer: InputSpikes) -> Tensor:
-        values, times = (
-            weights.detach().contiguous().numpy(),
-            (layer.input_steps, layer.grid.growth),
-        )
-        step, z_out, inverse = kernels.input_forward(values, layer.unit, *times)
+        values, times = weights.detach().contiguous(), (layer.input_steps, layer.grid.growth)
+        step, z_out, inverse = kernels.input_forward(values.numpy(), layer.unit, *times)
         ctx.state = step, z_out, inverse, layer.grid.tau * layer.unit, times
         return torch.from_numpy(step)
 
@@ -33,19 +30,17 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:
         spikes = sent.detach().contiguous().numpy()
-        step, _, inverse = kernels.convolution_forward(
-            spikes, *wiring.by_target, filters.shifts, filters.weights, filters.scales, grid.growth
-        )
-        ctx.state = spikes, step, inverse, wiring, filters, grid
+        bank = filters.shifts, filters.weights, filters.scales
+        step, _, inverse = kernels.convolution_forward(spikes, wiring.by_target, bank, grid.growth)
+        ctx.state = spikes, step, inverse, wiring, bank, grid
         return torch.from_numpy(step)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        spikes, step, inverse, wiring, filters, grid = ctx.state
+        spikes, step, inverse, wiring, bank, grid = ctx.state
         pull = (torch.from_numpy(inverse) * gradient).numpy()
         last_heard = np.minimum(step, grid.steps - 1)
-        synapses = *wiring.by_source, filters.shifts, filters.weights, filters.scales
-        total = kernels.convolution_backward(pull, last_heard, spikes, *synapses)
+        total = kernels.convolution_backward(pull, last_heard, spikes, wiring.by_source, bank)
         z_in = torch.from_numpy(spikes).add(1).div_(grid.tau).exp_()
         return z_in.mul_(torch.from_numpy(total)), None, None, None
 

@@ -48,9 +48,7 @@ def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Ar
 
 
 @kernel(parallel=True, error_model="numpy")
-def input_forward(
-    weights: Array, unit: float, input_steps: Array, growth: Array
-) -> tuple[Array, Array, Array]:
+def input_forward(weights: Array, unit: float, input_steps: Array, growth: Array) -> tuple:
     """First layer: `weights` (nodes x inputs x width) times `unit` on fixed input spikes."""
     nodes, inputs, width = weights.shape
     step = np.empty((nodes, width), np.float32)
@@ -86,18 +84,10 @@ def input_backward(
 
 
 @kernel(parallel=True, error_model="numpy")
-def convolution_forward(
-    sent: Array,
-    starts: Array,
-    source: Array,
-    filters: Array,
-    gain: Array,
-    shifts: Array,
-    levels: Array,
-    scales: Array,
-    growth: Array,
-) -> tuple[Array, Array, Array]:
+def convolution_forward(sent: Array, edges: tuple, bank: tuple, growth: Array) -> tuple:
     """One add per synapse: neuron i hears neuron (i + shift) % width of each source."""
+    starts, source, filters, gain = edges
+    shifts, levels, scales = bank
     nodes, width = len(starts) - 1, sent.shape[1]
     step = np.empty((nodes, width), np.float32)
     z_out, inverse = np.empty_like(step), np.empty_like(step)
@@ -125,19 +115,10 @@ def convolution_forward(
 
 
 @kernel(parallel=True)
-def convolution_backward(
-    pull: Array,
-    step: Array,
-    sent: Array,
-    starts: Array,
-    target: Array,
-    filters: Array,
-    gain: Array,
-    shifts: Array,
-    levels: Array,
-    scales: Array,
-) -> Array:
+def convolution_backward(pull: Array, step: Array, sent: Array, edges: tuple, bank: tuple) -> Array:
     """Sum weight * pull over each source's causal synapses. Edges are sorted by source."""
+    starts, target, filters, gain = edges
+    shifts, levels, scales = bank
     nodes, width = sent.shape
     gradient = np.empty((nodes, width), np.float32)
     for node in prange(nodes):
@@ -147,11 +128,8 @@ def convolution_backward(
             fired, force, f = step[target[edge]], pull[target[edge]], filters[edge]
             share, scale = gain[edge], scales[f]
             for tap in range(shifts.shape[1]):
-                level, when, into = (
-                    levels[f, tap],
-                    spikes[shifts[f, tap] :],
-                    total[shifts[f, tap] :],
-                )
+                level, shift = levels[f, tap], shifts[f, tap]
+                when, into = spikes[shift:], total[shift:]
                 for i in range(width):
                     push = np.rint(level[i] * share) * scale * force[i]
                     into[i] += push if when[i] < fired[i] else ZERO

@@ -22,9 +22,8 @@ def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
 def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:
     """The next layer's spike steps from those of the layer before."""
     arrays = wiring.target, *wiring.by_target[1:], filters.shifts, filters.weights, filters.scales
-    target, source, chosen, gain, shifts, levels, scales = (
-        torch.as_tensor(array, device=sent.device) for array in arrays
-    )
+    tensors = (torch.as_tensor(array, device=sent.device) for array in arrays)
+    target, source, chosen, gain, shifts, levels, scales = tensors
     width = sent.shape[1]
     neuron = torch.arange(width, device=sent.device)
     heard = source[:, None, None] * width + (neuron + shifts[chosen][..., None]) % width

@@ -47,9 +47,8 @@ class Trainer:
         decoder = list(predictor.decoder.parameters())
         encoder = [p for p in predictor.parameters() if all(p is not other for other in decoder)]
         self.rates = schedule.learning_rate, schedule.decoder_learning_rate
-        self.optimiser = torch.optim.Adam(
-            [{"params": encoder}, {"params": decoder}], betas=(0.9, 0.99), eps=1e-12, fused=True
-        )
+        groups = [{"params": encoder}, {"params": decoder}]
+        self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-12, fused=True)
         self.steps_per_epoch = math.ceil(len(predictor.graph.train) / schedule.batch_size)
         self.validated = validated_epochs(schedule.epochs, schedule.validations)
         self.steps = schedule.epochs * self.steps_per_epoch
@@ -113,12 +112,8 @@ class Trainer:
         return self.best["epoch"]
 
     def state(self) -> dict[str, Any]:
-        return {
-            "step": self.step,
-            "weights": copy.deepcopy(self.predictor.state_dict()),
-            "optimiser": self.optimiser.state_dict(),
-            "best": self.best,
-        }
+        weights, optimiser = copy.deepcopy(self.predictor.state_dict()), self.optimiser.state_dict()
+        return {"step": self.step, "weights": weights, "optimiser": optimiser, "best": self.best}
 
     def load(self, state: dict[str, Any]) -> None:
         self.step, self.best = state["step"], state["best"]

@@ -55,9 +55,7 @@ def _cross_entropy(
     chunks = [_queries(decoder, chunk) for chunk in triples.split(CHUNK)]
     entities = len(decoder.mention_share)
     sampled = entities > objective.candidates + CHUNK
-    pools = [
-        _sample_pool(decoder, objective.candidates, answers) for *_, answers in chunks if sampled
-    ]
+    pools = [_sample_pool(decoder, objective.candidates, chunk[2]) for chunk in chunks if sampled]
     # One lookup for all chunks: each lookup costs a gradient as large as `vectors`.
     wanted = [part.flatten() for part in askers.split(CHUNK, 1)] + pools
     found = rows(vectors, torch.cat(wanted)).split([len(part) for part in wanted])
@@ -74,9 +72,8 @@ def _cross_entropy(
             anchors, answers = torch.searchsorted(pool, anchors), torch.searchsorted(pool, answers)
         total = total + _SoftmaxLoss.apply(scores, rows(reflexive, relations), anchors, answers)
         if objective.relation_loss:
-            total = total + objective.relation_loss * _relation_loss(
-                decoder, asking, relations, table
-            )
+            on_relation = _relation_loss(decoder, asking, relations, table)
+            total = total + objective.relation_loss * on_relation
     return total / (2 * len(triples))
 
 

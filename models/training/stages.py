@@ -61,10 +61,6 @@ def _second(model: TrainedModel) -> Settings:
 
 
 def _learn_all(judged: TrainedModel, outcome: Outcome) -> TrainedModel:
-    return replace(
-        outcome.predictor.trained(),
-        settings=judged.settings,
-        summary=judged.summary,
-        set_aside=judged.set_aside,
-        resume_state=outcome.resume_state,
-    )
+    learned = outcome.predictor.trained()
+    parts: dict = {"layers": learned.layers, "decoder": learned.decoder}
+    return replace(judged, resume_state=outcome.resume_state, **parts)

@@ -11,15 +11,8 @@ import numpy as np
 import torch
 
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import (
-    Edges,
-    NeighbourRule,
-    Wiring,
-    run_members,
-    run_starts,
-    select_edges,
-    wire,
-)
+from kgc.models.graph.runs import run_members, run_starts
+from kgc.models.graph.wiring import Edges, NeighbourRule, Wiring, select_edges, wire
 from kgc.models.settings import Objective
 
 # An entity with this many facts asks as a stranger half as often as one with none.

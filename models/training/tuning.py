@@ -39,10 +39,8 @@ def search(
     end = time.monotonic() + seconds
     space = {name: span for name, span in SPACE.items() if name not in fixed}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        direction="maximize",
-        sampler=optuna.samplers.TPESampler(seed=start.schedule.seed, n_startup_trials=5),
-    )
+    sampler = optuna.samplers.TPESampler(seed=start.schedule.seed, n_startup_trials=5)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
 
     def attempt(values: Mapping[str, Any]) -> float | None:
         settings = start.changed(**values)
@@ -53,24 +51,19 @@ def search(
         default = attempt({})
         if default is None:
             raise InputError(
-                f"one training run takes more than {seconds / 60:g} minutes. Raise --minutes, or "
-                "lower --epochs."
+                "one training takes longer than --minutes. Raise it, or lower --epochs."
             )
-        distributions: dict[str, Any] = {
-            name: optuna.distributions.FloatDistribution(*span) for name, span in space.items()
-        }
+        ranges: Any = {name: optuna.distributions.FloatDistribution(*space[name]) for name in space}
         usual = {name: start.flat()[name] for name in space}
         nearest = {name: float(np.clip(usual[name], *span[:2])) for name, span in space.items()}
-        first = optuna.trial.create_trial(
-            params=nearest, distributions=distributions, value=default
-        )
+        first = optuna.trial.create_trial(params=nearest, distributions=ranges, value=default)
         study.add_trial(first)
         best, chosen = default, usual
         trials = 1
         while space and time.monotonic() < end:
             bar.set_postfix_str(f"best valid MRR {best:.3f}")
             bar.update()
-            trial = study.ask(distributions)
+            trial = study.ask(ranges)
             try:
                 mrr = attempt(trial.params)
             except InputError:  # These settings diverge.

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc.compile.options import Options
+from kgc.compile.options import Job, Options
 from kgc.compile.passes import placement
 from kgc.compile.passes.inhibition import fire_once
-from kgc.compile.passes.job import Job
 from kgc.compile.passes.packing import LIMITS, pack
 from kgc.compile.passes.ranges import check_fields, check_state
 from kgc.hardware.chips.target import Target, load_target

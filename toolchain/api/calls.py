@@ -1,6 +1,6 @@
 """The commands that are one call on a new `Session`, whose methods describe them."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from typing_extensions import Unpack
@@ -66,15 +66,8 @@ def query(
     **options: Unpack[Asking],
 ) -> results.Answers:
     session, reading = _open(source, options)
-    return session.query(
-        subject=subject,
-        relation=relation,
-        object=object,
-        file=file,
-        top=top,
-        include_known=include_known,
-        **reading,
-    )
+    named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
+    return session.query(**named, file=file, top=top, include_known=include_known, **reading)
 
 
 def score(

@@ -110,9 +110,7 @@ def tune(
     preset, chosen = _chosen_settings(preset, config, settings)
     loaded = open_graph(graph, chosen.get("seed", 0), Layout(columns, encoding, delimiter))
     if not len(loaded.valid):
-        raise InputError(
-            "the graph is too small to spare validation triples, so there is nothing to tune on."
-        )
+        raise InputError("the graph is too small to spare validation triples to tune on.")
     start = choose_settings(loaded, preset, chosen)
     require_training_memory(loaded, start)
     result = search(loaded, start, chosen, 60 * minutes, device, progress)
@@ -125,10 +123,7 @@ def tune(
 
 def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph:
     if is_path(source) and archive_kind(source):
-        raise InputError(
-            f"{source} is a file that kgc wrote, not a graph. Give a triples file or a folder of "
-            "them."
-        )
+        raise InputError(f"{source} is a file that kgc wrote, not a graph. Give a triples file.")
     return read_graph(source, seed, layout)
 
 
@@ -145,9 +140,8 @@ def graph_summary(graph: Graph) -> GraphSummary:
 def _chosen_settings(
     preset: str | None, config: PathLike | None, settings: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    stored = {
-        k.replace("-", "_"): value for k, value in (read_toml(config) if config else {}).items()
-    }
+    listed = read_toml(config) if config else {}
+    stored = {key.replace("-", "_"): value for key, value in listed.items()}
     stored_preset = str(stored.pop("preset", "default"))
     try:
         check_fields(stored, *CONCERNS)
@@ -160,17 +154,13 @@ def _chosen_settings(
 
 def _check_resumable(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> None:
     if not earlier.resume_state:
-        raise InputError(
-            "--resume: that model's training has finished. Train a new one without --resume."
-        )
+        raise InputError("--resume: that model's training has finished. Leave the option out.")
     same_facts = np.array_equal(graph.known, earlier.graph.known)
     if graph.entities != earlier.graph.entities or not same_facts:
         raise InputError("--resume: that model was trained on another graph.")
     differing = [name for name, value in chosen.items() if earlier.settings[name] != value]
     if differing:
-        raise InputError(
-            f"--resume keeps the earlier settings, and cannot change {', '.join(differing)}."
-        )
+        raise InputError(f"--resume keeps the earlier {', '.join(differing)}. Leave that out.")
 
 
 @contextmanager

@@ -15,9 +15,8 @@ def save_gain_plots(rows: list[dict[str, Any]], folder: Path) -> None:
     pairs: dict[tuple, dict[str, dict[str, Any]]] = defaultdict(dict)
     for row in rows:
         pairs[tuple(row[key] for key in axes_of_grid)][row["head"]] = row
-    gains = [
-        (pair["gnn"], _gain(pair["gnn"], pair["mlp"])) for pair in pairs.values() if len(pair) == 2
-    ]
+    both = (pair for pair in pairs.values() if len(pair) == 2)
+    gains = [(pair["gnn"], _gain(pair["gnn"], pair["mlp"])) for pair in both]
     if not gains:
         return
     figures = {}
@@ -30,13 +29,8 @@ def save_gain_plots(rows: list[dict[str, Any]], folder: Path) -> None:
         for k, label in enumerate(series):
             heights = [np.mean(grouped.get((task, label), np.nan)) for task in tasks]
             shift = (k + 0.5) * 0.8 / len(series) - 0.4
-            axes.bar(
-                np.arange(len(tasks)) + shift,
-                heights,
-                0.8 / len(series),
-                label=plain(str(label)),
-                color=f"C{k}",
-            )
+            places, width = np.arange(len(tasks)) + shift, 0.8 / len(series)
+            axes.bar(places, heights, width, label=plain(str(label)), color=f"C{k}")
         axes.axhline(0, color="black", linewidth=0.8)
         axes.set_xticks(range(len(tasks)), tasks, fontsize=8)
         figure.legend(title=key.replace("_", " "), frameon=False, loc="outside right upper")

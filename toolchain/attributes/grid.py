@@ -71,9 +71,8 @@ def study(
             vectors = trained(cell.vectors) if isinstance(cell.vectors, Recipe) else cell.vectors
             inputs = graph_key(cell.graph), vectors, cell.column.entities, cell.column.values
             files.append(cache / f"{joblib.hash((*inputs, vars(cell.settings)))}.json")
-            work[files[-1]] = functools.partial(
-                _measure, cell.graph, vectors, cell.column, cell.settings
-            )
+            given = cell.graph, vectors, cell.column, cell.settings
+            work[files[-1]] = functools.partial(_measure, *given)
         computed = _fill(work, "cells", progress)
     rows = _summarise(cells, [json.loads(file.read_bytes()) for file in files])
     write_table(Path(output, "results.csv"), list(rows[0]), [list(row.values()) for row in rows])
@@ -99,12 +98,9 @@ def _measure(*inputs: Any) -> bytes:
 def _fill(jobs: Mapping[Path, Job], name: str, progress: bool) -> int:
     """Make the files that are missing. Only this process writes, so workers need no shared disk."""
     missing = [path for path in jobs if not path.exists()]
-    results = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)(
-        joblib.delayed(_alone)(jobs[path]) for path in missing
-    )
-    counted = progress_bar(
-        name, progress, results, total=len(jobs), initial=len(jobs) - len(missing)
-    )
+    parallel = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
+    results = parallel(joblib.delayed(_alone)(jobs[path]) for path in missing)
+    counted = progress_bar(name, progress, results, total=len(missing))
     for content, path in zip(counted, missing, strict=True):
         with atomic_write(path) as file:
             file.write(content)

@@ -32,6 +32,7 @@ def train(
     delimiter: str | None = None,
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
+    deadline: float | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Head:
@@ -52,7 +53,8 @@ def train(
         vectors = train_embedding(embedding, loaded, others, chosen.seed, progress)
         notes = {"embedding": embedding}
     else:
-        vectors, notes = given_vectors(embedding, loaded, layout, engine=engine, spikes=spikes)
+        running = {"engine": engine, "spikes": spikes, "deadline": deadline}
+        vectors, notes = given_vectors(embedding, loaded, layout, **running)
     head = fit_head(loaded, vectors, column, chosen, progress)
     head.summary.update(attribute=attribute, **notes)
     if output:

@@ -68,9 +68,8 @@ def read_plan(path: Path) -> list[Cell]:
             if key not in DEFAULTS:
                 raise unknown_name("key", key, DEFAULTS, str(path))
             if type(value) is not type(DEFAULTS[key]):
-                raise InputError(
-                    f"{path}: {key} must be a {type(DEFAULTS[key]).__name__}, not {value!r}."
-                )
+                kind = type(DEFAULTS[key]).__name__
+                raise InputError(f"{path}: {key} must be a {kind}, not {value!r}.")
         cells += _cells(DEFAULTS | plan | entry, path)
     if not cells:
         raise InputError(f"{path} describes no cell: a list is empty, or repeats is 0.")
@@ -82,11 +81,8 @@ def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
     read = _thesis_folder if entry["folder"] else _named_files
     graph, literals, attributes, embeddings = read(entry, path)
     name = entry["name"] or Path(entry["folder"] or entry["graph"]).name
-    ready = {
-        label: given_vectors(source, graph)[0]
-        for label, source in embeddings.items()
-        if source not in EMBEDDINGS
-    }
+    files = {label: source for label, source in embeddings.items() if source not in EMBEDDINGS}
+    ready = {label: given_vectors(source, graph)[0] for label, source in files.items()}
     for attribute in attributes:
         column = target_column(literals, attribute, HeadSettings(**entry["settings"]))
         others = literals.matrix(attribute) if len(ready) < len(embeddings) else np.empty(0)
@@ -94,13 +90,8 @@ def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
             recipe = Recipe(label, graph, others) if label not in ready else None
             if recipe and not uses_literals(label):
                 recipe = Recipe(label, graph, np.empty(0))
-            axes = (
-                entry["train_sizes"],
-                entry["optimisers"],
-                entry["heads"],
-                range(entry["repeats"]),
-            )
-            for size, optimiser, head, seed in itertools.product(*axes):
+            axes = entry["train_sizes"], entry["optimisers"], entry["heads"]
+            for size, optimiser, head, seed in itertools.product(*axes, range(entry["repeats"])):
                 varied = {"train_size": size, "optimiser": optimiser, "head": head}
                 labels = {"graph": name, "attribute": attribute, "embedding": label, **varied}
                 settings = HeadSettings(**entry["settings"] | varied | {"seed": seed})
@@ -112,9 +103,7 @@ Inputs = tuple[Graph, Literals, list[str], dict[str, str | Path]]
 
 def _named_files(entry: dict[str, Any], path: Path) -> Inputs:
     if not (entry["graph"] and entry["literals"] and entry["attributes"]):
-        raise InputError(
-            f"{path}: a [[graphs]] table needs graph, literals and attributes; or folder."
-        )
+        raise InputError(f"{path}: [[graphs]] needs graph, literals and attributes; or folder.")
     graph = open_graph(path.parent / entry["graph"], 0)
     listed = map(str, entry["embeddings"] or EMBEDDINGS)
     embeddings: dict[str, str | Path] = {
@@ -128,14 +117,10 @@ def _named_files(entry: dict[str, Any], path: Path) -> Inputs:
 def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
     """NAME.edges, embeddings/KIND/NAME.nodes and TASK/NAME.preds."""
     folder = path.parent / entry["folder"]
-    edges, tasks, tables = (
-        sorted(folder.glob(p)) for p in ("*.edges", "*/*.preds", "embeddings/*/*.nodes")
-    )
+    patterns = "*.edges", "*/*.preds", "embeddings/*/*.nodes"
+    edges, tasks, tables = (sorted(folder.glob(pattern)) for pattern in patterns)
     if len(edges) != 1 or not tasks or not tables:
-        raise InputError(
-            f"{folder} needs one .edges file, a TASK/*.preds file and an embeddings/KIND/*.nodes "
-            "file."
-        )
+        raise InputError(f"{folder} needs NAME.edges, TASK/*.preds and embeddings/KIND/*.nodes.")
     graph, values = open_graph(edges[0], 0), Triples([], f"{folder}/*/*.preds")
     roles = {"entity": LITERAL_ROLES["entity"], "relation": "", "value": LITERAL_ROLES["value"]}
     for file in tasks:

@@ -53,10 +53,8 @@ def _read_table(
     lines, table = zip(*rows.values(), strict=True)
     for line, cells in rows.values():
         if len(cells) != len(table[0]) or not cells:
-            raise InputError(
-                f"{path}, line {line}: expected an entity and {len(table[0]) or 'its'} numbers, "
-                f"found {len(cells)}."
-            )
+            expected = f"expected an entity and {len(table[0]) or 'its'} numbers"
+            raise InputError(f"{path}, line {line}: {expected}, found {len(cells)}.")
     columns = [_numbers(cells, lines, path) for cells in zip(*table, strict=True)]
     numeric = [column for column in columns if column is not None]
     if not numeric:
@@ -74,7 +72,5 @@ def _numbers(cells: tuple[str, ...], lines: tuple[int, ...], path: Path) -> np.n
     except ValueError:
         values = parse_numbers(cells, lambda k: f"{path}, line {lines[k]}")
     if values is not None and not np.isfinite(values).all():
-        raise InputError(
-            f"{path}, line {lines[np.isfinite(values).argmin()]}: a number is missing."
-        )
+        raise InputError(f"{path}, line {lines[np.isfinite(values).argmin()]} lacks a number.")
     return values

@@ -1,252 +1,201 @@
 """The commands and their options. An option's name is the keyword of the function behind it."""
 
 import argparse
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Iterable
+from dataclasses import Field, fields
 from typing import Any
 
 from kgc.compile.options import EXPORTS, OPTIONAL, TARGETS
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.settings import CONCERNS, PRESETS
 
-Parser = argparse.ArgumentParser
-GRAPH = "a triples file, or a folder with train, valid and test files"
-FILE = "a trained model.pt or a compiled model.kgc"
-PROGRAM = "a compiled model.kgc"
+POSITIONALS = {
+    "graph": "a triples file, or a folder with train, valid and test files",
+    "source": "a trained model.pt or a compiled model.kgc",
+    "model": "a trained model.pt",
+    "program": "a compiled model.kgc",
+    "triples": "the facts to judge",
+    "head": "a head.pt",
+    "plan": "a TOML file of the grid",
+}
 # The settings that most users need.
 MAIN_SETTINGS = ("model", "decoder", "dimension", "epochs", "seed")
 
 
-def build_parser() -> Parser:
-    parser = Parser(prog="kgc", description="Take a knowledge graph to a neuromorphic chip.")
+def build_parser() -> argparse.ArgumentParser:
+    about = "Take a knowledge graph to a neuromorphic chip."
+    parser = argparse.ArgumentParser(prog="kgc", description=about)
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for add in (_add_building, _add_running, _add_asking, _add_describing, _add_attributes):
+    for add in (_add_building, _add_asking, _add_describing, _add_attributes):
         add(commands)
     return parser
 
 
-def command(commands: Any, name: str, job: str, **positionals: str) -> Parser:
-    parser = commands.add_parser(
-        name, help=job, description=job, argument_default=argparse.SUPPRESS
-    )
-    for positional, text in positionals.items():
-        parser.add_argument(positional, help=text)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+def command(commands: Any, usage: str, job: str) -> Any:
+    """`usage` is the command's name, then its positional arguments."""
+    name, *positionals = usage.split()
+    unset = argparse.SUPPRESS
+    parser = commands.add_parser(name, help=job, description=job, argument_default=unset)
+    for positional in positionals:
+        parser.add_argument(positional, help=POSITIONALS.get(positional))
+    option(parser, "--json", "print one JSON object")
     return parser
 
 
-def output(parser: Parser, text: str, **more: Any) -> None:
+def option(parser: Any, usage: str, text: str, **more: Any) -> None:
+    """`usage` is the flag, then its value's name; without that or `choices`, it is a switch."""
+    flag, _, value = usage.partition(" ")
+    kind = {"metavar": value} if value else {} if "choices" in more else {"action": "store_true"}
+    parser.add_argument(flag, help=text, **kind | more)
+
+
+def output(parser: Any, text: str, **more: Any) -> None:
     default = f" (default: {more['default']})" if "default" in more else ""
     parser.add_argument("-o", "--output", metavar="PATH", help=text + default, **more)
 
 
-def columns(parser: Any) -> None:
-    parser.add_argument(
-        "--columns",
-        type=lambda text: text.split(","),
-        metavar="S,R,O",
-        help="the subject's, relation's and object's columns, by header or by number from 1",
-    )
-    parser.add_argument("--encoding", help="of the tables, such as cp1252 (default: detected)")
-    parser.add_argument(
-        "--delimiter",
-        metavar="MARK",
-        help="of the tables: a character, tab or space (default: detected)",
-    )
+def reading(parser: Any) -> None:
+    group, listed = parser.add_argument_group("reading a table"), lambda text: text.split(",")
+    option(group, "--columns S,R,O", "the three columns, by header or by number", type=listed)
+    option(group, "--encoding NAME", "such as cp1252 (default: detected)")
+    option(group, "--delimiter MARK", "a character, tab or space (default: detected)")
 
 
-def engine(parser: Parser) -> None:
-    parser.add_argument("--engine", choices=("lava", "event", "loihi"), help="what runs a program")
-    parser.add_argument("--spikes", metavar="NPZ", help="reuse a run that `kgc run -o` saved")
+def engine(parser: Any) -> None:
+    option(parser, "--engine", "what runs a program", choices=("lava", "event", "loihi"))
+    option(parser, "--spikes NPZ", "reuse a run that `kgc run -o` saved")
+    option(parser, "--deadline SECONDS", "how long Lava may take", type=float)
 
 
-def _settings(parser: Parser) -> None:
+def _settings(parser: Any) -> None:
+    parser.usage = "%(prog)s GRAPH [-o PATH] [--model M] [--decoder D] [--seed N] [more options]"
     about = "Defaults follow the graph; `kgc info model.pt` shows those used."
     main = parser.add_argument_group("main settings", about)
-    for concern in CONCERNS:
-        _fields(main, concern, lambda name: name in MAIN_SETTINGS)
-    main.add_argument("--preset", choices=PRESETS, help="the settings to start from")
-    main.add_argument("--config", metavar="TOML", help="a file of settings; options overrule it")
-    main.add_argument("--device", help="cpu (default) or cuda")
-    columns(parser.add_argument_group("reading a table"))
+    _fields(main, (f for concern in CONCERNS for f in fields(concern) if f.name in MAIN_SETTINGS))
+    option(main, "--preset", "the settings to start from", choices=PRESETS)
+    option(main, "--config TOML", "a file of settings; options overrule it")
+    option(main, "--device NAME", "cpu (default) or cuda")
+    reading(parser)
     for concern in CONCERNS:
         group = parser.add_argument_group(concern.__name__.lower(), concern.__doc__)
-        _fields(group, concern, lambda name: name not in MAIN_SETTINGS)
-    parser.usage = "%(prog)s GRAPH [-o PATH] [--model M] [--decoder D] [--seed N] [more options]"
+        _fields(group, (spec for spec in fields(concern) if spec.name not in MAIN_SETTINGS))
 
 
-def _fields(group: Any, kind: type, wanted: Callable[[str], bool] = bool) -> None:
-    for spec in (spec for spec in fields(kind) if wanted(spec.name)):
+def _fields(group: Any, specs: Iterable[Field]) -> None:
+    for spec in specs:
         flag, text = "--" + spec.name.replace("_", "-"), spec.metadata["help"]
         if spec.type is bool:
-            group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
+            option(group, flag, text, action=argparse.BooleanOptionalAction)
         elif spec.type is str:
-            group.add_argument(flag, choices=spec.metadata["choices"], help=text)
+            option(group, flag, text, choices=spec.metadata["choices"])
         else:
-            group.add_argument(flag, type=spec.type, metavar="N", help=text)
+            option(group, f"{flag} N", text, type=spec.type)
+
+
+def _steps(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 def _add_building(commands: Any) -> None:
     demo = command(commands, "demo", "train, compile, run, query and report on a built-in graph")
     output(demo, "a folder to keep the files in")
-    demo.add_argument("--engine", choices=("lava", "event"), help="what runs the program")
+    option(demo, "--engine", "what runs the program", choices=("lava", "event"))
 
-    train = command(commands, "train", "train a model", graph=GRAPH)
+    train = command(commands, "train graph", "train a model")
     output(train, "the model", default="model.pt")
-    train.add_argument(
-        "--resume",
-        nargs="?",
-        const=True,
-        metavar="PATH",
-        help="go on after Ctrl-C, from the output or PATH",
-    )
+    option(train, "--resume PATH", "go on after Ctrl-C (default: -o)", nargs="?", const=True)
     _settings(train)
 
-    tune = command(commands, "tune", "search training settings on validation data", graph=GRAPH)
+    tune = command(commands, "tune graph", "search training settings on validation data")
     output(tune, "the best settings, for `kgc train --config`", default="config.toml")
-    tune.add_argument("--minutes", type=float, metavar="N", help="the time budget (default: 10)")
+    option(tune, "--minutes N", "the time budget (default: 10)", type=float)
     _settings(tune)
 
-    build = command(commands, "compile", "compile a model for a chip", model="a trained model.pt")
+    build = command(commands, "compile model", "compile a model for a chip")
     output(build, "the program", default="model.kgc")
-    build.add_argument(
-        "--target", choices=TARGETS, help="Lava's simulation (default) or a real chip"
-    )
-    build.add_argument("--chip", help="loihi2 (default), loihi1, or a TOML description")
-    build.add_argument(
-        "--steps",
-        type=lambda text: int(text) if text.isdecimal() else text,
-        metavar="N|auto",
-        help="time steps in the window (default: as trained)",
-    )
-    build.add_argument(
-        "--tolerance",
-        type=float,
-        metavar="MRR",
-        help="what --steps auto may lose (default: 0.005); above 0.02, what any compile may",
-    )
-    build.add_argument(
-        "--max-chips", type=int, metavar="N", help="refuse a program that needs more"
-    )
-    build.add_argument(
-        "--without", action="append", choices=OPTIONAL, help="leave this out; may be repeated"
-    )
+    option(build, "--target", "Lava's simulation (default) or a real chip", choices=TARGETS)
+    option(build, "--chip NAME", "loihi2 (default), loihi1, or a TOML description")
+    option(build, "--steps N|auto", "time steps in the window (default: as trained)", type=_steps)
+    loss = "what --steps auto may lose (default: 0.005); above 0.02, what any compile may"
+    option(build, "--tolerance MRR", loss, type=float)
+    option(build, "--max-chips N", "refuse a program that needs more", type=int)
+    option(build, "--without", "leave this out; may be repeated", action="append", choices=OPTIONAL)
 
-    update = command(commands, "update", "change the graph without retraining", source=FILE)
+    update = command(commands, "update source", "change the graph without retraining")
     output(update, "the new model or program", required=True)
-    update.add_argument("--add", metavar="TRIPLES", help="facts to add, new entities included")
-    update.add_argument("--remove", metavar="TRIPLES", help="facts to remove")
-    columns(update)
-
-
-def _add_running(commands: Any) -> None:
-    run = command(commands, "run", "run a program and read its first spikes", program=PROGRAM)
-    output(run, "an .npz file for the spikes")
-    verify = command(
-        commands, "verify", "compare the target's spikes with the event engine's", program=PROGRAM
-    )
-    for parser in (run, verify):
-        engine(parser)
-        parser.add_argument(
-            "--deadline", type=float, metavar="SECONDS", help="how long Lava may take"
-        )
+    option(update, "--add TRIPLES", "facts to add, new entities included")
+    option(update, "--remove TRIPLES", "facts to remove")
+    reading(update)
 
 
 def _add_asking(commands: Any) -> None:
-    evaluate = command(
-        commands, "evaluate", "filtered ranking in both directions", source=FILE, graph=GRAPH
-    )
-    evaluate.add_argument(
-        "--split", choices=("test", "valid", "train"), help="the folder's file (default: test)"
-    )
+    run = command(commands, "run program", "run a program and read its first spikes")
+    output(run, "an .npz file for the spikes")
+    verify = command(commands, "verify program", "compare the target's spikes with event's")
 
-    query = command(commands, "query", "rank the answers to a query", source=FILE)
-    query.add_argument("--subject", help="ask for this entity's objects")
-    query.add_argument("--relation", help="the relation asked about")
-    query.add_argument("--object", help="ask for this entity's subjects")
-    query.add_argument(
-        "--file", metavar="QUERIES", help="many queries: triples with ? for the unknown"
-    )
-    query.add_argument(
-        "--top", type=int, metavar="N", help="answers to list; 0 for all (default: 10)"
-    )
-    query.add_argument(
-        "--include-known", action="store_true", help="keep the facts that the graph holds"
-    )
+    evaluate = command(commands, "evaluate source graph", "filtered ranking in both directions")
+    splits = "test", "valid", "train"
+    option(evaluate, "--split", "the folder's file (default: test)", choices=splits)
 
-    score = command(
-        commands, "score", "judge given facts", source=FILE, triples="the facts to judge"
-    )
-    score.add_argument("--negatives", metavar="TRIPLES", help="false facts to calibrate against")
-    score.add_argument(
-        "--least-plausible-first", action="store_true", help="sort, to find anomalies"
-    )
+    query = command(commands, "query source", "rank the answers to a query")
+    option(query, "--subject NAME", "ask for this entity's objects")
+    option(query, "--relation NAME", "the relation asked about")
+    option(query, "--object NAME", "ask for this entity's subjects")
+    option(query, "--file QUERIES", "many queries: triples with ? for the unknown")
+    option(query, "--top N", "answers to list; 0 for all (default: 10)", type=int)
+    option(query, "--include-known", "keep the facts that the graph holds")
 
-    explain = command(
-        commands,
-        "explain",
-        "list the facts that carry a prediction",
-        source=FILE,
-        subject="an entity",
-        relation="a relation",
-        object="an entity",
-    )
-    explain.add_argument("--top", type=int, metavar="N", help="facts to list (default: all)")
+    score = command(commands, "score source triples", "judge given facts")
+    option(score, "--negatives TRIPLES", "false facts to calibrate against")
+    option(score, "--least-plausible-first", "sort, to find anomalies")
+
+    fact = "subject relation object"
+    explain = command(commands, f"explain source {fact}", "list the facts that carry a prediction")
+    option(explain, "--top N", "facts to list (default: all)", type=int)
     for parser in (evaluate, query, score):
-        columns(parser)
-    for parser in (evaluate, query, score, explain):
+        reading(parser)
+    for parser in (run, verify, evaluate, query, score, explain):
         engine(parser)
 
 
 def _add_describing(commands: Any) -> None:
     report = command(commands, "report", "spike sparsity and estimated cost")
-    report.add_argument("program", nargs="+", help=f"{PROGRAM}, or several to compare")
+    report.add_argument("program", nargs="+", help="a compiled model.kgc, or several to compare")
     output(report, "a self-contained HTML page")
-    report.add_argument(
-        "--by", choices=("relation", "entity", "core"), help="add this breakdown to the table"
-    )
-    report.add_argument("--plots", metavar="DIR", help="save the plots there, as PDF and SVG")
-    report.add_argument("--entity", help="whose raster to show")
+    option(report, "--by", "add this breakdown", choices=("relation", "entity", "core"))
+    option(report, "--plots DIR", "save the plots there, as PDF and SVG")
+    option(report, "--entity NAME", "whose raster to show")
     engine(report)
 
-    export = command(commands, "export", "hand over to other software", source=FILE)
-    export.add_argument("--format", choices=EXPORTS, required=True)
+    export = command(commands, "export source", "hand over to other software")
+    option(export, "--format", "what to write", choices=EXPORTS, required=True)
     output(export, "the file to write", required=True)
     engine(export)
 
-    columns(
-        command(
-            commands, "info", "describe a graph, a model or a program", source=f"{GRAPH}; or {FILE}"
-        )
-    )
+    info = command(commands, "info", "describe a graph, a model or a program")
+    info.add_argument("source", help=f"{POSITIONALS['graph']}; or {POSITIONALS['source']}")
+    reading(info)
 
 
 def _add_attributes(commands: Any) -> None:
     parser = commands.add_parser("attributes", help="predict node attributes from embeddings")
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    train = command(actions, "train", "learn a node attribute", graph=GRAPH)
-    train.add_argument(
-        "--literals",
-        required=True,
-        metavar="TABLE",
-        help="entity, attribute, value rows, or an RDF file",
-    )
-    train.add_argument("--attribute", required=True, metavar="NAME", help="the attribute to learn")
-    train.add_argument(
-        "--embedding",
-        metavar="KIND|FILE",
-        help=f"{', '.join(EMBEDDINGS)} (default: the first); or a model, program or table",
-    )
+    train = command(actions, "train graph", "learn a node attribute")
+    option(train, "--literals TABLE", "entity, attribute, value rows, or RDF", required=True)
+    option(train, "--attribute NAME", "the attribute to learn", required=True)
+    kinds = f"{', '.join(EMBEDDINGS)} (default: the first); or a model, program or table"
+    option(train, "--embedding KIND|FILE", kinds)
     output(train, "the trained head", default="head.pt")
-    columns(train)
+    reading(train)
     engine(train)
-    _fields(train.add_argument_group("settings", "The first choice is the default."), HeadSettings)
+    about = "The first choice of each is its default."
+    _fields(train.add_argument_group("settings", about), fields(HeadSettings))
 
-    predict = command(actions, "predict", "values for the entities that lack one", head="a head.pt")
+    predict = command(actions, "predict head", "values for the entities that lack one")
     output(predict, "also write the values there, as CSV or TSV")
 
-    study = command(actions, "study", "run a grid of experiments", plan="a TOML file of the grid")
+    study = command(actions, "study plan", "run a grid of experiments")
     output(study, "a folder for results and caches", default="study")
-    study.add_argument("--jobs", type=int, metavar="N", help="cells to run at once (default: 1)")
-    study.add_argument("--dask", metavar="ADDRESS", help="send the cells to this Dask scheduler")
+    option(study, "--jobs N", "cells to run at once (default: 1)", type=int)
+    option(study, "--dask ADDRESS", "send the cells to this Dask scheduler")

@@ -13,31 +13,20 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
         return "(none)"
     align = ["left" if isinstance(value, str | bool) else "right" for value in rows[0].values()]
     cells = [[cell(value) for value in row.values()] for row in rows]
-    return tabulate(
-        cells, [key.replace("_", " ") for key in rows[0]], disable_numparse=True, colalign=align
-    )
+    titles = [key.replace("_", " ") for key in rows[0]]
+    return tabulate(cells, titles, disable_numparse=True, colalign=align)
 
 
 def side_by_side(columns: Mapping[str, Mapping[str, Any]], keys: Sequence[str]) -> str:
-    cells = [
-        [key.replace("_", " "), *(cell(column.get(key, "")) for column in columns.values())]
-        for key in keys
-    ]
-    return tabulate(
-        cells,
-        ["", *map(cell, columns)],
-        disable_numparse=True,
-        colalign=["left"] + ["right"] * len(columns),
-    )
+    cells = [[k.replace("_", " "), *(cell(c.get(k, "")) for c in columns.values())] for k in keys]
+    align = ["left"] + ["right"] * len(columns)
+    return tabulate(cells, ["", *map(cell, columns)], disable_numparse=True, colalign=align)
 
 
 def show(result: Mapping[str, Any]) -> str:
     """Single values first, then each nested part under its name."""
-    single = [
-        [key.replace("_", " "), cell(value)]
-        for key, value in result.items()
-        if not isinstance(value, list | dict)
-    ]
+    flat = {key: value for key, value in result.items() if not isinstance(value, list | dict)}
+    single = [[key.replace("_", " "), cell(value)] for key, value in flat.items()]
     parts = [tabulate(single, tablefmt="plain", disable_numparse=True)] if single else []
     for key, value in result.items():
         if isinstance(value, dict):
@@ -69,21 +58,12 @@ def show_answers(result: Mapping[str, Any]) -> str:
 
 
 def show_report(result: Mapping[str, Any], by: str | None = None) -> str:
-    keys = [
-        key
-        for key, value in result.items()
-        if not isinstance(value, list) and key not in ("program", "cost_basis")
-    ]
+    keys = [key for key, value in result.items() if not isinstance(value, list)]
+    keys = [key for key in keys if key not in ("program", "cost_basis")]
     if "programs" in result:
         columns = {f"{k}: {each['program']}": each for k, each in enumerate(result["programs"], 1)}
     else:
-        columns = {
-            "total": result,
-            **{f"layer {layer['layer']}": layer for layer in result["layers"]},
-        }
+        columns = {"total": result} | {f"layer {each['layer']}": each for each in result["layers"]}
     parts = [side_by_side(columns, keys), f"Energy and latency: {result['cost_basis']}."]
-    parts.append(
-        "A chip pays for every synaptic event; the causal ones are those that arrive in time to "
-        "count."
-    )
+    parts.append("A chip pays for every synaptic event; causal ones arrive in time to count.")
     return "\n\n".join(parts + ([table(result[f"by_{by}"])] if by else []))

@@ -55,10 +55,8 @@ def run_figures(network: Network, activity: Activity, prices: Prices) -> Figures
     for population, tally in zip(network.populations, activity.populations, strict=True):
         fired = activity.fired[population.name]
         counts.append(_counts(network, population, tally, fired))
-        ratios, cores = (
-            _ratios(counts[-1], network.steps),
-            population.cores[population.used.ravel()],
-        )
+        ratios = _ratios(counts[-1], network.steps)
+        cores = population.cores[population.used.ravel()]
         layers.append({"layer": len(counts), **ratios, "last_spike_step": int(fired.max())})
         layers[-1]["energy_joules"] = float(joules[np.unique(cores)].sum())
     total = {key: sum(layer[key] for layer in counts) for key in counts[0]}

@@ -14,11 +14,8 @@ from kgc.reporting.raster import raster_data
 
 
 def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    files, strict = jinja2.FileSystemLoader(Path(__file__).parent), jinja2.StrictUndefined
+    environment = jinja2.Environment(loader=files, autoescape=True, undefined=strict)
     environment.filters["cell"] = cell
     environment.filters["si"] = lambda value, unit="": (
         EngFormatter(unit, places=1)(value) if unit or value >= 1e4 else cell(value)
@@ -31,8 +28,6 @@ def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) ->
         settings=first.program.model.settings,
         graph=first.program.model.graph,
         headroom=first.program.target.headroom,
-        plots={
-            name: base64.b64encode(as_bytes(plot, "svg")).decode() for name, plot in plots.items()
-        },
+        plots={name: base64.b64encode(as_bytes(p, "svg")).decode() for name, p in plots.items()},
         raster=raster_data(first, entity) if first.network.spiking else None,
     )

@@ -122,9 +122,7 @@ def _entity_map(report: Report) -> Figure:
     centred = vectors - vectors.mean(axis=0)
     variance, directions = np.linalg.eigh(centred.T @ centred)
     points, share = centred @ directions[:, :-3:-1], variance[::-1] / max(variance.sum(), 1e-12)
-    figure, axes = new_plot(
-        f"first component ({share[0]:.0%})", f"second component ({share[1]:.0%})"
-    )
+    figure, axes = new_plot(f"component 1 ({share[0]:.0%})", f"component 2 ({share[1]:.0%})")
     facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(points))
     size = float(np.clip(4000 / len(points), 2, 22))
     axes.scatter(points[:, 0], points[:, 1], s=size, alpha=0.55, linewidths=0, rasterized=True)
@@ -134,10 +132,8 @@ def _entity_map(report: Report) -> Figure:
         crowded = (abs(scaled[entity] - scaled[labelled]) < (0.45, 0.06)).all(axis=1).any()
         if not crowded and len(labelled) < LABELLED_ENTITIES:
             labelled.append(entity)
-            name, side = (
-                plain(graph.entities[entity], 22),
-                "right" if scaled[entity, 0] > 0.6 else "left",
-            )
+            name = plain(graph.entities[entity], 22)
+            side = "right" if scaled[entity, 0] > 0.6 else "left"
             axes.annotate(name, points[entity], (0, 3), textcoords="offset points", size=7, ha=side)
     axes.scatter(points[labelled, 0], points[labelled, 1], s=12, color=RED, linewidths=0)
     return figure
@@ -156,9 +152,7 @@ def _core_use(report: Report) -> Figure:
     figure, axes = new_plot("core", "chip", width=10.4)
     figure.set_figheight(min(1.5 + 0.15 * len(grid), 4.5))
     colours = matplotlib.colormaps["Blues"].with_extremes(bad="#f1f2f4")
-    image = axes.imshow(
-        grid, vmin=0, vmax=100, cmap=colours, aspect="auto", interpolation="nearest"
-    )
+    image = axes.imshow(grid, colours, vmin=0, vmax=100, aspect="auto", interpolation="nearest")
     axes.set_yticks(range(0, len(grid), math.ceil(len(grid) / 10)))
     axes.vlines(np.arange(grid.shape[1]) + 0.5, -0.5, len(grid) - 0.5, color="white", linewidth=0.5)
     figure.colorbar(image, ax=axes, label="% used", pad=0.01, aspect=4 * figure.get_figheight())

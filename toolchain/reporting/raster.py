@@ -50,18 +50,11 @@ def _pack(report: Report, nodes: np.ndarray) -> dict[str, Any]:
     position = np.zeros(len(spikes.entities), np.int64)
     position[named] = np.arange(len(named))
     # Steps are stored plus one, so that silence is zero.
-    arrays = {
-        "fired": spikes.first_spike[nodes] + 1,
-        "sent": sent[heard] + 1,
-        "owners": position[owners],
-    }
+    arrays = {"fired": spikes.first_spike[nodes] + 1, "sent": sent[heard] + 1}
+    arrays["owners"] = position[owners]
     for k, p in enumerate(projections):
-        arrays |= {
-            f"starts{k}": p.starts,
-            f"source{k}": np.searchsorted(heard, p.source),
-            f"filter{k}": p.filter,
-            f"shifts{k}": p.shifts,
-        }
+        arrays |= {f"starts{k}": p.starts, f"source{k}": np.searchsorted(heard, p.source)}
+        arrays |= {f"filter{k}": p.filter, f"shifts{k}": p.shifts}
     return {
         "steps": network.steps,
         "layer": len(network.populations),
