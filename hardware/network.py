@@ -213,8 +213,8 @@ class Network:
         require(within(self.core_chips, 0, len(self.core_chips)), "a core is on no chip")
         for each in self.populations:
             require(each.used.dtype == bool and self.into(each), f"{each.name} hears nothing")
-            homes = each.cores[each.used.ravel()]
-            require(within(homes, 0, len(self.core_chips)), f"{each.name} is on no core")
+            placed = not (each.used.ravel() & (each.cores < 0)).any()
+            require(placed and within(each.cores, -1, len(self.core_chips)), "a core is unknown")
         for p in self.projections:
             fits = p.fits(self.groups[p.sender], self.population(p.receiver))
             require(fits, f"{p.name!r} does not fit between {p.sender} and {p.receiver}")

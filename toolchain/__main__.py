@@ -1,3 +1,3 @@
-from kgc.cli.main import main
+from kgc.cli.main import command_line
 
-raise SystemExit(main())
+raise SystemExit(command_line())

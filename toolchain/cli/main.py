@@ -1,6 +1,7 @@
 """Calls the function behind a command, prints its result, and turns errors into exit codes."""
 
 import contextlib
+import gc
 import io
 import json
 import os
@@ -59,6 +60,15 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
         return display.show_report(result, by)
     special = {"compile": display.show_compiled, "query": display.show_answers}
     return special.get(command, display.show)(result)
+
+
+def command_line() -> int:
+    """The installed command. Collecting garbage among the libraries' objects would take a fifth."""
+    gc.set_threshold(100_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
