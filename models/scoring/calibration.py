@@ -1,5 +1,6 @@
 """From scores to probabilities at even odds."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import KnownAnswers, leads
 from kgc.models.scoring.scorer import Scorer
+from kgc.stored import require
 
 NEGATIVES_PER_FACT = 4
 # Facts are corrupted more often where there are few, to give at least this many false ones.
@@ -25,22 +27,31 @@ NEWTON_STEPS = 30
 class SetAside:
     """Facts that a model has since learned, and how it judged them while they were unseen.
 
-    `leads` has two rows, for the object's query and the subject's: the answer's score less its
-    best rival's.
+    Further training moves all scores, so a fact's `standing` is its score on a scale where false
+    facts average 0 and learned ones 1. `leads` has two rows, for the object's query and the
+    subject's: the answer's score less its best rival's.
     """
 
     facts: np.ndarray
-    scores: np.ndarray
+    standing: np.ndarray
     leads: np.ndarray
 
     @classmethod
     def of(cls, scorer: Scorer, graph: Graph) -> "SetAside":
         known = KnownAnswers(graph.known, len(graph.relations))
         ahead = leads(scorer, graph.valid, known).reshape(2, -1)
-        return cls(graph.valid, scorer.facts(graph.valid), ahead)
+        false, gap = _scale(scorer, graph)
+        return cls(graph.valid, (scorer.facts(graph.valid) - false) / gap, ahead)
+
+    def unseen_scores(self, scorer: Scorer, graph: Graph) -> np.ndarray:
+        false, gap = _scale(scorer, graph)
+        return false + gap * self.standing
+
+    def check(self) -> None:
+        require(self.leads.shape == (2, len(self.facts)) == (2, len(self.standing)), "sizes differ")
 
     def __getitem__(self, rows: np.ndarray) -> "SetAside":
-        return SetAside(self.facts[rows], self.scores[rows], self.leads[:, rows])
+        return SetAside(self.facts[rows], self.standing[rows], self.leads[:, rows])
 
 
 def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -49,6 +60,14 @@ def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.n
     strangers = rng.integers(len(graph.entities), size=len(triples))
     changed[np.arange(len(triples)), 2 * rng.integers(2, size=len(triples))] = strangers
     return changed[~graph.contains(graph.known, changed)]
+
+
+def _scale(scorer: Scorer, graph: Graph) -> tuple[float, float]:
+    """The mean score of false facts, and how far that of learned ones lies above it."""
+    learned = graph.train[:: math.ceil(len(graph.train) / LEAST_NEGATIVES)]
+    false = scorer.facts(corrupt(graph, learned, np.random.default_rng(0)))
+    low = float(false.mean()) if len(false) else 0.0
+    return low, max(float(scorer.facts(learned).mean()) - low, 1e-6)
 
 
 class Calibration:
@@ -71,7 +90,9 @@ class Calibration:
         if negatives is None:
             copies = max(NEGATIVES_PER_FACT, LEAST_NEGATIVES // len(positives))
             negatives = corrupt(graph, positives.repeat(copies, 0), np.random.default_rng(0))
-        true = set_aside.scores if set_aside and enough else scorer.facts(positives)
+        true = scorer.facts(positives)
+        if set_aside and enough:
+            true = set_aside.unseen_scores(scorer, graph)
         scores = np.concatenate([true, scorer.facts(negatives)])
         self._centre, self._spread = scores.mean(), scores.std() or 1.0
 

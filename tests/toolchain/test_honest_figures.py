@@ -44,7 +44,21 @@ def test_the_facts_set_aside_are_learned_like_the_rest(europe):
     assert standing[graph.contains(europe.set_aside.facts, graph.train)].mean() > 0.35
 
 
-def test_every_mrr_names_its_facts(europe, folder, program):
+def test_probabilities_do_not_depend_on_how_far_the_second_stage_moved_the_scores(europe):
+    decoder, facts = europe.decoder, [*map(europe.graph.decode, europe.graph.train[:20])]
+    doubled = replace(decoder, table=2 * decoder.table, reflexive=2 * decoder.reflexive)
+    usual, moved = (
+        [row["probability"] for row in kgc.score(model, facts)["results"]]
+        for model in (europe, replace(europe, decoder=doubled))
+    )
+    assert moved == pytest.approx(usual, abs=1e-4)
+
+
+def test_every_mrr_names_its_facts(europe, folder, program, tmp_path):
+    kgc.report(kgc.compile_model(europe), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "MRR of training facts" in page
+    assert f"{europe.summary['valid_mrr']:.3f} on facts set aside" in page
     assert europe.summary["valid_mrr_facts"] == "set aside, before they were learned"
     assert europe.summary["valid_mrr"] < 0.95 < kgc.evaluate(europe, EUROPE)["mrr"]
     assert kgc.evaluate(europe, EUROPE)["mrr_facts"] == "training"

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -62,6 +63,8 @@ def train(
     else:
         loaded = open_graph(graph, chosen.get("seed", 0), layout)
         final = choose_settings(loaded, preset, chosen)
+    if progress and "first_fact" in loaded.notes:
+        print("The first fact, as read:", loaded.notes["first_fact"], file=sys.stderr)
     require_training_memory(loaded, final)
     from kgc.models.training.stages import train_model
 

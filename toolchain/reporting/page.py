@@ -26,6 +26,7 @@ def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) ->
         report=first.figures,
         reports=[each.figures for each in reports],
         settings=first.program.model.settings,
+        trained=first.program.model.summary,
         graph=first.program.model.graph,
         headroom=first.program.target.headroom,
         plots={name: base64.b64encode(as_bytes(p, "svg")).decode() for name, p in plots.items()},
