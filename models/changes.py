@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph, Triples
+from kgc.models.graph.graph import Graph, Triples, spelled_alike
 from kgc.models.trained import TrainedModel
 from kgc.results import Changes
 
@@ -44,6 +44,8 @@ def update_model(
         "triples_already_present": len(add.facts) - len(fresh),
         "triples_not_present": len(remove.facts) - removed,
     }
+    if alike := spelled_alike(graph.entities[len(old.entities) :], old.entities):
+        counts["names_spelled_alike"] = alike
     # The figures of training describe another graph.
     summary = model.summary.copy()
     summary.pop("valid_mrr", None)

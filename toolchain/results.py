@@ -130,7 +130,8 @@ class Explanation(Fact):
     edges: list[Effect]
 
 
-class Changes(TypedDict):
+class Changes(TypedDict, total=False):
+    names_spelled_alike: str
     entities_added: int
     triples_added: int
     triples_removed: int

@@ -44,7 +44,7 @@ class Spikes:
             "engine": self.engine,
             "steps": self.program.summary["steps"],
             "steps_run": network.steps,
-            "spikes": sum(map(np.count_nonzero, sent)),
+            "spikes": int(sum(map(np.count_nonzero, sent))),
             "seconds": self.seconds,
         }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kgc.models.attributes.numbers import MISSING, TWO_READINGS, decimal_year, parse_numbers
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph, Triples, Vocabulary, clean, essence
+from kgc.models.graph.graph import Graph, Triples, Vocabulary, clean, essence, spelled_alike
 from kgc.models.graph.readers import is_path, read_triples
 from kgc.models.graph.text import PLAIN, Layout
 
@@ -26,7 +26,7 @@ class Column:
 
     entities: np.ndarray
     values: np.ndarray
-    notes: dict[str, int]
+    notes: dict[str, Any]
 
     @property
     def numeric(self) -> bool:
@@ -75,7 +75,9 @@ class Literals:
             values[rows[0]] if numbers is None or len(rows) == 1 else np.median(values[rows])
             for rows in (grouped[entity] for entity in order)
         ]
+        outside = [name for name, entity in zip(names, entities, strict=True) if entity < 0]
         notes = {
+            "names_spelled_alike": spelled_alike(outside, self._graph.entities),
             "values_missing": int((~given).sum()),
             "values_outside_graph": int((given & (entities < 0)).sum()),
             "values_repeated": sum(map(len, grouped.values())) - len(order),

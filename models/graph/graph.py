@@ -175,7 +175,7 @@ def build_graph(
     names = Graph(entities, relations, nothing, nothing, prefixes=prefixes or {})
     facts = names.distinct(names.encode(train))
     notes: dict[str, Any] = {
-        "names_spelled_alike": _spelled_alike(relations) or _spelled_alike(entities),
+        "names_spelled_alike": spelled_alike(relations) or spelled_alike(entities),
         "repeated_triples": len(train) - len(facts),
         "self_loops": int((facts[:, 0] == facts[:, 2]).sum()),
     }
@@ -196,12 +196,15 @@ def build_graph(
     return replace(names, train=facts, valid=held, set_aside=valid is None, notes=notes)
 
 
-def _spelled_alike(names: list[str]) -> str:
+def spelled_alike(names: Sequence[str], known: Iterable[str] = ()) -> str:
     """An example of names that differ only in case, width or a full stop. They stay different."""
-    first: dict[str, str] = {}
+
+    def folded(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+    first = {folded(name): name for name in known} if names else {}
     for name in names:
-        other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if other != name:
+        if (other := first.setdefault(folded(name), name)) != name:
             return f"such as {other!r} and {name!r}"
     return ""
 

@@ -70,6 +70,11 @@ def test_a_new_entity_is_placed_by_its_neighbours(program):
     assert answers(updated, subject="newcomer", relation="member_of")[0]["entity"] == "club3"
 
 
+def test_a_new_name_spelled_like_an_old_one_is_shown(model):
+    counts = kgc.update(model, add=[("Club0", "meets_in", "town1")])[1]
+    assert counts["names_spelled_alike"] == "such as 'club0' and 'Club0'"
+
+
 def test_updating_a_program_equals_updating_its_model_and_compiling(model):
     change = {"add": NEWCOMER, "remove": [("club0", "meets_in", "town0")]}
     programs = (
