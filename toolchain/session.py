@@ -16,7 +16,7 @@ from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError
 from kgc.models.explanation import fact_effects
 from kgc.models.graph.graph import Triples
-from kgc.models.graph.readers import TripleSource, read_triples
+from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.text import Layout
 from kgc.models.graph.wiring import Wiring
 from kgc.models.scoring.calibration import Calibration
@@ -45,6 +45,7 @@ class Session:
         self.source = load(source)
         self.model = self.source.model if isinstance(self.source, Program) else self.source
         self._chosen, self._deadline = engine, deadline
+        self._name = source if is_path(source) else "this"
         if self.source is self.model and (engine or spikes):
             raise InputError("--engine and --spikes are for a compiled program, not a model.")
         self._saved = self._latest = None if spikes is None else saved_spikes(self.program, spikes)
@@ -52,7 +53,7 @@ class Session:
     @property
     def program(self) -> Program:
         if not isinstance(self.source, Program):
-            raise InputError("this is a trained model. Compile it first, with `kgc compile`.")
+            raise InputError(f"{self._name} is a trained model. Compile it first: `kgc compile`.")
         return self.source
 
     def _engine(self, job: str) -> Engine:

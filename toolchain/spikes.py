@@ -1,6 +1,6 @@
 """One run of a program, and the `spikes.npz` that keeps it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from kgc.stored import require, within
 class Spikes:
     """`outputs` has every population's first spikes, or graded values."""
 
-    program: Program
+    program: Program = field(repr=False)
     outputs: Outputs
     engine: str
     seconds: float = 0.0

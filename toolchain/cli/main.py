@@ -1,13 +1,12 @@
 """Calls the function behind a command, prints its result, and turns errors into exit codes."""
 
-import contextlib
 import gc
 import io
 import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import kgc
@@ -63,7 +62,9 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
 
 
 def command_line() -> int:
-    """The installed command. Collecting garbage among the libraries' objects would take a fifth."""
+    # SIGTERM unwinds as an exception does, so that temporary files and Lava's processes go.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Collecting garbage among the libraries' many objects would take a tenth of a short command.
     gc.set_threshold(100_000)
     try:
         return main()
@@ -86,7 +87,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command is None:
         parser.error("choose a command; `kgc demo` is a good start")
     try:
-        with _ending_cleanly(), naming_lack_of_memory():
+        with naming_lack_of_memory():
             result = (CALLS.get(command) or getattr(kgc, command))(**options)
         text = json.dumps(result) if as_json else _as_text(command, result, by)
         # An output that is standard output gets nothing after it.
@@ -106,16 +107,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted.", INTERRUPTED)
     return DIFFERENT if command == "verify" and result["differing"] else 0
-
-
-@contextlib.contextmanager
-def _ending_cleanly() -> Iterator[None]:
-    """SIGTERM unwinds as an exception does, so that temporary files and Lava's processes go."""
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _fail(message: str, code: int) -> int:
