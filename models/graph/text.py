@@ -121,7 +121,7 @@ def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
     western = guess["confidence"] < 0.1 and not re.search(rb"[\x80-\xff]{4}|\xb3", data)
     if not given and (mixed or (western and text != data.decode("cp1252", "replace"))):
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        doubt = "others are" if mixed else f"may be in --encoding {encoding} or cp1252"
+        doubt = "others are: no --encoding fits" if mixed else f"--encoding {encoding} is a guess"
         raise InputError(f"{file}, line {line} is not UTF-8, and {doubt}. Save all of it as UTF-8.")
     return text, encoding
 
