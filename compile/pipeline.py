@@ -32,15 +32,19 @@ PASSES = {
 
 
 def compile_program(model: TrainedModel, target: Target, options: Options) -> Program:
-    _check_possible(lower(model, model.wiring, target.formats, model.steps), target, options)
+    lowered = lower(model, model.wiring, target.formats, model.steps)
+    _check_possible(lowered, target, options)
     judge, steps = Judge(model, target), options.steps or model.steps
     if isinstance(steps, str):
         steps = fewest_steps(judge, options.tolerance)
-    lowered, savings = _build(model, target, options, steps)
+    if steps != model.steps:
+        lowered = lower(model, model.wiring, target.formats, steps)
+    lowered, savings = _run_passes(lowered, target, options)
     shortfall = judge.shortfall(judge.on_chip(lowered), options.tolerance)
     if shortfall and not isinstance(options.steps, int):
         steps = finer_steps(judge, options.tolerance, *shortfall)
-        lowered, savings = _build(model, target, options, steps)
+        lowered = lower(model, model.wiring, target.formats, steps)
+        lowered, savings = _run_passes(lowered, target, options)
     network = lowered.network
     summary: CompileSummary = {
         "target": options.target,
@@ -62,10 +66,10 @@ def compile_program(model: TrainedModel, target: Target, options: Options) -> Pr
 
 
 def _check_possible(lowered: Lowered, target: Target, options: Options) -> None:
-    for kind in {p.neuron.kind for p in lowered.network.populations} - {*target.neuron_kinds}:
+    if lacking := {p.neuron.kind for p in lowered.network.populations} - {*target.neuron_kinds}:
         raise ChipError(
-            f"this model needs {kind} neurons, and {target.name} has none. Use --chip loihi2, or "
-            "another --model."
+            f"this model needs {min(lacking)} neurons, and {target.name} has none. Use --chip "
+            "loihi2, or another --model."
         )
     if options.steps is not None and not lowered.readout.times:
         raise ChipError(
@@ -75,10 +79,7 @@ def _check_possible(lowered: Lowered, target: Target, options: Options) -> None:
     require_expansion_memory(lowered.network, "compiling")
 
 
-def _build(
-    model: TrainedModel, target: Target, options: Options, steps: int | None
-) -> tuple[Lowered, list[Saving]]:
-    lowered = lower(model, model.wiring, target.formats, steps)
+def _run_passes(lowered: Lowered, target: Target, options: Options) -> tuple[Lowered, list[Saving]]:
     storage = Storage(*map(options.uses, ("merge-edges", "drop-zeros", "share-axons")))
     network = replace(lowered.network, storage=storage)
     savings: list[Saving] = []

@@ -1,12 +1,13 @@
 """Triples from Python objects."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Triples, clean
 from kgc.models.graph.rdf import sort_statements
-from kgc.models.graph.tables import ROLES, match, pick_columns
+from kgc.models.graph.tables import ROLES, match, names_both_ends, pick_columns
 
 
 def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
@@ -17,13 +18,19 @@ def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
         given: dict = {"r": key[0]} if key and isinstance(key[0], str) and not numbered else {}
         given |= network.graph.get("edge_default", {}) | {str(k): v for k, v in data.items()}
         if not (file or columns):  # An object is not asked about.
-            titles = sorted(given, key=lambda title: title != "label")
-            given = {"relation": [*map(given.get, titles), ONLY_RELATION][match(titles)[1]]}
+            given = {"relation": given.get(_relation_title(*given), ONLY_RELATION)}
         records.append(given | {"source": subject, "target": target})
     columns = ["source", *columns, "target"] if len(columns or ()) == 1 else columns
     read = from_python(records, columns, file or "the edges")
     read.notes["isolated_entities"] = sum(not degree for _, degree in network.degree)
     return read
+
+
+@lru_cache
+def _relation_title(*titles: str) -> str | None:
+    label_first = sorted(titles, key=lambda title: title != "label")
+    at = match(label_first)[1]
+    return label_first[at] if at >= 0 else None
 
 
 def from_python(source: Any, columns: Any, origin: str = "the rows") -> Triples:
@@ -45,7 +52,7 @@ def from_python(source: Any, columns: Any, origin: str = "the rows") -> Triples:
     rows, header = [(k, [*map(clean, row)]) for k, row in enumerate(cells, 1)], [*map(str, labels)]
     if labels or columns:
         by_name = not all(str(name).isdecimal() and int(name) for name in columns or ())
-        titled = header and (by_name or -1 not in match(header)[::2])
+        titled = header and (by_name or names_both_ends(header))
         return pick_columns([(0, header)] * bool(titled) + rows, ROLES, columns, origin)
     for k, row in rows:
         if len(row) not in (2, 3) or not all(row) or row[-1].startswith(("{'", "{}")):

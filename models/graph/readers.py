@@ -12,7 +12,7 @@ from kgc.models.errors import InputError
 from kgc.models.graph import objects, rdf
 from kgc.models.graph.graph import Graph, Triples, build_graph
 from kgc.models.graph.plausibility import contradiction
-from kgc.models.graph.tables import ROLES, Roles, match, pick_columns
+from kgc.models.graph.tables import ROLES, Roles, names_both_ends, pick_columns
 from kgc.models.graph.text import PLAIN, File, Layout, read_bytes, read_rows
 
 SPLITS = {"train": "train training", "valid": "valid validation dev val", "test": "test testing"}
@@ -48,7 +48,7 @@ def read_triples(
     if rdf.ending(file) in rdf.FORMATS:
         return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
     if rdf.ending(file) != "graphml":
-        rows, notes = read_rows(file, layout, lambda cells: -1 not in match(cells, roles)[::2])
+        rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
         table = pick_columns(rows, roles, layout.columns, str(file))
         return replace(table, notes=notes | table.notes)
     from networkx import NetworkXError, parse_graphml

@@ -84,6 +84,10 @@ def match(cells: list[str], roles: Roles = ROLES) -> list[int]:
     return [ranks[k].index(best) - 1 for k, best in enumerate((first, min(ranks[1]), last))]
 
 
+def names_both_ends(cells: list[str], roles: Roles = ROLES) -> bool:
+    return -1 not in match(cells, roles)[::2]
+
+
 def _recurring(row: list[str], rows: list[Row]) -> int:
     """How many of a row's cells are names in other rows. A header's seldom are, a fact's often."""
     cells = set(row) - {""}

@@ -90,9 +90,10 @@ class Calibration:
         if negatives is None:
             copies = max(NEGATIVES_PER_FACT, LEAST_NEGATIVES // len(positives))
             negatives = corrupt(graph, positives.repeat(copies, 0), np.random.default_rng(0))
-        true = scorer.facts(positives)
         if set_aside and enough:
             true = set_aside.unseen_scores(scorer, graph)
+        else:
+            true = scorer.facts(positives)
         scores = np.concatenate([true, scorer.facts(negatives)])
         self._centre, self._spread = scores.mean(), scores.std() or 1.0
 

@@ -62,5 +62,5 @@ def _second(model: TrainedModel) -> Settings:
 
 def _learn_all(judged: TrainedModel, outcome: Outcome) -> TrainedModel:
     learned = outcome.predictor.trained()
-    parts: dict = {"layers": learned.layers, "decoder": learned.decoder}
-    return replace(judged, resume_state=outcome.resume_state, **parts)
+    layers, decoder = learned.layers, learned.decoder
+    return replace(judged, layers=layers, decoder=decoder, resume_state=outcome.resume_state)
