@@ -63,6 +63,7 @@ class Head:
         width = len(self.coding.names) if isinstance(self.coding, Classes) else 1
         sizes = len(self.vectors), self.encoded.shape
         require(listed and sizes == (entities, (len(self.known), width)), "its arrays differ")
+        self.outputs(self.known[:1])  # Only the network can tell whether the weights fit it.
 
 
 class _Bound:

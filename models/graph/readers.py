@@ -35,16 +35,20 @@ def list_files(path: Path) -> Sequence[File]:
     return [path]
 
 
+def only_file(path: Any) -> File:
+    if len(files := list_files(Path(path))) != 1:
+        raise InputError(f"{path} holds {len(files)} files, and this needs one.")
+    return files[0]
+
+
 def read_triples(
     source: TripleSource, layout: Layout = PLAIN, about: Graph | None = None, roles: Roles = ROLES
 ) -> Triples:
     """Triples `about` a graph share its blank nodes only if they are one of its splits."""
     if not (is_path(source) or isinstance(source, File)):
         return objects.from_python(source, layout.columns)
-    files = list_files(Path(source)) if is_path(source) else [source]
-    if len(files) != 1:
-        raise InputError(f"{source} holds {len(files)} files, and this needs one.")
-    file, held_out = files[0], _split_of(files[0]) in ("valid", "test")
+    file = only_file(source) if is_path(source) else source
+    held_out = _split_of(file) in ("valid", "test")
     if rdf.ending(file) in rdf.FORMATS:
         return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
     if rdf.ending(file) != "graphml":

@@ -219,3 +219,26 @@ def test_a_study_on_a_local_dask_cluster_gives_the_same(vectors, tmp_path):
         ]
         assert cluster.scheduler.n_tasks > 0
     assert [row["mae"] for row in there] == pytest.approx([row["mae"] for row in here], rel=0.02)
+
+
+def train_sides(embedding):
+    sides = [(name, "side", ["left", "right"][club % 2]) for name, club in PEOPLE]
+    return kgc.attributes.train(
+        FACTS, literals=sides, attribute="side", embedding=embedding, epochs=1
+    )
+
+
+def test_an_embedding_folder_of_several_files_is_refused(tmp_path):
+    (tmp_path / "parts").mkdir()
+    for part, people in enumerate([PEOPLE[::2], PEOPLE[1::2]]):
+        write(tmp_path / f"parts/{part}.tsv", [(name, club, 1) for name, club in people])
+    with pytest.raises(kgc.InputError, match="holds 2 files, and this needs one"):
+        train_sides(tmp_path / "parts")
+
+
+def test_a_head_whose_weights_do_not_fit_is_refused_on_opening(vectors, tmp_path):
+    head = train_sides(vectors)
+    head.weights.popitem()
+    kgc.save(head, tmp_path / "head.pt")
+    with pytest.raises(kgc.InputError, match="damaged"):
+        kgc.attributes.predict(tmp_path / "head.pt")

@@ -10,7 +10,7 @@ from kgc.models.attributes.numbers import parse_numbers
 from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.readers import is_path, list_files
+from kgc.models.graph.readers import is_path, only_file
 from kgc.models.graph.text import PLAIN, Layout, Row, read_rows
 from kgc.outputs import from_text
 from kgc.session import Session
@@ -41,7 +41,7 @@ def _read_table(
     path: Path, graph: Graph, layout: Layout
 ) -> tuple[list[str], np.ndarray, dict[str, Any]]:
     """Rows of an entity and its numbers. Other rows, such as a header, and text are left out."""
-    every = read_rows(list_files(path)[0], layout, lambda cells: False)[0]
+    every = read_rows(only_file(path), layout, lambda cells: False)[0]
     rows: dict[str, Row] = {}
     for line, cells in every:
         name = cells[0] if graph.entity.find(cells[0]) >= 0 else from_text(cells[0])
