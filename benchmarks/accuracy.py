@@ -1,22 +1,31 @@
-"""Test MRR of the default model, read from the compiled program, and `spike` beside it."""
+"""Test MRR of the default model from its compiled program; its parts; and graphs it never saw."""
 
 import statistics
 from collections.abc import Iterator
-
-import numpy as np
+from dataclasses import replace
 
 import kgc
 from benchmarks.common import Row, Workspace, main
-from kgc.models.graph.readers import SPLITS, read_splits
-from kgc.models.graph.text import PLAIN
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
+from kgc.models.settings import Settings
+from kgc.models.trained import TrainedModel
+from kgc.models.training.mixing import fit_mix
+from kgc.models.training.stages import with_wave
 
-SEEDS = {"countries-s1": 5, "umls": 3, "kinships": 3, "industrial": 1, "codex-s": 1, "fb15k-237": 1}
+SEEDS = {"countries-s1": 5, "umls": 3, "kinships": 3, "industrial": 1, "codex-s": 1}
+SEEDS |= {"fb15k-237": 1, "wn18rr": 1}
 
 
-def _split(space: Workspace, graph: str) -> str:
-    """The industrial graph has no test file."""
-    return "test" if (space.data / graph / "test.txt").exists() else "valid"
+def _ranking(space: Workspace, graph: str, source: object) -> Row:
+    """A fact with an entity that training never saw counts 0. One graph has no test file."""
+    split = "test" if (space.data / graph / "test.txt").exists() else "valid"
+    result = kgc.evaluate(source, space.data / graph, split=split)
+    seen = result["queries"] / (result["queries"] + result["skipped"])
+    return {key: result[key] * seen for key in ("mrr", "hits@1", "hits@10")}
+
+
+def _mean(graph: str, runs: list[Row]) -> Row:
+    means = {key: statistics.mean(run[key] for run in runs) for key in runs[0]}
+    return {"graph": graph, "seeds": len(runs), **means}
 
 
 def default_model(space: Workspace) -> Iterator[Row]:
@@ -24,48 +33,52 @@ def default_model(space: Workspace) -> Iterator[Row]:
         runs = []
         for seed in range(SEEDS.get(graph, 1)):
             model, program = space.model(graph, seed=seed), space.program(graph, seed=seed)
-            exact, chip = (
-                kgc.evaluate(file, space.data / graph, split=_split(space, graph))
-                for file in (model, program)
-            )
-            figures = {key: chip[key] for key in ("mrr", "hits@1", "hits@10")}
-            runs.append(
-                {**figures, "float mrr": exact["mrr"], "training s": kgc.info(model)["seconds"]}
-            )
-        yield {
-            "graph": graph,
-            "seeds": len(runs),
-            **{key: statistics.mean(run[key] for run in runs) for key in runs[0]},
-        }
+            row, info = _ranking(space, graph, program), kgc.info(model)
+            row["float mrr"] = _ranking(space, graph, model)["mrr"]
+            runs.append(row | {"training s": info["seconds"], "wave s": info["wave_seconds"]})
+        yield _mean(graph, runs)
 
 
-def convolution(space: Workspace) -> Iterator[Row]:
-    """ "Few facts" is the quarter of the triples whose rarer entity has the fewest."""
-    for graph in space.chosen(*SEEDS):
-        row: Row = {"graph": graph}
-        for model in ("sr-gcn", "spike"):
-            runs = [_mrr_by_facts(space, graph, model, seed) for seed in range(SEEDS.get(graph, 1))]
-            row[model], row[f"{model}, few facts"] = np.mean(runs, axis=0).tolist()
-        yield row
-
-
-def _mrr_by_facts(space: Workspace, name: str, model: str, seed: int) -> tuple[float, float]:
-    session = kgc.Session(space.program(name, model=model, seed=seed))
-    graph = session.model.graph
-    listed = {
-        split: graph.encode(part.facts)
-        for split, part in read_splits(space.data / name, list(SPLITS), PLAIN).items()
-    }
-    named = {split: rows[(rows >= 0).all(axis=1)] for split, rows in listed.items()}
-    triples = graph.distinct(named[_split(space, name)])
-    ranks = filtered_ranks(
-        session.scorer,
-        triples,
-        KnownAnswers(np.concatenate(list(named.values())), len(graph.relations)),
+def _variants(model: TrainedModel) -> dict[str, TrainedModel]:
+    """What other options would train: each has this very embedding."""
+    match, frozen = (
+        kgc.Session(model).match(),
+        Settings.of(**model.settings | {"frozen_wave": True}),
     )
-    facts = np.tile(np.bincount(graph.train[:, [0, 2]].ravel())[triples[:, [0, 2]]].min(axis=1), 2)
-    return (1 / ranks).mean(), (1 / ranks[facts <= np.quantile(facts, 0.25)]).mean()
+    unlinked = fit_mix(model.graph, model.wave, match, direct_link=False)[0]
+    return {
+        "default": model,
+        "--no-direct-link": replace(model, mix=unlinked),
+        "--frozen-wave": with_wave(model, frozen, match, {}),
+        "--no-wave": replace(model, wave=None, mix=None, examples=None),
+    }
+
+
+def parts(space: Workspace) -> Iterator[Row]:
+    """In floating point."""
+    for graph in space.chosen(*SEEDS):
+        runs = []
+        for seed in range(SEEDS.get(graph, 1)):
+            models = _variants(kgc.load(space.model(graph, seed=seed)))
+            models |= {
+                name: space.model(graph, seed=seed, model=name) for name in ("wave", "shallow")
+            }
+            runs.append({name: _ranking(space, graph, x)["mrr"] for name, x in models.items()})
+        yield _mean(graph, runs)
+
+
+def new_graphs(space: Workspace) -> Iterator[Row]:
+    """Train on one graph, add another that shares no entity with it, and rank that one's facts."""
+    for graph in space.chosen("inductive/fb237-v1", "inductive/wn18rr-v1"):
+        runs, added = [], space.data / graph / "new" / "train.txt"
+        for seed in range(3):
+            old = space.program(f"{graph}/old", seed=seed), space.model(f"{graph}/old", seed=seed)
+            chip, exact = (
+                _ranking(space, f"{graph}/new", kgc.update(x, add=added)[0]) for x in old
+            )
+            runs.append(chip | {"float mrr": exact["mrr"]})
+        yield _mean(graph, runs)
 
 
 if __name__ == "__main__":
-    main(default_model, convolution)
+    main(default_model, parts, new_graphs)

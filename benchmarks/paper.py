@@ -104,7 +104,9 @@ def table_4(space: Workspace) -> Iterator[Row]:
         for seed in range(3):
             shuffled = [facts[k] for k in np.random.default_rng(seed).permutation(len(facts))]
             parts = {"train": shuffled[20:], "valid": shuffled[10:20], "test": shuffled[:10]}
-            model = kgc.train(build_graph(parts["train"], parts["valid"]), seed=seed, **settings)
+            model = kgc.train(
+                build_graph(parts["train"], parts["valid"]), seed=seed, wave=False, **settings
+            )
             file = kgc.compile_model(model) if model.steps else model
             causal = kgc.report(file)["causal_fraction"] if model.steps else np.nan
             runs.append([*(kgc.evaluate(file, part)["mrr"] for part in parts.values()), causal])

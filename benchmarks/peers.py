@@ -54,7 +54,7 @@ def spiking_kernels(space: Workspace) -> Iterator[Row]:
 def evaluation(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("codex-s"):
         session = kgc.Session(space.program(name))
-        graph, scorer = session.model.graph, session.scorer
+        graph, scorer = session.model.graph, session.match()
         test = graph.encode(read_triples(space.data / name / "test.txt").facts)
         test = test[(test >= 0).all(axis=1)]
         peer = partial(pykeen_ranker(scorer), test, graph.known)

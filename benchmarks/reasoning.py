@@ -24,10 +24,10 @@ def _facts(space: Workspace, graph: str, split: str) -> list[Triple]:
 class _Frequency(Scorer):
     """Ranks an answer by how often it occurs with the relation."""
 
-    def __init__(self, like: Scorer, triples: np.ndarray) -> None:
-        super().__init__(like.vectors, like.weights)
+    def __init__(self, like: Scorer, entities: int, triples: np.ndarray) -> None:
+        self.relations, self.batch_size = like.relations, like.batch_size
         _, relations, answers = as_queries(triples, self.relations).T
-        self._counts = np.zeros((2 * self.relations, len(self.vectors)), np.float32)
+        self._counts = np.zeros((2 * self.relations, entities), np.float32)
         np.add.at(self._counts, (relations, answers), 1)
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def new_entities(space: Workspace) -> Iterator[Row]:
             for rows in map(graph.encode, (asked, train + valid + _facts(space, "codex-s", "test")))
         )
         scorer = (
-            _Frequency(session.scorer, graph.train)
+            _Frequency(session.scorer, len(graph.entities), graph.train)
             if label == "answer frequency"
             else session.scorer
         )

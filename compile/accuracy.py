@@ -4,27 +4,38 @@ import numpy as np
 
 from kgc.compile.lowering import Lowered, lower_to_run
 from kgc.compile.options import AUTO_STEPS, STEP_RANGE
+from kgc.compile.program import Program
 from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
+from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.errors import ChipError
 from kgc.models.encoders.stack import float_vectors
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, leads, mean_reciprocal
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.ranking import (
+    KnownAnswers,
+    evenly,
+    filtered_ranks,
+    leads,
+    mean_reciprocal,
+    validation_mrr,
+)
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.trained import TrainedModel
 
 # The MRR that a compile may lose unasked, beside one query's worth.
 ACCEPTED_LOSS = 0.02
+JUDGED_FACTS = 3000
 
 
 class Judge:
-    """Compares a model's floating-point ranks with those of its lowered networks."""
+    """Compares the match's floating-point ranks with those that its lowered networks give."""
 
     def __init__(self, model: TrainedModel, target: Target) -> None:
         self.model, self._target, aside = model, target, model.set_aside
         self._known = KnownAnswers(model.graph.known, len(model.graph.relations))
-        exact = Scorer(float_vectors(model), model.decoder)
-        # Facts to rank, and their handicaps. The first trial gives the MRR that is reported.
-        self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(model.graph.held_out, None)]
+        self.exact = exact = model.match(float_vectors(model))
+        judged = evenly(model.graph.held_out, JUDGED_FACTS)
+        # Facts to rank, and their handicaps.
+        self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(judged, None)]
         if aside and len(aside.facts):
             # A learned fact leads its rivals by so much that it hides the chip's rounding. So the
             # facts that were set aside are ranked too, each with the lead that it had while unseen.
@@ -33,7 +44,7 @@ class Judge:
         self.floating = self._mrrs(exact)
         self._on_chip: dict[int | None, list[float]] = {}
 
-    def _mrrs(self, scorer: Scorer) -> list[float]:
+    def _mrrs(self, scorer: VectorScorer) -> list[float]:
         ranks = (filtered_ranks(scorer, facts, self._known, lost) for facts, lost in self._trials)
         return list(map(mean_reciprocal, ranks))
 
@@ -45,7 +56,7 @@ class Judge:
             if steps and (output < 0).all():
                 raise ChipError(f"no output neuron fires within {steps} steps. Use more --steps.")
             vectors = readout.vectors(output, lambda: self.model.wiring)
-            self._on_chip[steps] = self._mrrs(Scorer(vectors, self.model.decoder))
+            self._on_chip[steps] = self._mrrs(self.model.match(vectors))
         return self._on_chip[steps]
 
     def at(self, steps: int) -> list[float]:
@@ -54,9 +65,32 @@ class Judge:
     def shortfall(self, mrrs: list[float], tolerance: float) -> tuple[float, float] | None:
         """The floating-point MRR and the chip's, if they lie too far apart."""
         for (facts, _), exact, chip in zip(self._trials, self.floating, mrrs, strict=True):
-            if exact - chip > max(tolerance, ACCEPTED_LOSS) + 1 / (2 * len(facts)):
+            if _too_far(exact, chip, len(facts), tolerance):
                 return exact, chip
         return None
+
+
+def _too_far(exact: float, chip: float, facts: int, tolerance: float) -> bool:
+    return exact - chip > max(tolerance, ACCEPTED_LOSS) + 1 / (2 * facts)
+
+
+def final_mrrs(program: Program, exact: VectorScorer | None) -> tuple[float, float]:
+    """The whole score's MRR in floating point, and from the simulated program."""
+    model, match = program.model, None
+    if exact:
+        match = program.match(
+            simulate(program.network, program.stimulus)[program.readout.population].output
+        )
+    if chip := program.chip_scorer(match):
+        chip.run = Pushing(chip.network).run_many
+    scorers = model.scorer(exact), chip or model.scorer(match)
+    floating, simulated = (validation_mrr(each, model.graph, JUDGED_FACTS) for each in scorers)
+    facts, options = min(len(model.graph.held_out), JUDGED_FACTS), program.options
+    if not isinstance(options.steps, int) and _too_far(
+        floating, simulated, facts, options.tolerance
+    ):
+        raise _refusal(floating, simulated)
+    return floating, simulated
 
 
 def fewest_steps(judge: Judge, tolerance: float) -> int:
@@ -76,7 +110,11 @@ def finer_steps(judge: Judge, tolerance: float, exact: float, chip: float) -> in
     for steps in (2 * trained, 4 * trained) if trained else ():
         if steps <= STEP_RANGE[1] and not judge.shortfall(judge.at(steps), tolerance):
             return steps
-    raise ChipError(
+    raise _refusal(exact, chip)
+
+
+def _refusal(exact: float, chip: float) -> ChipError:
+    return ChipError(
         f"the chip's rounding would lower the MRR from {exact:.3f} to {chip:.3f}. Train with "
         "fewer --neighbours or --layers; or accept that, by compiling the model.pt with "
         f"--tolerance {min(exact - chip + 0.005, 1):.2f}."

@@ -7,7 +7,7 @@ from kgc.models.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from kgc.hardware.chips.target import Target
-    from kgc.hardware.network import Stimulus
+    from kgc.hardware.network import Stimulus, Storage
 
 TARGETS = ("loihi-sim", "loihi")
 # What `--without` can leave out: two passes, three ways to store synapses, and METIS.
@@ -30,6 +30,12 @@ class Options:
     def uses(self, name: str) -> bool:
         return name not in self.without
 
+    @property
+    def storage(self) -> "Storage":
+        from kgc.hardware.network import Storage
+
+        return Storage(*map(self.uses, ("merge-edges", "drop-zeros", "share-axons")))
+
     def __post_init__(self) -> None:
         if self.target not in TARGETS:
             raise unknown_name("--target", self.target, TARGETS)
@@ -48,8 +54,16 @@ class Options:
 
 @dataclass(frozen=True)
 class Job:
-    """What every pass is told. `stimuli` are the inputs for which the program must be right."""
+    """What every pass is told. `stimuli` are the inputs for which the program must be right.
+
+    `advice` is for a network that does not fit. `fill` is the share of a chip that a part of it
+    aims for: METIS balances only roughly, and cores end half full.
+    """
 
     target: "Target"
     stimuli: "list[Stimulus]"
     options: Options = Options()
+    advice: str = (
+        "Train with a smaller --dimension, fewer --neighbours or --layers, or sparse --filters."
+    )
+    fill: float = 0.95

@@ -6,16 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.accuracy import Judge, fewest_steps, finer_steps
+from kgc.compile.accuracy import Judge, fewest_steps, final_mrrs, finer_steps
+from kgc.compile.answering.lowering import compile_answering
 from kgc.compile.lowering import Lowered, lower
 from kgc.compile.options import Job, Options
 from kgc.compile.passes import hubs, inhibition, placement, ranges, shrink
 from kgc.compile.program import Program
+from kgc.compile.readout import Readout
 from kgc.hardware.chips.target import Target
-from kgc.hardware.chips.usage import check_placement
+from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Storage
+from kgc.hardware.network import Graded, Network
 from kgc.memory import require_expansion_memory
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary, Saving
 from kgc.stored import flatten
@@ -32,8 +35,31 @@ PASSES = {
 
 
 def compile_program(model: TrainedModel, target: Target, options: Options) -> Program:
+    lowered, exact = Lowered(Network(1, [], [], [], []), {}, Readout("")), None
+    sizes: CompileSummary = {"steps": 0, "steps_run": 0, "neurons": 0, "synapses": 0}
+    sizes |= {"cores": 0, "chips": 0, "passes": []}
+    if model.layers:
+        lowered, sizes, exact = _compile_embedding(model, target, options)
+    else:
+        _check_possible({Graded.kind}, False, target, options)
+    summary: CompileSummary = {"target": options.target, "chip": target.name, **sizes}
+    answering, about = compile_answering(model, Job(target, [], options))
+    summary |= about
+    summary["ranges_checked"] = ranges.COVERAGE + ranges.QUERY_COVERAGE * bool(answering)
+    parts = lowered.network, lowered.stimulus, lowered.readout, replace(model, resume_state=None)
+    program = Program(target, *parts, options, summary, _fingerprint(lowered), answering)
+    summary["valid_mrr_float"], summary["valid_mrr_chip"] = final_mrrs(program, exact)
+    summary["mrr_facts"], summary["ran"] = model.graph.held_out_name, program.parts("chip")
+    return program
+
+
+def _compile_embedding(
+    model: TrainedModel, target: Target, options: Options
+) -> tuple[Lowered, CompileSummary, VectorScorer]:
     lowered = lower(model, model.wiring, target.formats, model.steps)
-    _check_possible(lowered, target, options)
+    kinds = {population.neuron.kind for population in lowered.network.populations}
+    _check_possible(kinds, bool(lowered.readout.times), target, options)
+    require_expansion_memory(lowered.network, "compiling")
     judge, steps = Judge(model, target), options.steps or model.steps
     if isinstance(steps, str):
         steps = fewest_steps(judge, options.tolerance)
@@ -46,42 +72,30 @@ def compile_program(model: TrainedModel, target: Target, options: Options) -> Pr
         lowered = lower(model, model.wiring, target.formats, steps)
         lowered, savings = _run_passes(lowered, target, options)
     network = lowered.network
-    summary: CompileSummary = {
-        "target": options.target,
-        "chip": target.name,
+    sizes: CompileSummary = {
         "steps": steps or network.steps,
         "steps_run": network.steps,
-        "neurons": network.neurons,
-        "synapses": int(check_placement(network, target)["synapses"].sum()),
-        "cores": len(network.core_chips),
-        "chips": int(network.core_chips.max()) + 1,
-        "ranges_checked": ranges.COVERAGE,
-        "valid_mrr_float": judge.floating[0],
-        "valid_mrr_chip": judge.on_chip(lowered)[0],
-        "mrr_facts": model.graph.held_out_name,
+        **placed_size(network, target),
         "passes": savings,
     }
-    parts = network, lowered.stimulus, lowered.readout, replace(model, resume_state=None)
-    return Program(target, *parts, options, summary, _fingerprint(lowered))
+    return lowered, sizes, judge.exact
 
 
-def _check_possible(lowered: Lowered, target: Target, options: Options) -> None:
-    if lacking := {p.neuron.kind for p in lowered.network.populations} - {*target.neuron_kinds}:
+def _check_possible(kinds: set[str], timed: bool, target: Target, options: Options) -> None:
+    if lacking := kinds - {*target.neuron_kinds}:
         raise ChipError(
             f"this model needs {min(lacking)} neurons, and {target.name} has none. Use --chip "
             "loihi2, or another --model."
         )
-    if options.steps is not None and not lowered.readout.times:
+    if options.steps is not None and not timed:
         raise ChipError(
             "--steps divides a window of spike times, and this model sends graded spikes, in one "
             "step for each layer. Leave the option out."
         )
-    require_expansion_memory(lowered.network, "compiling")
 
 
 def _run_passes(lowered: Lowered, target: Target, options: Options) -> tuple[Lowered, list[Saving]]:
-    storage = Storage(*map(options.uses, ("merge-edges", "drop-zeros", "share-axons")))
-    network = replace(lowered.network, storage=storage)
+    network = replace(lowered.network, storage=options.storage)
     savings: list[Saving] = []
     for name in filter(options.uses, PASSES):
         before, network = network, PASSES[name](network, Job(target, [lowered.stimulus], options))

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kgc.compile.answering.asking import ChipScorer, check_answering
+from kgc.compile.answering.layout import AnswerNetwork
 from kgc.compile.options import Options
 from kgc.compile.readout import Readout
 from kgc.hardware.chips.target import Target
 from kgc.hardware.network import Network, Stimulus
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary
 from kgc.stored import require, within
@@ -18,7 +20,9 @@ from kgc.stored import require, within
 class Program:
     """`model` gives the names and the decoder; an update compiles it again with `options`.
 
-    `fingerprint` is equal among programs whose runs are interchangeable.
+    `network` is the embedding network; a wave alone has an empty one. `fingerprint` is
+    equal among programs whose runs of it are interchangeable. Without `answering`, the host
+    answers queries.
     """
 
     target: Target
@@ -29,21 +33,45 @@ class Program:
     options: Options
     summary: CompileSummary
     fingerprint: str
+    answering: AnswerNetwork | None = None
 
-    def scorer(self, output: np.ndarray) -> Scorer:
-        return Scorer(self.readout.vectors(output, lambda: self.model.wiring), self.model.decoder)
+    def match(self, output: np.ndarray) -> VectorScorer:
+        """From the output of a run."""
+        return self.model.match(self.readout.vectors(output, lambda: self.model.wiring))
+
+    def chip_scorer(self, match: VectorScorer | None) -> ChipScorer | None:
+        if not self.answering:
+            return None
+        return ChipScorer(self.answering, self.model, match, self.readout.grid, self.target.formats)
+
+    def parts(self, chip: str) -> dict[str, str]:
+        """Where each part of a query is computed: on the host, or by `chip`."""
+        answering, where = self.answering, {}
+        if self.model.decoder:
+            where["match"] = chip if answering and answering.matches else "host"
+        if self.model.wave:
+            where["wave"] = chip if answering and answering.waves else "host"
+        return where
 
     def check(self) -> None:
+        require({"steps", "chips", "valid_mrr_chip"} <= {*self.summary}, "the summary is missing")
+        if self.model.decoder:
+            self._check_embedding(self.model.decoder)
+        else:
+            require(self.answering and not self.network.groups, "the networks do not fit the model")
+        if self.answering:
+            check_answering(self.answering, self.model)
+
+    def _check_embedding(self, decoder: DecoderWeights) -> None:
         self.network.check_stimulus(self.stimulus)
         entities = len(self.model.graph.entities)
         last = self.network.population(self.readout.population)
-        width, filters = last.width, len(self.model.decoder.table) + 1
+        width, filters = last.width, len(decoder.table) + 1
         for layer in self.readout.convolutions:
             width = layer.width_after(width)
             require(len(layer.filters.shifts) == filters, "a relation has no filter")
-        fits = (last.nodes, width) == (entities, len(self.model.decoder.offset))
+        fits = (last.nodes, width) == (entities, len(decoder.offset))
         require(fits and last.spiking == bool(self.readout.times), "the readout does not fit")
-        require({"steps", "chips", "valid_mrr_chip"} <= {*self.summary}, "the summary is missing")
         for each in self.network.populations:
             owned = each.entity.shape == (each.nodes,) and within(each.entity, 0, entities)
             require(owned, f"{each.name} belongs to entities that do not exist")

@@ -24,6 +24,11 @@ class Readout:
     unit: float = 1.0
     convolutions: list[Convolution] = field(default_factory=list)
 
+    @property
+    def grid(self) -> float:
+        """The step between the values that a vector's component can take; 0 if there is none."""
+        return self.times.scale / self.times.steps if self.times and not self.convolutions else 0.0
+
     def vectors(self, output: np.ndarray, wiring: Callable[[], Wiring]) -> np.ndarray:
         if not self.times:
             return (output * self.unit).astype(np.float32)

@@ -5,6 +5,10 @@ class ChipError(ValueError):
     """A program, chip description or installation does not allow what was asked."""
 
 
+class CoreError(ChipError):
+    """A single neuron needs more than a core has, so no number of chips would do."""
+
+
 class EngineError(RuntimeError):
     """A simulation failed or got stuck."""
 

@@ -36,10 +36,20 @@ class Lif:
 
 @dataclass(frozen=True)
 class Graded:
-    """Passes on its input as a graded spike; if `rectified`, only a positive one."""
+    """Passes on an input whose size is above `threshold`; if `rectified`, only a positive one."""
 
     kind: ClassVar[str] = "graded"
     rectified: bool = False
+    threshold: int = 0
+
+
+@dataclass(frozen=True)
+class Product:
+    """Lava's ProdNeuron: passes on (input * gate) >> `shift`, if its size is above `threshold`."""
+
+    kind: ClassVar[str] = "graded"
+    threshold: int = 0
+    shift: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,7 @@ class Population:
     """Node n belongs to entity[n]. Only the neurons marked `used` exist, each on its `core`."""
 
     name: str
-    neuron: Lif | Graded
+    neuron: Lif | Graded | Product
     entity: np.ndarray
     used: np.ndarray
     core: np.ndarray | None = None
@@ -89,6 +99,7 @@ class Projection:
     For edge e with filter f, and each diagonal k, neuron i hears neuron
     offset + (i + shifts[f, k]) % span of node source[e], with the weight
     rint(levels[f, k, i] * gain[e]) * quantum. Each step's sum is scaled by 2^exponent.
+    A `gate` feeds a Product's second input, from a single node and to all nodes alike.
     """
 
     name: str
@@ -104,10 +115,21 @@ class Projection:
     span: int
     quantum: int = 1
     exponent: int = 0
+    gate: bool = False
 
     @property
     def target(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @property
+    def one_edge_each(self) -> bool:
+        return bool((np.diff(self.starts) == 1).all())
+
+    @property
+    def alike(self) -> bool:
+        """Whether every node has the same one edge."""
+        parts = self.source, self.filter, self.gain
+        return self.one_edge_each and all((part == part[0]).all() for part in parts)
 
     @cached_property
     def arguments(self) -> tuple:
@@ -126,6 +148,7 @@ class Projection:
         return replace(self, starts=starts, source=source, filter=filters, gain=gain)
 
     def fits(self, sender: Input | Population, receiver: Population) -> bool:
+        gated = isinstance(receiver.neuron, Product)
         return (
             len(self.starts) == receiver.nodes + 1
             and self.starts[0] == 0
@@ -137,7 +160,44 @@ class Projection:
             and within(self.filter, 0, len(self.levels))
             and within(self.shifts, 0, self.span)
             and bool(((self.gain >= 0) & (self.gain <= 1)).all())
+            and not (self.gate and not (gated and sender.nodes == 1 and self.alike))
         )
+
+
+@dataclass(frozen=True)
+class Stimuli:
+    """Many runs, in each of which the inputs send little.
+
+    `spikes` has sorted rows of (run, step, the input's number, neuron, value), no value being zero.
+    """
+
+    runs: int
+    spikes: np.ndarray
+
+    @classmethod
+    def of(cls, runs: int, parts: "list[tuple[Any, ...]]") -> "Stimuli":
+        """Each part has the five columns: whole numbers, or arrays that broadcast together."""
+        blocks = [np.empty((*np.broadcast(*part).shape, 5), np.int64) for part in parts]
+        for block, part in zip(blocks, parts, strict=True):
+            for column, values in enumerate(part):
+                block[..., column] = values
+        spikes = np.concatenate([block.reshape(-1, 5) for block in blocks])
+        spikes = spikes[spikes[:, 4] != 0]
+        return cls(runs, spikes[np.argsort(cls.order(spikes), kind="stable")])
+
+    @staticmethod
+    def order(spikes: np.ndarray) -> np.ndarray:
+        sizes = spikes[:, :4].max(axis=0, initial=0) + 1
+        return np.asarray(np.ravel_multi_index(tuple(spikes.T[:4]), sizes))
+
+    def dense(self, run: int, network: "Network") -> Stimulus:
+        spikes, stimulus = self.spikes[self.spikes[:, 0] == run], {}
+        for number, each in enumerate(network.inputs):
+            _, step, _, neuron, value = spikes[spikes[:, 2] == number].T
+            raster = np.zeros((step.max(initial=0) + 1, each.nodes * each.width), np.int32)
+            raster[step, neuron] = value
+            stimulus[each.name] = raster.reshape(-1, each.nodes, each.width)
+        return stimulus
 
 
 @dataclass(frozen=True)
@@ -213,6 +273,8 @@ class Network:
         require(within(self.core_chips, 0, len(self.core_chips)), "a core is on no chip")
         for each in self.populations:
             require(each.used.dtype == bool and self.into(each), f"{each.name} hears nothing")
+            shift = each.neuron.shift if isinstance(each.neuron, Product) else 0
+            require(0 <= shift < 32 and each.neuron.threshold >= 0, f"{each.name} is unusable")
             placed = not (each.used.ravel() & (each.cores < 0)).any()
             require(placed and within(each.cores, -1, len(self.core_chips)), "a core is unknown")
         for p in self.projections:
@@ -225,6 +287,16 @@ class Network:
             fits = sent.shape[1:] == (each.nodes, each.width) and len(sent) > 0
             fits = fits and within(sent, 0 if each.spiking else -limit, limit)
             require(fits, f"the stimulus does not fit {each.name}")
+
+    def check_stimuli(self, stimuli: Stimuli) -> None:
+        spikes = stimuli.spikes
+        ends = stimuli.runs, self.steps, len(self.inputs), 2**31
+        fits = spikes.dtype == np.int64 and spikes.shape[1:] == (5,)
+        fits = fits and bool(((spikes[:, :4] >= 0) & (spikes[:, :4] < ends)).all())
+        sizes = np.array([each.nodes * each.width for each in self.inputs])
+        fits = fits and bool((spikes[:, 3] < sizes[spikes[:, 2]]).all())
+        fits = fits and within(spikes[:, 4], -(2**23), 2**23) and bool(spikes[:, 4].all())
+        require(fits and (np.diff(stimuli.order(spikes)) > 0).all(), "the stimuli do not fit")
 
 
 def first_steps(raster: np.ndarray) -> np.ndarray:

@@ -6,17 +6,32 @@ Numba's own pool is OpenMP's on Linux, which does not survive the forks that Lav
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numba
 
+T = TypeVar("T")
 # Below this many neurons, starting a thread costs more than it saves.
 NEURONS_PER_THREAD = 8192
+
+
+def threads_for(jobs: int) -> int:
+    return max(1, min(numba.config.NUMBA_NUM_THREADS, jobs))  # type: ignore[attr-defined]
+
+
+def in_threads(work: Callable[[int], T], threads: int) -> list[T]:
+    """work(0) to work(threads - 1), all at once."""
+    if threads == 1:
+        return [work(0)]
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = pool.map(work, range(1, threads))
+        return [work(0), *others]
 
 
 def over_nodes(kernel: Callable[..., None], shape: tuple[int, ...], *arguments: object) -> None:
     """Call kernel(begin, end, *arguments) so that all of `shape`'s nodes are covered."""
     nodes, width = shape
-    threads = min(numba.config.NUMBA_NUM_THREADS, nodes * width // NEURONS_PER_THREAD)  # type: ignore[attr-defined]
+    threads = threads_for(nodes * width // NEURONS_PER_THREAD)
     if threads < 2:
         kernel(0, nodes, *arguments)
         return

@@ -17,7 +17,7 @@ def update_model(
     old = model.graph
     graph = _with_new_entities(old, add)
     newcomers = len(graph.entities) - len(old.entities)
-    if newcomers and not model.convolutions:
+    if newcomers and not (model.convolutions or model.wave):
         raise InputError(
             f"a {model.settings['model']} model has no convolution to embed the new entity "
             f"{graph.entities[len(old.entities)]!r}. Retrain, or use --model sr-gcn."
@@ -35,7 +35,9 @@ def update_model(
     added = int((~leaving[: graph.added]).sum()) + len(fresh)
     train, valid = np.concatenate([fresh, train]), valid[~promoted]
     graph = replace(graph, train=train, valid=valid, added=added)
-    weights = np.concatenate([model.first.weights, model.first.blank.repeat(newcomers, axis=0)])
+    if model.layers:
+        blanks = model.first.blank.repeat(newcomers, axis=0)
+        model = model.with_weights(np.concatenate([model.first.weights, blanks]))
     removed = int(leaving.sum() + withdrawn.sum())
     counts: Changes = {
         "entities_added": newcomers,
@@ -49,10 +51,11 @@ def update_model(
     # The figures of training describe another graph.
     summary = model.summary.copy()
     summary.pop("valid_mrr", None)
+    summary.pop("valid_mrr_match", None)
     summary.pop("valid_mrr_facts", None)
     aside = model.set_aside
     aside = aside[graph.contains(graph.train, aside.facts)] if aside else None
-    changed = replace(model.with_weights(weights), graph=graph, summary=summary, set_aside=aside)
+    changed = replace(model, graph=graph, summary=summary, set_aside=aside)
     return replace(changed, resume_state=None), counts
 
 

@@ -14,6 +14,8 @@ from kgc.models.settings import CONCERNS, PRESETS, Architecture, Settings, check
 # The paper treats FB15k-237 apart; here, so is any graph with this many triples.
 LARGE = 100_000
 LEAST_STEPS = 300
+# The most training steps of a wave, times the events of a query.
+WAVE_WORK = 3.3e9
 # Many facts an entity make long vectors, which would run into the ends of the window. Across this
 # range of facts an entity, a small graph's settings move to these.
 CROWDED_RANGE = (45, 75)
@@ -27,8 +29,28 @@ def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Set
     check_fields(chosen, *CONCERNS)
     kind = MODELS[chosen.get("model", Architecture.model)]
     if preset == "paper":
-        return Settings.of(**_paper(graph, chosen, kind.paper) | dict(chosen))
-    return Settings.of(**_default(graph, chosen) | kind.default | dict(chosen))
+        return Settings.of(**_wave(graph) | _paper(graph, chosen, kind.paper) | dict(chosen))
+    return Settings.of(**_wave(graph) | _default(graph, chosen) | kind.default | dict(chosen))
+
+
+def _wave(graph: Graph) -> dict[str, Any]:
+    triples, density = len(graph.train), len(graph.train) / len(graph.entities)
+    # On a sparse graph, a small share of the entities lies within reach.
+    events = int(_between(density, (2.2, 12), 55_000, np.clip(2 * triples, 200_000, 600_000)))
+    return {
+        # More relations need more channels to tell them apart.
+        "channels": round(_between(len(graph.relations), (12, 60), 8, 12)),
+        # The denser the graph, the sooner a wave has covered it.
+        "hops": round(_between(density, (3, 12), 5, 3)),
+        # The more facts the match has had, in all or by entity, the more the wave leaves to it.
+        "match_share": round(
+            max(_between(triples, (8000, 80_000), 0, 0.6), _between(density, (4, 16), 0, 0.9)), 2
+        ),
+        "wave_events": events,
+        "wave_steps": int(
+            np.clip(max(triples / 12, min(triples / 5, 800)), 60, WAVE_WORK / events)
+        ),
+    }
 
 
 def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:

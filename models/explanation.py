@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.models.graph.wiring import Edges, Wiring, select_edges, wire
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.scorer import VectorScorer, as_queries
 from kgc.models.trained import TrainedModel
+from kgc.models.wave.explanation import wave_effects
+from kgc.models.wave.scoring import HostScorer
 
 # Computes the vectors of a model whose nodes are joined by a wiring: in torch, or on a chip.
 Embed = Callable[[TrainedModel, Wiring], np.ndarray]
@@ -16,9 +18,26 @@ NODES_PER_RUN = 20_000
 
 
 def fact_effects(
+    model: TrainedModel, match: VectorScorer | None, triple: np.ndarray, embed: Embed
+) -> dict[int, float]:
+    """The training rows that the triple's score depends on, and what each adds to it."""
+    rows, effects = np.empty(0, np.int64), np.empty((0, 2))
+    if model.convolutions:
+        rows, effects = _match_effects(model, triple, embed)
+    if not isinstance(scorer := model.scorer(match), HostScorer):
+        return dict(zip(rows.tolist(), effects.mean(axis=1).tolist(), strict=True))
+    anchors, relations, _ = as_queries(triple[None], scorer.relations).T
+    weighted = (effects * scorer.shares(anchors, relations).match).mean(axis=1)
+    total = wave_effects(scorer, triple, also=rows)
+    for row, effect in zip(rows.tolist(), weighted.tolist(), strict=True):
+        total[row] += effect
+    return total
+
+
+def _match_effects(
     model: TrainedModel, triple: np.ndarray, embed: Embed
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The triple's score; the training rows that it depends on; and what each adds to the score.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and their effects in both directions.
 
     Taking a fact away is exactly what removing it by an update does: under the cap, the next
     neighbour moves up.
@@ -26,7 +45,7 @@ def fact_effects(
     ends = triple[[0, 2]]
     whole = _Neighbourhood(model, ends)
     rows = np.unique(whole.edges(-1).triple)
-    scores: list[float] = []
+    scores: list[np.ndarray] = []
     batch, nodes = [], 0
     for row in (-1, *rows):
         batch.append(whole.edges(row))
@@ -34,7 +53,7 @@ def fact_effects(
         if nodes >= NODES_PER_RUN or len(scores) + len(batch) > len(rows):
             scores += _score_variants(model, triple, batch, embed)
             batch, nodes = [], 0
-    return scores[0], rows, scores[0] - np.array(scores[1:])
+    return rows, scores[0] - np.array(scores)[1:]
 
 
 class _Neighbourhood:
@@ -60,7 +79,7 @@ class _Neighbourhood:
 
 def _score_variants(
     model: TrainedModel, triple: np.ndarray, variants: list[Edges], embed: Embed
-) -> list[float]:
+) -> list[np.ndarray]:
     """Lay the variants side by side as one graph, embed it, and score the triple in each."""
     entities, triples, parts, start = [], [], [], 0
     for edges in variants:
@@ -73,4 +92,5 @@ def _score_variants(
         start += len(members)
     wiring = wire(Edges.join(parts), start, len(model.graph.relations), model.rule)
     vectors = embed(model.with_weights(model.first.weights[np.concatenate(entities)]), wiring)
-    return Scorer(vectors, model.decoder).facts(np.array(triples)).tolist()
+    queries = as_queries(np.array(triples), len(model.graph.relations))
+    return list(model.match(vectors).pairs(queries).reshape(2, -1).T)

@@ -128,7 +128,23 @@ class Schedule:
         return self.schedule == "linear"
 
 
-CONCERNS = (Architecture, Objective, Schedule)
+@dataclass(frozen=True)
+class WaveSettings:
+    """The wave, a spiking convolution that starts at the subject of a query."""
+
+    wave: bool = switch(False, "train a wave, and mix it with the match")
+    channels: int = number(12, "the wave's channels per entity", 1, 64)
+    hops: int = number(3, "edges that the wave travels from the subject", 1, 12)
+    gain_exponent: float = number(0.2, "how much the edges of hubs are weakened", 0, 1)
+    frozen_wave: bool = switch(False, "leave the wave's relation filters as they were drawn")
+    direct_link: bool = switch(True, "let validation weigh a direct link to the subject")
+    wave_events: int = number(200_000, "synaptic events that a query may take, on average", 1)
+    match_share: float = number(0.0, "weight of the match's scores while the wave learns", 0, 1)
+    wave_steps: int = number(500, "the wave's training steps, of 64 queries", 1, 10**6)
+    wave_learning_rate: float = number(0.03, "Adam's step for the wave", 1e-9, 1e6)
+
+
+CONCERNS = (Architecture, Objective, Schedule, WaveSettings)
 
 
 @dataclass(frozen=True)
@@ -138,6 +154,13 @@ class Settings:
     architecture: Architecture
     objective: Objective
     schedule: Schedule
+    wave: WaveSettings
+
+    def __post_init__(self) -> None:
+        if not (self.architecture.kind.embeds or self.wave.wave):
+            raise InputError(
+                "--model wave is the wave alone. Leave out --no-wave and --preset paper."
+            )
 
     @classmethod
     def of(cls, **values: Any) -> "Settings":
@@ -150,7 +173,7 @@ class Settings:
         return cls(*parts)
 
     def flat(self) -> dict[str, Any]:
-        return vars(self.architecture) | vars(self.objective) | vars(self.schedule)
+        return {name: value for part in vars(self).values() for name, value in vars(part).items()}
 
     def changed(self, **values: Any) -> "Settings":
         return Settings.of(**self.flat() | values)

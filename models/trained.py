@@ -9,27 +9,33 @@ import numpy as np
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter, wire_graph
 from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer
-from kgc.models.scoring.calibration import SetAside
-from kgc.models.scoring.scorer import DecoderWeights
+from kgc.models.scoring.calibration import Examples, SetAside
+from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
+from kgc.models.wave.scoring import HostScorer
+from kgc.models.wave.spec import Mix, Wave
 from kgc.results import TrainSummary
-from kgc.stored import require
+from kgc.stored import require, within
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
     """`settings` and `summary` tell how the model came about; nothing is computed from them.
 
-    `resume_state` is the optimiser's, kept only if training was interrupted.
+    `resume_state` is the optimiser's, kept only if training was interrupted. A model with a `wave`
+    has its `mix`, and `examples` for probabilities; it may lack layers and a decoder.
     """
 
     graph: Graph
     rule: NeighbourRule
     layers: list[Layer]
-    decoder: DecoderWeights
+    decoder: DecoderWeights | None
     settings: dict[str, Any]
     summary: TrainSummary = field(default_factory=lambda: TrainSummary())
     set_aside: SetAside | None = None
     resume_state: Any = None
+    wave: Wave | None = None
+    mix: Mix | None = None
+    examples: Examples | None = None
 
     @property
     def first(self) -> FirstLayer:
@@ -43,7 +49,7 @@ class TrainedModel:
     @property
     def steps(self) -> int | None:
         """Of the window of spike times, if the model has one."""
-        return self.first.grid.steps if isinstance(self.first, InputSpikes) else None
+        return next((x.grid.steps for x in self.layers if isinstance(x, InputSpikes)), None)
 
     @cached_property
     def wiring(self) -> Wiring:
@@ -53,8 +59,31 @@ class TrainedModel:
         first: Any = replace(self.first, weights=weights)
         return replace(self, layers=[first, *self.layers[1:]])
 
+    def match(self, vectors: np.ndarray) -> VectorScorer:
+        assert self.decoder
+        return VectorScorer(vectors, self.decoder)
+
+    def scorer(self, match: VectorScorer | None) -> Scorer:
+        """All parts of the score, computed by the host."""
+        if self.wave and self.mix:
+            return HostScorer(self.graph, self.mix, self.wave, match)
+        assert match
+        return match
+
     def check(self) -> None:
-        graph, width, aside = self.graph, 0, self.set_aside
+        graph, aside, relations = self.graph, self.set_aside, len(self.graph.relations)
+        require(not aside or graph.contains(graph.train, aside.facts).all(), "a fact is unknown")
+        if self.layers or self.decoder or not self.wave:
+            self._check_embedding()
+        if self.wave or self.mix or self.examples:
+            assert self.wave and self.mix and self.examples
+            require(len(self.wave.itself) == len(self.mix.wave) == 2 * relations, "no such wave")
+            listed = self.examples.true_relations, self.examples.false_relations
+            require(within(np.concatenate(listed), 0, relations), "an example has no relation")
+
+    def _check_embedding(self) -> None:
+        assert self.decoder
+        graph, width = self.graph, 0
         for layer in self.layers:
             width = layer.width_after(width)
         filters = {len(each.filters.shifts) for each in self.layers if isinstance(each, GraphLayer)}
@@ -62,4 +91,3 @@ class TrainedModel:
         require(len(self.first.weights) == len(graph.entities), "the weights do not fit the graph")
         require(filters <= {self_filter(len(graph.relations)) + 1}, "a relation has no filter")
         require((len(self.decoder.table), len(self.decoder.offset)) == (rows, width), "no decoder")
-        require(not aside or graph.contains(graph.train, aside.facts).all(), "a fact is unknown")

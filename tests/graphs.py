@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.hardware.network import Graded, Input, Lif, Network, Population, Projection
+from kgc.hardware.network import (
+    Graded,
+    Input,
+    Lif,
+    Network,
+    Population,
+    Product,
+    Projection,
+    Stimuli,
+)
 
 
 def clubs(count=6, size=6):
@@ -105,3 +114,52 @@ def random_stimulus(network, seed):
     # Graded sums must stay within 24 bits, and loops let them grow.
     size = 3 if network.steps > 3 else 300
     return {"input": rng.integers(-size, size, (1, group.nodes, group.width))}
+
+
+def from_one_node(rng, sender, receiver, own=False, gate=False):
+    """Every node hears all of `sender`, through one filter or through its `own`."""
+    filters, nodes = receiver.nodes if own else 1, np.arange(receiver.nodes)
+    edges = np.arange(len(nodes) + 1), nodes * 0, nodes * own, np.ones(len(nodes), np.float32)
+    shifts = np.tile(np.arange(sender.width), (filters, 1))
+    levels = rng.integers(-3, 4, (*shifts.shape, receiver.width))
+    ends = f"{sender.name} {own} {gate}", sender.name, receiver.name
+    return Projection(*ends, *edges, shifts, levels, 0, sender.width, 2, gate=gate)
+
+
+def random_gated_network(seed):
+    """Graded and product neurons in loops, with gates, a bias and a table. Sums may wrap."""
+    rng = np.random.default_rng(seed)
+    starts, gates = Input("starts", 9, 4, False), Input("gates", 1, 19, False)
+    neurons = Graded(seed % 2 == 0, 300 * (seed % 3)), Product(3, 14 + seed % 5), Product(0, 8)
+    sums, relays, answer = (
+        Population(name, neuron, np.arange(9), np.ones((9, width), bool))
+        for name, neuron, width in zip(
+            ("sums", "relays", "answer"), neurons, (21, 7, 1), strict=True
+        )
+    )
+    pairs = (starts, relays), (relays, sums), (sums, relays), (relays, relays), (relays, answer)
+    projections = [random_projection(rng, *pair, rng.integers(2), 3) for pair in pairs]
+    projections += [from_one_node(rng, gates, each, gate=True) for each in (relays, answer)]
+    projections += [from_one_node(rng, gates, sums), from_one_node(rng, gates, answer, own=True)]
+    return Network(7, [starts, gates], [sums, relays, answer], projections, []).showing_all()
+
+
+def random_stimuli(network, seed, runs=4):
+    """Gates are shut in some steps, which ends the loops, and left open at the end of some runs."""
+    rng, parts = np.random.default_rng(seed), []
+    for number, each in enumerate(network.inputs):
+        shape = runs, network.steps, each.nodes * each.width
+        values = rng.integers(-40, 40, shape) * (rng.random(shape) < 0.15)
+        run, step, neuron = np.indices(shape)
+        parts.append((run, step, number, neuron, values * (rng.random((*shape[:2], 1)) < 0.7)))
+    return Stimuli.of(runs, parts)
+
+
+def families(count, prefix="f"):
+    """Three generations with two children each. The grandparent facts follow from the others."""
+    parents, grandparents = [], []
+    for family in range(count):
+        name = f"{prefix}{family}.{{}}".format
+        parents += [(name(k // 2), "parent_of", name(k)) for k in range(2, 8)]
+        grandparents += [(name(1), "grandparent_of", name(k)) for k in range(4, 8)]
+    return parents, grandparents

@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+from kgc.models.wave.reference import PlainWave
+
 
 def rgcn_conv_like(layer, edges):
     """PyTorch Geometric's RGCNConv with the frozen weights of a dense convolution."""
@@ -63,3 +65,25 @@ def pykeen_ranker(scorer):
         )
 
     return ranks
+
+
+def geometric_wave(edges, constants):
+    """The wave with PyTorch Geometric passing its messages, over every edge of the graph."""
+    from torch_geometric.nn import MessagePassing
+
+    class Passing(MessagePassing):
+        def forward(self, index, sent, weights, shown):
+            return self.propagate(index, sent=sent, weights=weights, shown=shown)
+
+        def message(self, sent_j, weights, shown):
+            return sent_j * weights[:, None] * shown[..., None]
+
+    class Wave(PlainWave):
+        def deliver(self, sent, weights, shown):
+            return passing(index, sent, weights, shown)
+
+    passing, index = (
+        Passing("sum", node_dim=0),
+        torch.tensor(np.stack([edges.source, edges.target])),
+    )
+    return Wave(edges, constants, "cpu")

@@ -16,3 +16,11 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
             return numba.njit(**options)(function)
 
     return compiled
+
+
+def inner(inline: bool = False) -> Callable[[Function], Function]:
+    """For kernels that allocate nothing, and are given tuples of many arrays.
+
+    Numba would count references to each array at each call, which takes longer than the work.
+    """
+    return kernel(_nrt=False, nogil=True, error_model="numpy", forceinline=inline)

@@ -1,6 +1,7 @@
 """Estimating memory, to refuse a job at once rather than be killed halfway."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -87,7 +88,16 @@ def training_bytes(graph: "Graph", settings: Settings) -> int:
         pool, chunks = min(entities, objective.candidates + 512), batch // 512 + 1
         floats += 3 * batch * (pool + rows) + 3 * pool * width * chunks
         floats += (shape.decoder == "transr") * 2 * pool * width * min(rows, 1024) * chunks
-    return 4 * floats + 400 * len(graph.train)
+    return max(4 * floats * shape.kind.embeds, _wave_bytes(graph, settings)) + 400 * len(
+        graph.train
+    )
+
+
+def _wave_bytes(graph: "Graph", settings: Settings) -> int:
+    wave, threads = settings.wave, os.cpu_count() or 1
+    floats = len(graph.entities) * (threads * (2 * wave.hops + 1) * (wave.channels + 15) + 200)
+    floats += 2 * len(graph.relations) * 12 * (wave.hops + 1) * (wave.channels + 4)
+    return (4 * floats + 64 * 48 * wave.wave_steps) * wave.wave
 
 
 def require_training_memory(graph: "Graph", settings: Settings) -> None:
@@ -106,7 +116,7 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
 
 
 def require_expansion_memory(
-    network: "Network", job: str, bytes_per_synapse: int = EXPANDED_BYTES
+    network: "Network", job: str, bytes_per_synapse: int = EXPANDED_BYTES, advice: str = ""
 ) -> None:
     from kgc.hardware.synapses import most_synapses
 
@@ -116,7 +126,8 @@ def require_expansion_memory(
     width = network.populations[-1].width
     # Dense filters grow with the square of the dimension, so this errs on the safe side.
     fitting = max(2, int(width / max(factor, 1) / 2) * 2)
-    advice = f"Train with --dimension {fitting} or less (it is {width}), or fewer --neighbours."
+    usual = f"Train with --dimension {fitting} or less (it is {width}), or fewer --neighbours."
+    advice = advice or usual
     if synapses > MAX_SYNAPSES:
         raise InputError(
             f"{job} needs {synapses:,} synapses, of {MAX_SYNAPSES:,} allowed. {advice}"

@@ -25,7 +25,9 @@ class TrainSummary(GraphSummary, total=False):
     decoder: str
     valid_mrr: float
     valid_mrr_facts: str
+    valid_mrr_match: float
     best_epoch: int
+    wave_seconds: float
     seconds: float
 
 
@@ -40,20 +42,31 @@ class Tuning(TypedDict):
 Saving = TypedDict("Saving", {"pass": str, "unit": str, "before": int, "after": int})
 
 
-class CompileSummary(TypedDict, total=False):
-    target: str
-    chip: str
-    steps: int
-    steps_run: int
+class NetworkSize(TypedDict, total=False):
     neurons: int
     synapses: int
     cores: int
     chips: int
+
+
+class _Compiled(NetworkSize, total=False):
+    """The sizes are the embedding network's."""
+
+    target: str
+    chip: str
+    steps: int
+    steps_run: int
     ranges_checked: str
     valid_mrr_float: float
     valid_mrr_chip: float
     mrr_facts: str
     passes: list[Saving]
+
+
+class CompileSummary(_Compiled, total=False):
+    query: NetworkSize
+    on_the_host_because: str
+    ran: dict[str, str]
 
 
 class Info(TrainSummary, CompileSummary, total=False):
@@ -76,20 +89,27 @@ class RunSummary(TypedDict):
 class Verification(TypedDict):
     engine: str
     neurons: int
+    queries: int
     differing: int
     differences: list[dict[str, Any]]
+
+
+class Ran(TypedDict):
+    """`ran` names what computed the embeddings, the match and the wave: an engine, or the host."""
+
+    engine: str
+    ran: dict[str, str]
 
 
 _Ranking = TypedDict("_Ranking", {"mrr": float, "hits@1": float, "hits@3": float, "hits@10": float})
 
 
-class Evaluation(_Ranking):
+class Evaluation(_Ranking, Ran):
     mrr_facts: str
     queries: int
     skipped: int
     repeated_triples: int
     triples_also_in_train: int
-    engine: str
 
 
 class Answer(TypedDict):
@@ -105,8 +125,7 @@ class AnsweredQuery(TypedDict):
     answers: list[Answer]
 
 
-class Answers(TypedDict):
-    engine: str
+class Answers(Ran):
     results: list[AnsweredQuery]
 
 
@@ -115,8 +134,7 @@ class ScoredFact(Fact):
     probability: float
 
 
-class Scores(TypedDict):
-    engine: str
+class Scores(Ran):
     results: list[ScoredFact]
 
 
@@ -166,7 +184,24 @@ class RunFigures(TypedDict, total=False):
     energy_joules: float
 
 
-class Figures(RunFigures, CompileSummary, total=False):  # type: ignore[misc]
+class QueryFigures(NetworkSize, total=False):
+    """For one query, as a mean over `queries`."""
+
+    queries: int
+    spikes: float
+    active_fraction: float
+    wave_active_fraction: float
+    synaptic_events: float
+    energy_joules: float
+    static_joules: float
+    latency_seconds: float
+    cpu_seconds: float
+    cpu_route: str
+    ran: dict[str, str]
+
+
+class Figures(RunFigures, _Compiled, total=False):  # type: ignore[misc]
+    query: QueryFigures
     program: str
     engine: str
     neuron_updates: int

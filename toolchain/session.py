@@ -1,5 +1,7 @@
 """A loaded model or program that answers many calls, and the one place that picks an engine."""
 
+import weakref
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Any, cast
 
@@ -10,7 +12,7 @@ from kgc import answers, results
 from kgc.answers import Reading
 from kgc.compile.program import Program
 from kgc.files import Source, load
-from kgc.hardware.engines.engine import Engine, lava_installed
+from kgc.hardware.engines.engine import Engine, Loaded, lava_installed
 from kgc.hardware.network import Network, Outputs, Stimulus
 from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError
@@ -19,16 +21,21 @@ from kgc.models.graph.graph import Triples
 from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.text import Layout
 from kgc.models.graph.wiring import Wiring
-from kgc.models.scoring.calibration import Calibration
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks, mean_reciprocal
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.calibration import Calibration, Examples
+from kgc.models.scoring.ranking import KnownAnswers, evenly, filtered_ranks, mean_reciprocal
+from kgc.models.scoring.scorer import Scorer, VectorScorer, as_queries
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike
 from kgc.spikes import Spikes, saved_spikes
+from kgc.verification import differences, query_differences
+
+VERIFIED_QUERIES = 8
 
 
 class Session:
     """A program is run once, when an answer first needs it; torch computes a trained model.
+
+    Its answer network then stays loaded until `close`, or the end of a `with` block.
 
     `engine` overrules each call's usual one, `spikes` is an earlier run to answer from, and
     `deadline` the seconds that Lava may take.
@@ -49,6 +56,20 @@ class Session:
         if self.source is self.model and (engine or spikes):
             raise InputError("--engine and --spikes are for a compiled program, not a model.")
         self._saved = self._latest = None if spikes is None else saved_spikes(self.program, spikes)
+        self._match: VectorScorer | None = None
+        self._engines = ExitStack()
+        weakref.finalize(self, self._engines.close)
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        vars(self).pop("scorer", None)
+        self._engines.__exit__(*error)
+
+    def close(self) -> None:
+        """Stop Lava, if it is running. A later call starts it again."""
+        self.__exit__(None, None, None)
 
     @property
     def program(self) -> Program:
@@ -64,6 +85,7 @@ class Session:
         return Engine(self._chosen or usual, self.program.target.generation, self._deadline)
 
     def _run(self, engine: Engine) -> Spikes:
+        self.require_embedding()
         network = self.program.network.showing_all()
         outputs, seconds = _run_once(engine, network, self.program.stimulus)
         return Spikes(self.program, outputs, engine.name, seconds)
@@ -73,23 +95,59 @@ class Session:
         self._latest = self._latest or self._run(self._engine(job))
         return self._latest
 
-    @property
-    def engine(self) -> str:
-        return "torch" if self.source is self.model else self.spikes().engine
+    def require_embedding(self) -> None:
+        if not self.model.layers:
+            raise InputError(
+                f"{self._name} is a wave alone, and has no embeddings or first spikes. "
+                "Ask it queries, or train with another --model."
+            )
+
+    def match(self, job: str = "answer") -> VectorScorer | None:
+        """The embeddings with their decoder; None for a wave alone."""
+        if self.model.layers and not self._match:
+            if self.source is self.model:
+                self._match = self.model.match(self._vectors(self.model, self.model.wiring))
+            else:
+                self._match = self.program.match(self.spikes(job).first_spike)
+        return self._match
 
     @cached_property
     def scorer(self) -> Scorer:
+        chip = None if self.source is self.model else self.program.chip_scorer(self.match())
+        if not chip:
+            return self.model.scorer(self.match())
+        loaded = self._engines.enter_context(_load(self._engine("answer"), chip.network))
+        chip.run = loaded.run_many
+        return chip
+
+    @property
+    def embedded_by(self) -> str:
+        return "torch" if self.source is self.model else self.spikes().engine
+
+    @property
+    def _ran(self) -> results.Ran:
+        where = {"embeddings": self.embedded_by} if self.model.layers else {}
         if self.source is self.model:
-            return Scorer(self._vectors(self.model, self.model.wiring), self.model.decoder)
-        return self.program.scorer(self.spikes().first_spike)
+            parts = ["match"] * bool(self.model.decoder) + ["wave"] * bool(self.model.wave)
+            return {"engine": "torch", "ran": where | dict.fromkeys(parts, "host")}
+        engine = self._engine("answer").name if self.program.answering else self.embedded_by
+        return {"engine": engine, "ran": where | self.program.parts(engine)}
 
     @cached_property
     def known(self) -> KnownAnswers:
         return KnownAnswers(self.model.graph.known, len(self.model.graph.relations))
 
     @cached_property
+    def _examples(self) -> Examples:
+        """For probabilities. They are many queries, so the host scores those that are not kept."""
+        model = self.model
+        return model.examples or Examples.of(
+            model.scorer(self.match()), model.graph, model.set_aside
+        )
+
+    @cached_property
     def _calibration(self) -> Calibration:
-        return Calibration(self.scorer, self.model.graph, self.model.set_aside)
+        return Calibration(self._examples, len(self.model.graph.relations))
 
     def run(self) -> Spikes:
         """Run on the program's target: for `loihi-sim`, in Lava where that is installed."""
@@ -97,22 +155,41 @@ class Session:
         self._latest = self._latest or spikes
         return spikes
 
-    def verify(self) -> results.Verification:
-        """Compare every population's spikes on the target, or those given, with `event`'s."""
-        theirs, ours = self._saved or self._run(self._engine("verify")), self._run(Engine("event"))
-        network, differences = self.program.network, []
-        for layer, population in enumerate(network.populations, 1):
-            target, event = theirs.outputs[population.name], ours.outputs[population.name]
-            for node, neuron in np.argwhere(target != event).tolist():
-                where = {"layer": layer, "entity": ours.entities[population.entity[node]]}
-                steps = {"target": int(target[node, neuron]), "event": int(event[node, neuron])}
-                differences.append({**where, "neuron": neuron, **steps})
-        counts = {"neurons": network.neurons, "differing": len(differences)}
-        return cast(Any, {"engine": theirs.engine, **counts, "differences": differences})
+    def verify(self, queries: int | None = None) -> results.Verification:
+        """Compare every population's spikes on the target, or those given, with `event`'s.
+
+        So too for the answer network, on some validation queries; none by default beside `spikes`.
+        """
+        program, engine = self.program, self._engine("verify")
+        found: list[dict[str, Any]] = []
+        if queries is not None and queries < 0:
+            raise InputError(f"--queries must be 0 or more, not {queries}.")
+        name, match, graph = engine.name, None, self.model.graph
+        if self.model.layers:
+            theirs, ours = self._saved or self._run(engine), self._run(Engine("event"))
+            name, match = theirs.engine, program.match(ours.first_spike)
+            labels = range(1, len(ours.outputs) + 1)
+            found += differences(program.network, labels, graph, theirs.outputs, ours.outputs)
+        count = VERIFIED_QUERIES * (not self._saved) if queries is None else queries
+        chip = program.chip_scorer(match) if count else None
+        asked = evenly(as_queries(graph.held_out, len(graph.relations)), count)[
+            : count if chip else 0
+        ]
+        if chip:
+            network = chip.network.showing_all()
+            with _load(engine, network) as target, Engine("event").load(network) as event:
+                found += query_differences(chip, asked, target, event)
+        counts = {
+            "neurons": program.network.neurons,
+            "queries": len(asked),
+            "differing": len(found),
+        }
+        return cast(Any, {"engine": name, **counts, "differences": found})
 
     def embeddings(self) -> tuple[list[str], np.ndarray]:
         """The entities' names, and the vectors that the decoder scores."""
-        return list(self.model.graph.entities), self.scorer.vectors.copy()
+        self.require_embedding()
+        return list(self.model.graph.entities), cast(VectorScorer, self.match()).vectors.copy()
 
     def evaluate(
         self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
@@ -122,7 +199,7 @@ class Session:
         triples, known, notes = answers.facts_to_rank(self.model.graph, graph, split, layout)
         ranks = filtered_ranks(self.scorer, triples, known)
         hits = {f"hits@{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
-        return cast(Any, {"mrr": mean_reciprocal(ranks), **hits, **notes, "engine": self.engine})
+        return cast(Any, {"mrr": mean_reciprocal(ranks), **hits, **notes, **self._ran})
 
     def query(
         self,
@@ -145,7 +222,7 @@ class Session:
         else:
             raise InputError("give --file without --subject, --relation and --object.")
         found = answers.answer_queries(graph, self.scorer, self.known, asked, top, include_known)
-        return {"engine": self.engine, "results": list(found)}
+        return {**self._ran, "results": list(found)}
 
     def score(
         self,
@@ -161,7 +238,9 @@ class Session:
         if negatives is None:
             calibration = self._calibration
         elif len(false := read_triples(negatives, layout, graph).numbered(graph)):
-            calibration = Calibration(self.scorer, graph, self.model.set_aside, false)
+            calibration = Calibration(
+                self._examples.against(self.scorer, false), len(graph.relations)
+            )
         else:
             raise InputError("--negatives holds no triples.")
         scores = self.scorer.facts(facts)
@@ -172,7 +251,7 @@ class Session:
             {**answers.named(graph, fact), "score": score, "probability": chance}
             for fact, score, chance in rows
         ]
-        return {"engine": self.engine, "results": scored}
+        return {**self._ran, "results": scored}
 
     def explain(
         self, subject: str | int, relation: str | int, object: str | int, *, top: int = 0
@@ -181,13 +260,17 @@ class Session:
         _check_top(top)
         graph, entity = self.model.graph, self.model.graph.entity.number
         triple = np.array([entity(subject), graph.relation.number(relation), entity(object)])
-        if not self.model.convolutions:
+        if not (self.model.convolutions or self.model.wave):
             raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
-        score, rows, effects = fact_effects(self.model, triple, self._vectors)
+        match = self.match("inspect")
+        effects = fact_effects(self.model, match, triple, self._vectors)
         edges: list[results.Effect] = [
-            {**answers.named(graph, graph.train[rows[k]]), "effect": float(effects[k])}
-            for k in np.argsort(-effects, kind="stable")[: top or None]
+            {**answers.named(graph, graph.train[row]), "effect": effects[row]}
+            for row in sorted(effects, key=lambda row: (-effects[row], row))[: top or None]
         ]
+        on_board = self.source is not self.model and self._engine("answer").name == "loihi"
+        scorer = self.model.scorer(match) if on_board else self.scorer
+        score = float(scorer.facts(triple[None])[0])
         engine = "torch" if self.source is self.model else self._engine("inspect").name
         return {**answers.named(graph, triple), "score": score, "engine": engine, "edges": edges}
 
@@ -224,16 +307,22 @@ class Session:
             self.model = self.source.model
         else:
             self.source = self.model = model
-        self._saved = self._latest = None
-        for cached in ("scorer", "known", "_calibration"):
+        self.close()
+        self._saved = self._latest = self._match = None
+        for cached in ("known", "_examples", "_calibration"):
             vars(self).pop(cached, None)
         return counts
 
 
-def _run_once(engine: Engine, network: Network, stimulus: Stimulus) -> tuple[Outputs, float]:
+def _load(engine: Engine, network: Network) -> AbstractContextManager[Loaded]:
     if engine.name != "event":
-        require_expansion_memory(network, "running Lava", LAVA_BYTES)
-    with engine.load(network) as loaded:
+        advice = "Use --engine event." if not network.spiking else ""
+        require_expansion_memory(network, "running Lava", LAVA_BYTES, advice)
+    return engine.load(network)
+
+
+def _run_once(engine: Engine, network: Network, stimulus: Stimulus) -> tuple[Outputs, float]:
+    with _load(engine, network) as loaded:
         outputs = loaded.run(stimulus)
     return outputs, loaded.seconds
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgc.hardware.chips.target import Target
-from kgc.hardware.errors import ChipError
+from kgc.compile.options import Job
+from kgc.hardware.errors import CoreError
 from kgc.hardware.network import Network
 from kgc.hardware.synapses import expand
 from kgc.jit import kernel
@@ -14,7 +14,6 @@ Array = np.ndarray
 LIMITS = ("neurons", "synapse_entries", "input_axons", "output_axons")
 # The columns of a core's use.
 NEURONS, ENTRIES, AXONS_IN, AXONS_OUT = range(4)
-SHRINK = "Train with a smaller --dimension, fewer --neighbours or --layers, or sparse --filters."
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,21 @@ class Packing:
     use: Array
 
 
-def pack(network: Network, target: Target, rank: Array, part: Array) -> Packing:
+def pack(network: Network, job: Job, rank: Array, part: Array) -> Packing:
     """Take entities by `rank`. A core holds one population of one `part`, and may cut a node.
 
     Populations go from last to first, as a neuron's output axons depend on where its targets lie.
+    In a loop that is not known yet, and each synapse counts as an axon.
     """
+    target = job.target
     budget = np.array([target.budget(resource) for resource in LIMITS])
     rules = network.storage.share_axons, float(target.synapses_per_entry), budget
     fan_out = {name: np.zeros(g.nodes * g.width, np.int64) for name, g in network.groups.items()}
+    order = list(network.groups).index
+    back = [p for p in network.projections if order(p.sender) >= order(p.receiver)]
+    for projection in back if target.output_axons else ():
+        counts = fan_out[projection.sender]
+        counts += np.bincount(expand(network, projection).source, minlength=len(counts))
     cores: list[Array] = []
     uses: list[Array] = []
     parts = []
@@ -45,7 +51,7 @@ def pack(network: Network, target: Target, rank: Array, part: Array) -> Packing:
         nodes = np.argsort(rank[population.entity], kind="stable")
         neurons = population.used, fan_out[population.name], int(population.inhibited)
         core, use, owner = _fill(synapses, neurons, nodes, part[population.entity], rules, axons)
-        _require_fit(use, budget, target, population.name)
+        _require_fit(use, budget, job, population.name)
         for projection, opened in zip(projections, axons, strict=True):
             fan_out[projection.sender] += opened[: len(fan_out[projection.sender])]
         cores.insert(0, np.where(core >= 0, core + sum(map(len, uses)), -1).astype(np.int32))
@@ -54,12 +60,12 @@ def pack(network: Network, target: Target, rank: Array, part: Array) -> Packing:
     return Packing(cores, np.concatenate(parts), np.concatenate(uses))
 
 
-def _require_fit(use: Array, budget: Array, target: Target, population: str) -> None:
+def _require_fit(use: Array, budget: Array, job: Job, population: str) -> None:
     for resource, need, limit in zip(LIMITS, use.max(axis=0), budget, strict=True):
         if need > limit:
-            raise ChipError(
+            raise CoreError(
                 f"one neuron of {population} needs {need:,} {resource.replace('_', ' ')}, and a "
-                f"{target.name} core allows {limit:,} with headroom. {SHRINK}"
+                f"{job.target.name} core allows {limit:,} with headroom. {job.advice}"
             )
 
 

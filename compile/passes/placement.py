@@ -6,14 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.compile.options import Job
-from kgc.compile.passes.packing import LIMITS, NEURONS, SHRINK, Packing, pack
+from kgc.compile.passes.packing import LIMITS, NEURONS, Packing, pack
 from kgc.hardware.chips.target import Target
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network
 
 Array = np.ndarray
-# The share of a chip that a part aims for: METIS balances only roughly, and cores end half full.
-FILL = 0.95
 
 
 def place(network: Network, job: Job) -> Network:
@@ -25,18 +23,20 @@ def place(network: Network, job: Job) -> Network:
     listener, heard = _entity_edges(network, entities)
     if by_structure:
         rank = _rank(listener, heard, part)
-    packing = pack(network, target, rank, part)
+    packing = pack(network, job, rank, part)
     chips = _chips_in_order(network, packing, rank, target)
     if by_structure and chips.max() > 0 and len(heard):
-        parts = min(math.ceil(len(chips) / (FILL * target.cores)), max_chips or entities, entities)
+        parts = min(
+            math.ceil(len(chips) / (job.fill * target.cores)), max_chips or entities, entities
+        )
         part = _partition(listener, heard, _cores_per_entity(network, packing, entities), parts)
-        grouped = pack(network, target, _rank(listener, heard, part), part)
+        grouped = pack(network, job, _rank(listener, heard, part), part)
         # Parts cost a few half-empty cores, which a model that only just fits cannot spare.
         fits = len(grouped.use) <= (max_chips or math.inf) * target.cores
         if fits or len(grouped.use) < len(chips):
             packing, chips = grouped, _chips_by_part(grouped.part_of_core, target)
     if max_chips and chips.max() >= max_chips:
-        raise ChipError(_does_not_fit(packing, target, max_chips))
+        raise ChipError(f"{_does_not_fit(packing, target, max_chips)} {job.advice}")
     for population, core in zip(network.populations, packing.cores, strict=True):
         network = network.changed(population, core=core)
     return replace(network, chip_of_core=np.unique(chips, return_inverse=True)[1].astype(np.int32))
@@ -116,5 +116,5 @@ def _does_not_fit(packing: Packing, target: Target, max_chips: int) -> str:
         f"the program needs {cores:,} cores ({math.ceil(cores / target.cores)} chips), "
         f"and --max-chips {max_chips} allows {max_chips * target.cores:,}. Most cores run out of "
         f"{LIMITS[scarce].replace('_', ' ')}: it needs {packing.use[:, scarce].sum():,}, and the "
-        f"limit is {budget[scarce]:,} a core with headroom. {SHRINK}"
+        f"limit is {budget[scarce]:,} a core with headroom."
     )

@@ -11,6 +11,7 @@ from kgc.hardware.network import Lif, Network, Projection
 from kgc.hardware.synapses import expand
 
 COVERAGE = "stored fields: any input; sums, currents and spike counts: the program's own stimulus"
+QUERY_COVERAGE = "; the answer network: every query"
 FEWER_INPUTS = "Train with fewer --neighbours, or sparse --filters."
 
 
@@ -23,10 +24,12 @@ def check_fields(network: Network, job: Job) -> Network:
         if isinstance(neuron, Lif):
             exponents.append(neuron.inhibition_exponent)
             advice = "Use fewer --steps."
-            _require(f"{name}: the threshold", [neuron.threshold], formats.threshold, advice)
-            _require(f"{name}: the decay", [neuron.decay], formats.decay, "Use other --steps.")
-            _require(f"{name}: the inhibition", [neuron.inhibition], formats.single_sign_weight)
-        _require(f"{name}: a weight exponent", exponents, formats.exponent)
+            require_range(f"{name}: the threshold", [neuron.threshold], formats.threshold, advice)
+            require_range(f"{name}: the decay", [neuron.decay], formats.decay, "Use other --steps.")
+            require_range(
+                f"{name}: the inhibition", [neuron.inhibition], formats.single_sign_weight
+            )
+        require_range(f"{name}: a weight exponent", exponents, formats.exponent)
     for projection in network.projections:
         _check_weights(network, projection, formats)
     return network
@@ -44,7 +47,7 @@ def check_state(network: Network, job: Job) -> Network:
                 ("spike count", [trace.most_spikes], (0, 1)),
             ):
                 where = f"{name}, on the program's stimulus"
-                _require(f"{where}: a neuron's {what}", values, allowed, FEWER_INPUTS)
+                require_range(f"{where}: a neuron's {what}", values, allowed, FEWER_INPUTS)
     return network
 
 
@@ -55,12 +58,12 @@ def _check_weights(network: Network, projection: Projection, formats: Formats) -
     low, high = int(weights.min(initial=0)), int(weights.max(initial=0))
     mixed, what = low < 0 < high, f"{projection.receiver}: a {projection.name} weight"
     allowed = formats.mixed_sign_weight if mixed else formats.single_sign_weight
-    _require(what, [low, high], allowed, "Train the model again on its present graph.")
+    require_range(what, [low, high], allowed, "Train the model again on its present graph.")
     if mixed and (weights & (formats.quantum - 1)).any():
         raise ChipError(f"{what} is no multiple of {formats.quantum}, as mixed signs need.")
 
 
-def _require(what: str, values: Iterable[int], allowed: Range, advice: str = "") -> None:
+def require_range(what: str, values: Iterable[int], allowed: Range, advice: str = "") -> None:
     for value in values:
         if not allowed[0] <= value <= allowed[1]:
             span = f"{allowed[0]:,} to {allowed[1]:,}"

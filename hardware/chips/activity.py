@@ -30,20 +30,23 @@ class PopulationActivity:
 
 
 @dataclass(frozen=True)
-class Activity:
-    """`events`, `spikes`, `received` and `sent` (both packets) are cores x steps.
+class Traffic:
+    """`events`, `spikes`, `received` and `sent` (both packets) are cores x steps."""
 
-    `fired` has, by name, the step in which each neuron sent.
-    """
-
-    populations: list[PopulationActivity]
-    fired: dict[str, Array]
     neurons: Array
     events: Array
     spikes: Array
     received: Array
     sent: Array
     hops: Array
+
+
+@dataclass(frozen=True)
+class Activity(Traffic):
+    """`fired` has, by name, the step in which each neuron sent."""
+
+    populations: list[PopulationActivity]
+    fired: dict[str, Array]
     packets_between_chips: int
 
 
@@ -64,7 +67,7 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
     chips, steps = network.core_chips.astype(np.int64), network.steps
     events, spikes, received, sent = (np.zeros((len(chips), steps), np.int64) for _ in range(4))
     neurons, hops, crossings = (np.zeros(size, np.int64) for size in (len(chips), 2, 1))
-    tiles = _position_on_chip(chips) // CORES_PER_TILE
+    tiles = tiles_of(network)
     fired, populations = _firing_steps(network, stimulus, outputs), []
     for population in network.populations:
         order = np.flatnonzero(population.used)
@@ -96,14 +99,22 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
         counts = total, nonzero, int(inhibiting.sum())
         populations.append(PopulationActivity(*counts, by_node, by_filter))
     by_core = neurons, events, spikes, received, sent
-    return Activity(populations, fired, *by_core, hops, int(crossings[0]))
+    return Activity(*by_core, hops, populations, fired, int(crossings[0]))
 
 
-def _position_on_chip(chips: Array) -> Array:
+def tiles_of(network: Network) -> Array:
+    """Each core's tile on its chip."""
+    chips = network.core_chips.astype(np.int64)
     order = np.argsort(chips, kind="stable")
     position = np.empty_like(order)
     position[order] = np.arange(len(order)) - np.searchsorted(chips[order], chips[order])
-    return position
+    return position // CORES_PER_TILE
+
+
+@kernel(inline="always")
+def mesh_hops(start: Array, end: Array) -> tuple[Array, Array]:
+    east = np.abs(start // MESH_WIDTH - end // MESH_WIDTH)
+    return east, np.abs(start % MESH_WIDTH - end % MESH_WIDTH)
 
 
 @kernel()
@@ -134,6 +145,6 @@ def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> No
             received[core, step + 1] += 1
             if origin >= 0:
                 sent[origin, step] += 1
-                hops[0] += abs(tiles[origin] // MESH_WIDTH - tiles[core] // MESH_WIDTH)
-                hops[1] += abs(tiles[origin] % MESH_WIDTH - tiles[core] % MESH_WIDTH)
+                east, north = mesh_hops(tiles[origin], tiles[core])
+                hops[0], hops[1] = hops[0] + east, hops[1] + north
                 crossings[0] += chips[origin] != chips[core]

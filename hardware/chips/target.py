@@ -21,6 +21,7 @@ class Prices:
     """Loihi 1's. None are public for Loihi 2, nor for the links between chips.
 
     A neuron is charged its access and its update in every step. Hops go east-west or north-south.
+    `static_watts` is a core's, from lava-dl's PilotNet benchmark on Loihi 2.
     """
 
     basis: str = "estimate from Loihi 1 figures in SANA-FE's loihi.yaml; not measured on a chip"
@@ -35,6 +36,7 @@ class Prices:
     receive_seconds: float = 16.0e-9
     hop_joules: tuple[float, float] = (3.0e-12, 4.2e-12)
     barrier_seconds: float = 1.8e-6
+    static_watts: float = 0.23 / 74
 
 
 @dataclass(frozen=True)

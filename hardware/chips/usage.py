@@ -5,8 +5,27 @@ from scipy import sparse
 
 from kgc.hardware.chips.target import RESOURCES, Target
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network, Population
+from kgc.hardware.network import Network, Population, Projection
 from kgc.hardware.synapses import expand
+from kgc.results import NetworkSize
+
+
+def axons(network: Network, projection: Projection) -> np.ndarray:
+    """Three rows: each axon's sending neuron, its core, and its number of synapses.
+
+    An axon joins one sending neuron to a whole core or, unshared, to one node on it.
+    """
+    population = network.population(projection.receiver)
+    neurons = np.flatnonzero(population.used)
+    node = 0 if network.storage.share_axons else neurons // population.width
+    keys = population.cores[neurons].astype(np.int64) * population.nodes + node
+    ends, end_of = np.unique(keys, return_inverse=True)
+    ones = np.ones(len(neurons), np.int32)
+    members = sparse.csr_matrix((ones, (end_of, neurons)), (len(ends), population.used.size))
+    present = expand(network, projection).matrix()
+    present.data[:] = 1
+    found = (members @ present).tocoo()
+    return np.stack([found.col, (ends // population.nodes).astype(np.int32)[found.row], found.data])
 
 
 def core_usage(network: Network, target: Target) -> dict[str, np.ndarray]:
@@ -25,21 +44,13 @@ def core_usage(network: Network, target: Target) -> dict[str, np.ndarray]:
         if population.inhibited:
             for resource in ("synapses", "synapse_entries", "input_axons", "output_axons"):
                 add(resource, homes)
-        # An axon joins one sending neuron to a whole core or, unshared, to one node on it.
-        node = 0 if network.storage.share_axons else neurons // population.width
-        ends, end_of = np.unique(homes * population.nodes + node, return_inverse=True)
-        ones = np.ones(len(neurons), np.int32)
-        members = sparse.csr_matrix((ones, (end_of, neurons)), (len(ends), population.used.size))
         for projection in network.into(population):
-            present = expand(network, projection).matrix()
-            present.data[:] = 1
-            axons = (members @ present).tocoo()
-            where = (ends // population.nodes)[axons.row]
+            heard, where, synapses = axons(network, projection)
             add("input_axons", where)
-            add("synapses", where, axons.data)
-            add("synapse_entries", where, np.ceil(axons.data / target.synapses_per_entry))
+            add("synapses", where, synapses)
+            add("synapse_entries", where, np.ceil(synapses / target.synapses_per_entry))
             if isinstance(sender := network.groups[projection.sender], Population):
-                add("output_axons", sender.cores[axons.col])
+                add("output_axons", sender.cores[heard])
     return usage
 
 
@@ -57,3 +68,13 @@ def check_placement(network: Network, target: Target) -> dict[str, np.ndarray]:
     if fullest > target.cores:
         raise ChipError(f"a chip is given {fullest} cores, and {target.name} has {target.cores}.")
     return usage
+
+
+def placed_size(network: Network, target: Target) -> NetworkSize:
+    """Of a network whose placement is then known to hold."""
+    return {
+        "neurons": network.neurons,
+        "synapses": int(check_placement(network, target)["synapses"].sum()),
+        "cores": len(network.core_chips),
+        "chips": int(network.core_chips.max()) + 1,
+    }

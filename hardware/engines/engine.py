@@ -11,8 +11,9 @@ from typing import Protocol
 import numpy as np
 
 from kgc.hardware.engines.event import simulate
+from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.errors import NO_EXTENSION, ChipError
-from kgc.hardware.network import Network, Outputs, Stimulus
+from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
 
 # `loihi` is the chip itself, reached through Lava.
 ENGINES = ("event", "lava", "loihi")
@@ -24,6 +25,9 @@ class Loaded(Protocol):
     seconds: float
 
     def run(self, stimulus: Stimulus) -> Outputs: ...
+
+    def run_many(self, stimuli: Stimuli) -> Outputs:
+        """For a graded network. Each output has a first axis for the runs."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,24 @@ class Engine:
 class _Simulation:
     def __init__(self, network: Network) -> None:
         self._network, self.seconds = network, 0.0
-        ones = {each.name: np.ones((1, 1, each.width), np.int32) for each in network.inputs}
-        simulate(network.miniature(), ones)
+        self._pushing: Pushing | None = None
 
     def run(self, stimulus: Stimulus) -> Outputs:
+        if not self.seconds:
+            ones = {x.name: np.ones((1, 1, x.width), np.int32) for x in self._network.inputs}
+            simulate(self._network.miniature(), ones)
         start = time.perf_counter()
         traces = simulate(self._network, stimulus)
         self.seconds += time.perf_counter() - start
         return {name: traces[name].output for name in self._network.outputs}
+
+    def run_many(self, stimuli: Stimuli) -> Outputs:
+        start = time.perf_counter()
+        self._pushing = self._pushing or Pushing(self._network)
+        self._network.check_stimuli(stimuli)
+        outputs = self._pushing.run_many(stimuli)
+        self.seconds += time.perf_counter() - start
+        return outputs
 
 
 def lava_installed() -> bool:

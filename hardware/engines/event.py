@@ -5,7 +5,7 @@ import numpy as np
 from kgc.hardware.engines import windows
 from kgc.hardware.engines.windows import SUMMARY_COLUMNS, Trace, lif_arguments, watch_step
 from kgc.hardware.fixed_point import STATE_SHIFT, next_current, next_potential, synapse_weight
-from kgc.hardware.network import SILENT, Graded, Network, Population, Stimulus
+from kgc.hardware.network import SILENT, Lif, Network, Population, Product, Stimulus
 from kgc.hardware.threads import over_nodes
 from kgc.jit import kernel
 
@@ -29,11 +29,12 @@ def simulate_steps(network: Network, stimulus: Stimulus) -> dict[str, Trace]:
         for name, state in states.items():
             heard = [p for p in network.into(state.population) if p.sender in before]
             if heard or state.population.spiking:
-                arriving = np.zeros(state.output.shape, np.int64)
+                arriving, gate = np.zeros((2, *state.output.shape), np.int64)
                 for projection in heard:
                     values = before[projection.sender].astype(np.int64, copy=False)
-                    over_nodes(_deliver, arriving.shape, projection.arguments, values, arriving)
-                sent[name] = state.advance(step, arriving * state.population.used)
+                    total = gate if projection.gate else arriving
+                    over_nodes(_deliver, total.shape, projection.arguments, values, total)
+                sent[name] = state.advance(step, arriving * state.population.used, gate)
     return {name: Trace.of(state.output, state.summary) for name, state in states.items()}
 
 
@@ -44,12 +45,17 @@ class _State:
         self.summary = np.zeros(SUMMARY_COLUMNS, np.int64)
         self._lif = np.zeros((4, population.used.size * population.spiking), np.int32)
 
-    def advance(self, step: int, arriving: Array) -> Array:
+    def advance(self, step: int, arriving: Array, gate: Array) -> Array:
         """What the population sends in this step."""
         neuron, used = self.population.neuron, self.population.used.ravel()
-        if isinstance(neuron, Graded):
+        if not isinstance(neuron, Lif):
             self.summary[1:3] = np.maximum(self.summary[1:3], (-arriving.min(), arriving.max()))
-            values = np.maximum(arriving, 0) if neuron.rectified else arriving
+            values = arriving.astype(np.int32)
+            if isinstance(neuron, Product):
+                values = (values * gate.astype(np.int32)) >> neuron.shift
+            elif neuron.rectified:
+                values = np.maximum(values, 0)
+            values *= abs(values) > neuron.threshold
             self.output += values
             return values
         fired = _advance_lif(arriving.ravel(), used, lif_arguments(neuron), self._lif, self.summary)

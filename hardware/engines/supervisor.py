@@ -16,10 +16,11 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from kgc.hardware.errors import ChipError, EngineError
-from kgc.hardware.network import Network, Outputs, Stimulus
+from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
 from kgc.hardware.synapses import most_synapses
 
 WORKER = [sys.executable, "-m", "kgc.hardware.lava.worker"]
@@ -55,6 +56,11 @@ class Worker:
         self._network.check_stimulus(stimulus)
         outputs, self._waited = self.ask(stimulus), 0.0
         return outputs
+
+    def run_many(self, stimuli: Stimuli) -> Outputs:
+        self._network.check_stimuli(stimuli)
+        runs = [self.run(stimuli.dense(run, self._network)) for run in range(stimuli.runs)]
+        return {name: np.stack([run[name] for run in runs]) for name in self._network.outputs}
 
     def ask(self, request: object) -> Any:
         with contextlib.suppress(ConnectionError):  # `wait` says why the worker is gone.

@@ -1,4 +1,4 @@
-"""A network as stock Lava processes: RingBuffer -> Dense -> LIF -> Sparse -> LIF."""
+"""A network as stock Lava processes: a RingBuffer for each input, and Sparse between neurons."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +13,12 @@ from lava.proc.dense.process import Dense
 from lava.proc.graded.process import GradedReluVec, GradedVec
 from lava.proc.io.source import RingBuffer
 from lava.proc.lif.process import LIF
+from lava.proc.prodneuron.process import ProdNeuron
 from lava.proc.sparse.process import Sparse
 from scipy import sparse
 
 from kgc.hardware.lava.recorder import Recorder, shared_array
-from kgc.hardware.network import SILENT, Input, Lif, Network, Outputs, Population, Stimulus
+from kgc.hardware.network import SILENT, Input, Lif, Network, Outputs, Population, Product, Stimulus
 from kgc.hardware.synapses import expand
 
 GRADED_BITS = 24
@@ -92,9 +93,15 @@ class LavaGraph:
                 output[block.neurons] = block.recorder.values
         return output.reshape(population.used.shape)
 
-    def join(self, sender: Block, synapses: Dense | Sparse, receiver: Block) -> None:
+    def join(
+        self, sender: Block, synapses: Dense | Sparse, receiver: Block, gate: bool = False
+    ) -> None:
+        process = receiver.process
+        ports = (
+            (process.a_in1, process.a_in2) if isinstance(process, ProdNeuron) else [process.a_in]
+        )
         sender.port.connect(synapses.s_in)
-        synapses.a_out.connect(receiver.process.a_in)
+        synapses.a_out.connect(ports[gate])
         self.synapses.append(synapses)
 
 
@@ -134,8 +141,11 @@ def _block(population: Population, neurons: np.ndarray) -> Block:
     shape, neuron = (len(neurons),), population.neuron
     if isinstance(neuron, Lif):
         process = LIF(shape=shape, du=neuron.decay, dv=0, vth=neuron.threshold)
+    elif isinstance(neuron, Product):
+        process = ProdNeuron(shape=shape, vth=neuron.threshold, exp=neuron.shift)
     else:
-        process = (GradedReluVec if neuron.rectified else GradedVec)(shape=shape, vth=0)
+        kind = GradedReluVec if neuron.rectified else GradedVec
+        process = kind(shape=shape, vth=neuron.threshold)
     return Block(process, process.s_out, neurons)
 
 
@@ -152,9 +162,11 @@ def _connect(graph: LavaGraph, population: Population) -> None:
                 # An empty matrix is kept where it alone ties a process to the graph.
                 ties = index == 0 and (sender is senders[0] or block is blocks[0])
                 if isinstance(group, Input) and group.spiking:
-                    graph.join(sender, Dense(weights=weights.toarray(), **options), block)
+                    graph.join(
+                        sender, Dense(weights=weights.toarray(), **options), block, projection.gate
+                    )
                 elif weights.nnz or ties:
-                    graph.join(sender, Sparse(weights=weights, **options), block)
+                    graph.join(sender, Sparse(weights=weights, **options), block, projection.gate)
     if isinstance(neuron, Lif) and neuron.inhibition:
         for block in blocks:
             weights = sparse.identity(len(block.neurons), np.int32, "csr") * -neuron.inhibition

@@ -1,12 +1,12 @@
 """From scores to probabilities at even odds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers, leads
+from kgc.models.scoring.ranking import KnownAnswers, evenly, leads
 from kgc.models.scoring.scorer import Scorer
 from kgc.stored import require
 
@@ -37,9 +37,10 @@ class SetAside:
     leads: np.ndarray
 
     @classmethod
-    def of(cls, scorer: Scorer, graph: Graph) -> "SetAside":
+    def of(cls, match: Scorer, scorer: Scorer, graph: Graph) -> "SetAside":
+        """The leads are the match's, and the standing is that in the whole score."""
         known = KnownAnswers(graph.known, len(graph.relations))
-        ahead = leads(scorer, graph.valid, known).reshape(2, -1)
+        ahead = leads(match, graph.valid, known).reshape(2, -1)
         false, gap = _scale(scorer, graph)
         return cls(graph.valid, (scorer.facts(graph.valid) - false) / gap, ahead)
 
@@ -70,45 +71,69 @@ def _scale(scorer: Scorer, graph: Graph) -> tuple[float, float]:
     return low, max(float(scorer.facts(learned).mean()) - low, 1e-6)
 
 
-class Calibration:
-    """Logistic regression on the score, with a correction for each relation. Every line rises.
+@dataclass(frozen=True)
+class Examples:
+    """Scores of true and of false facts, with their relations. The true ones were `unseen`."""
 
-    True and false examples weigh the same in all. The default `negatives` are corrupted facts.
-    """
+    true: np.ndarray
+    true_relations: np.ndarray
+    false: np.ndarray
+    false_relations: np.ndarray
+    unseen: bool
 
-    def __init__(
-        self,
+    @classmethod
+    def of(
+        cls,
         scorer: Scorer,
         graph: Graph,
         set_aside: SetAside | None = None,
-        negatives: np.ndarray | None = None,
-    ) -> None:
-        positives = set_aside.facts if set_aside else graph.valid
-        enough = len(positives) >= FACTS_TO_FIT
-        if not enough:
+        most: int | None = None,
+    ) -> "Examples":
+        """The false facts are corrupted true ones. `most` limits how many there are of each."""
+        positives = set_aside.facts if set_aside else evenly(graph.valid, most)
+        unseen = len(positives) >= FACTS_TO_FIT
+        if not unseen:
             positives = graph.train[:LEAST_NEGATIVES]
-        if negatives is None:
-            copies = max(NEGATIVES_PER_FACT, LEAST_NEGATIVES // len(positives))
-            negatives = corrupt(graph, positives.repeat(copies, 0), np.random.default_rng(0))
-        if set_aside and enough:
+        copies = max(1 if most else NEGATIVES_PER_FACT, LEAST_NEGATIVES // len(positives))
+        negatives = corrupt(graph, positives.repeat(copies, 0), np.random.default_rng(0))
+        true, false = np.split(
+            scorer.facts(np.concatenate([positives, negatives])), [len(positives)]
+        )
+        if set_aside and unseen:
             true = set_aside.unseen_scores(scorer, graph)
-        else:
-            true = scorer.facts(positives)
-        scores = np.concatenate([true, scorer.facts(negatives)])
+        return cls(true, positives[:, 1].copy(), false, negatives[:, 1].copy(), unseen)
+
+    def against(self, scorer: Scorer, negatives: np.ndarray) -> "Examples":
+        return replace(self, false=scorer.facts(negatives), false_relations=negatives[:, 1])
+
+    def check(self) -> None:
+        shapes = self.true_relations.shape, self.false_relations.shape
+        require(shapes == (self.true.shape, self.false.shape) and len(self.true), "sizes differ")
+
+
+class Calibration:
+    """Logistic regression on the score, with a correction for each relation. Every line rises.
+
+    True and false examples weigh the same in all.
+    """
+
+    def __init__(self, examples: Examples, relations: int) -> None:
+        true, false = examples.true, examples.false
+        scores = np.concatenate([true, false])
         self._centre, self._spread = scores.mean(), scores.std() or 1.0
 
         features, truth = self._features(scores), np.arange(len(scores)) < len(true)
-        weight = np.where(truth, 1.0, len(true) / max(len(negatives), 1))
+        weight = np.where(truth, 1.0, len(true) / max(len(false), 1))
         shared = _default_line(features[truth, 0], features[~truth, 0])
-        if enough:
+        if examples.unseen:
             shared = _fit(features, truth, weight, shared, SHARED_RIDGE)
-        self._lines = np.tile(shared, (len(graph.relations), 1))
-        if enough and len(positives) >= FACTS_TO_FIT_RELATIONS:
-            relations = np.concatenate([positives, negatives])[:, 1]
-            for relation in np.unique(relations):
-                rows = relations == relation
-                examples = features[rows], truth[rows], weight[rows]
-                self._lines[relation] = _fit(*examples, shared, RELATION_RIDGE)
+        self._lines = np.tile(shared, (relations, 1))
+        if examples.unseen and len(true) >= FACTS_TO_FIT_RELATIONS:
+            relation_of = np.concatenate([examples.true_relations, examples.false_relations])
+            for relation in np.unique(relation_of):
+                rows = relation_of == relation
+                own = features[rows], truth[rows], weight[rows]
+                self._lines[relation] = _fit(*own, shared, RELATION_RIDGE)
 
     def _features(self, scores: np.ndarray) -> np.ndarray:
         return np.stack([(scores - self._centre) / self._spread, np.ones(len(scores))], axis=1)

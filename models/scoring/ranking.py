@@ -88,7 +88,12 @@ def mean_reciprocal(ranks: np.ndarray) -> float:
     return float((1 / ranks).mean())
 
 
-def validation_mrr(scorer: Scorer, graph: Graph) -> float:
+def evenly(facts: np.ndarray, most: int | None) -> np.ndarray:
+    """All the facts, or `most` of them from all over."""
+    return facts[np.arange(most) * len(facts) // most] if most and len(facts) > most else facts
+
+
+def validation_mrr(scorer: Scorer, graph: Graph, most: int | None = None) -> float:
     """Filtered by the facts that the graph holds; test triples count as wrong answers."""
     known = KnownAnswers(graph.known, len(graph.relations))
-    return mean_reciprocal(filtered_ranks(scorer, graph.held_out, known))
+    return mean_reciprocal(filtered_ranks(scorer, evenly(graph.held_out, most), known))

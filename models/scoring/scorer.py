@@ -1,5 +1,6 @@
-"""Scores of queries and facts from finished vectors, whichever way they were computed."""
+"""Scores of queries and facts; and those that finished vectors give."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +34,34 @@ def as_queries(triples: np.ndarray, relations: int) -> np.ndarray:
     return np.concatenate([triples, triples[:, ::-1] + [0, relations, 0]])
 
 
-class Scorer:
+class Scorer(ABC):
+    """`batch_size` queries may be asked at a time."""
+
+    relations: int
+    batch_size: int
+
+    @abstractmethod
+    def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """The score of every entity as the answer to each query."""
+
+    def pairs(self, queries: np.ndarray) -> np.ndarray:
+        """The score of each (anchor, relation, answer). Equal queries are asked once."""
+        keys, query = np.unique(queries[:, :2] @ [2 * self.relations, 1], return_inverse=True)
+        scores = np.empty(len(queries))
+        for begin in range(0, len(keys), self.batch_size):
+            asked = np.divmod(keys[begin : begin + self.batch_size], 2 * self.relations)
+            rows = np.flatnonzero((query >= begin) & (query < begin + self.batch_size))
+            scores[rows] = self.answers(*asked)[query[rows] - begin, queries[rows, 2]]
+        return scores
+
+    def facts(self, triples: np.ndarray) -> np.ndarray:
+        """Each triple's score: the mean of its two directions."""
+        return self.pairs(as_queries(triples, self.relations)).reshape(2, -1).mean(axis=0)
+
+
+class VectorScorer(Scorer):
+    """The match, computed by the host."""
+
     def __init__(self, vectors: np.ndarray, weights: DecoderWeights) -> None:
         self.vectors = (vectors + weights.offset).astype(np.float32, copy=False)
         self.weights = weights
@@ -42,15 +70,12 @@ class Scorer:
         self.batch_size = max(1, SCORES_PER_BATCH // max(len(vectors), weights.table[0].size))
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        """The score of every entity as the answer to each query."""
         table, vectors = self.weights.table, self.vectors
         scores = self._decoder.against_all(vectors[anchors], relations, table, vectors)
         scores[np.arange(len(anchors)), anchors] += self.weights.reflexive[relations]
         return scores
 
-    def facts(self, triples: np.ndarray) -> np.ndarray:
-        """Each triple's score: the mean of its two directions."""
-        queries = as_queries(triples, self.relations)
+    def pairs(self, queries: np.ndarray) -> np.ndarray:
         scores = np.empty(len(queries))
         for begin in range(0, len(queries), self.batch_size):
             anchors, relations, answers = queries[begin : begin + self.batch_size].T
@@ -60,4 +85,4 @@ class Scorer:
             )
             reflexive = (anchors == answers) * self.weights.reflexive[relations]
             scores[begin : begin + self.batch_size] = single[:, 0] + reflexive
-        return scores.reshape(2, -1).mean(axis=0)
+        return scores

@@ -27,17 +27,26 @@ DIVERGED = "training diverged. Lower --learning-rate and --decoder-learning-rate
 
 @dataclass
 class Outcome:
-    """The predictor holds the best epoch. `resume_state` is set if training was interrupted."""
+    """The predictor holds the best epoch. `resume_state` is set if training was interrupted.
+
+    `state` is there in any case, for when a later stage is interrupted.
+    """
 
     predictor: LinkPredictor
     best_epoch: int
     resume_state: dict[str, Any] | None
+    state: dict[str, Any]
 
 
 def validated_epochs(epochs: int, times: int) -> set[int]:
     """Evenly spread, and the first few too: a graph of leaves and hubs may peak there."""
     spread = {math.ceil(epochs * k / times) for k in range(1, times + 1)}
     return spread | set(range(1, times // 5 + 1))
+
+
+def falling_rate(done: float) -> float:
+    """The share of the learning rate when this share of the steps is done."""
+    return min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
 
 class Trainer:
@@ -79,7 +88,7 @@ class Trainer:
             self.validate()
 
     def _set_rates(self, done: float) -> None:
-        factor = min(done / WARM_UP, (1 - done) / (1 - WARM_UP)) if self.schedule.falling else 1
+        factor = falling_rate(done) if self.schedule.falling else 1
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
 
@@ -154,13 +163,13 @@ def fit(
                 bar.update()
                 if should_stop():
                     break
-    state = trainer.state() if trainer.step < trainer.steps else None
-    if state:
+    state, finished = trainer.state(), trainer.step == trainer.steps
+    if not (finished and len(trainer.latest)):
         trainer.validate()
     epoch = trainer.settle()
-    if not state:
+    if finished:
         _check_alive(trainer.predictor)
-    return Outcome(trainer.predictor, epoch, state)
+    return Outcome(trainer.predictor, epoch, None if finished else state, state)
 
 
 def torch_device(name: str) -> torch.device:

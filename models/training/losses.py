@@ -63,7 +63,7 @@ def _cross_entropy(
     for index, (anchors, relations, answers) in enumerate(chunks):
         candidates = found[len(chunks) + index] if sampled else vectors[:entities]
         asking = dropout(found[index], objective.dropout)
-        with _precision(vectors, len(anchors) * len(candidates)):
+        with product_precision(vectors, len(anchors) * len(candidates)):
             scores = decoder.formula.against_all(asking, relations, table, candidates)
         if sampled:
             pool = pools[index]
@@ -99,7 +99,7 @@ class _SoftmaxLoss(torch.autograd.Function):
         return for_scores.mul_(pull), for_bonus * pull, None, None
 
 
-def _precision(vectors: Tensor, scores: int) -> torch.autocast:
+def product_precision(vectors: Tensor, scores: int) -> torch.autocast:
     native = vectors.is_cpu and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cpu", torch.bfloat16, enabled=native and scores >= LOW_PRECISION_FROM)
 
@@ -122,7 +122,7 @@ def _relation_loss(
     decoder: DecoderModule, anchors: Tensor, relations: Tensor, table: Tensor
 ) -> Tensor:
     answers = anchors.roll(len(anchors) // 2, 0)
-    with _precision(anchors, len(anchors) * len(table) * 2):
+    with product_precision(anchors, len(anchors) * len(table) * 2):
         scores = decoder.formula.against_relations(anchors, table, answers)
     if scores is None:
         return anchors.new_zeros(())

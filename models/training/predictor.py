@@ -14,7 +14,7 @@ from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import select_edges, wire
 from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.models.training import losses
@@ -98,8 +98,8 @@ class LinkPredictor(nn.Module):
         return loss
 
     @torch.no_grad()
-    def scorer(self) -> Scorer:
-        return Scorer(self.encode()[0].cpu().numpy(), self.decoder.weights())
+    def scorer(self) -> VectorScorer:
+        return VectorScorer(self.encode()[0].cpu().numpy(), self.decoder.weights())
 
     def reciprocal_ranks(self, triples: np.ndarray) -> np.ndarray:
         """For each triple, the mean of its two directions'."""

@@ -71,6 +71,7 @@ def wasteful():
         filter_mean=3.0,
         filter_spread=2.0,
         epochs=2,
+        wave=False,
     )
 
 
@@ -102,18 +103,18 @@ def test_the_packers_count_equals_the_checkers(seed):
     network = network.changed(first := network.populations[0], used=np.ones_like(first.used))
     neurons, entries, axons = rng.integers([10, 90, 90], [60, 600, 400]).tolist()
     target = Target("random", 999, neurons, entries, 2.8, axons, 300, 1, [])
-    packing = pack(network, target, rng.permutation(12), np.zeros(12, np.int64))
+    packing = pack(network, Job(target, []), rng.permutation(12), np.zeros(12, np.int64))
     for population, core in zip(network.populations, packing.cores, strict=True):
         network = network.changed(population, core=core)
     usage = check_placement(replace(network, chip_of_core=np.zeros(len(packing.use), int)), target)
     np.testing.assert_array_equal(np.stack([usage[name] for name in LIMITS], axis=1), packing.use)
 
 
-def test_a_program_on_one_chip_is_packed_once(model, monkeypatch):
+def test_each_network_on_one_chip_is_packed_once(model, monkeypatch):
     calls = []
     monkeypatch.setattr(placement, "pack", lambda *given: calls.append(1) or pack(*given))
     kgc.report(kgc.compile_model(model))
-    assert len(calls) == 1
+    assert len(calls) == 2
 
 
 def test_a_chip_file_may_set_formats_prices_and_neuron_kinds(model, program, tmp_path):

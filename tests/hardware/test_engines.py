@@ -16,7 +16,15 @@ from kgc.hardware.engines.engine import Engine
 from kgc.hardware.engines.event import simulate, simulate_steps
 from kgc.hardware.fixed_point import STATE_LIMIT, next_current, next_potential
 from kgc.hardware.network import Lif
-from tests.graphs import chain, random_network, random_stimulus, single_synapses, spikes_at
+from tests.graphs import (
+    chain,
+    random_gated_network,
+    random_network,
+    random_stimuli,
+    random_stimulus,
+    single_synapses,
+    spikes_at,
+)
 
 SEEDS = range(8)
 
@@ -73,6 +81,36 @@ def test_event_equals_lava_on_random_networks_loaded_once_and_run_often(seed, lo
     if loops:
         without = simulate(random_network(seed), random_stimulus(network, seed))
         assert any((without[name].output != runs[0][name]).any() for name in without)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_many_runs_at_once_equal_stepwise_ones(seed):
+    network = random_gated_network(seed)
+    stimuli = random_stimuli(network, seed)
+    with Engine("event").load(network) as event:
+        together = event.run_many(stimuli)
+        for run in range(stimuli.runs):
+            alone = event.run(stimuli.dense(run, network))
+            np.testing.assert_equal({name: values[run] for name, values in together.items()}, alone)
+    assert all(np.count_nonzero(values) > values.size / 10 for values in together.values())
+
+
+@pytest.mark.lava
+@pytest.mark.parametrize("seed", range(3))
+def test_event_equals_lava_with_loops_gates_and_resets(seed):
+    network = random_gated_network(seed)
+    stimuli = random_stimuli(network, seed, runs=12)
+    with Engine("event").load(network) as event, Engine("lava").load(network) as lava:
+        np.testing.assert_equal(lava.run_many(stimuli), event.run_many(stimuli))
+
+
+@pytest.mark.parametrize("column", range(5))
+def test_stimuli_that_do_not_fit_are_refused(column):
+    network = random_gated_network(0)
+    stimuli = random_stimuli(network, 0)
+    stimuli.spikes[-1, column] = 2**23
+    with Engine("event").load(network) as event, pytest.raises(ValueError, match="do not fit"):
+        event.run_many(stimuli)
 
 
 @pytest.mark.lava

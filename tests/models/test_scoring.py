@@ -5,7 +5,7 @@ import torch
 from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.distance_gradients import differentiable_distances, plain_distances
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
-from kgc.models.scoring.scorer import DecoderWeights, Scorer
+from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from tests.peers import pykeen_ranker
 
 
@@ -65,7 +65,7 @@ def line_scorer(values):
     weights = DecoderWeights(
         "distmult", np.ones((2, 1), np.float32), np.zeros(2, np.float32), np.zeros(1)
     )
-    return Scorer(np.array(values, np.float32)[:, None], weights)
+    return VectorScorer(np.array(values, np.float32)[:, None], weights)
 
 
 def test_ties_count_as_their_mean_rank_and_known_answers_not_at_all():
@@ -85,7 +85,7 @@ def test_ranks_equal_pykeens():
     vectors, table, reflexive = (
         rng.integers(-2, 3, shape).astype(np.float32) for shape in ((30, 4), (6, 4), 6)
     )
-    scorer = Scorer(vectors, DecoderWeights("complex", table, reflexive, np.zeros(4)))
+    scorer = VectorScorer(vectors, DecoderWeights("complex", table, reflexive, np.zeros(4)))
     triples = np.unique(rng.integers(0, [30, 3, 30], (300, 3)), axis=0)
     ranks = filtered_ranks(scorer, triples[::3], KnownAnswers(triples, 3))
     assert (ranks % 1).any()

@@ -149,7 +149,8 @@ def test_tuning_writes_settings_that_train_to_its_figure(folder, tmp_path):
     result = kgc.tune(folder, tmp_path / "c.toml", minutes=0.04, epochs=3, dimension=16)
     assert result["trials"] > 1
     assert result["valid_mrr"] >= result["default_valid_mrr"]
-    assert kgc.train(folder, config=tmp_path / "c.toml").summary["valid_mrr"] == result["valid_mrr"]
+    trained = kgc.train(folder, config=tmp_path / "c.toml").summary
+    assert trained["valid_mrr_match"] == result["valid_mrr"]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

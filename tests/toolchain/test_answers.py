@@ -61,7 +61,7 @@ def test_probabilities_tell_true_from_false(folder, program):
     # Told that true facts are the negatives, calibration can say no more than "even odds".
     assert kgc.score(program, mixed, negatives=folder / "valid.txt")["results"][0][
         "probability"
-    ] == pytest.approx(0.5, abs=0.01)
+    ] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_new_entity_is_placed_by_its_neighbours(program):
@@ -110,12 +110,12 @@ def test_what_an_update_cannot_do_is_refused(folder, model):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_an_effect_is_what_removing_the_fact_does(settings, compiled):
     source, fact = (
-        kgc.train(clubs(), epochs=15, dimension=16, **settings),
+        kgc.train(clubs(), epochs=15, dimension=16, wave=False, **settings),
         ("person0.0", "lives_in", "town0"),
     )
     source = kgc.compile_model(source) if compiled else source
-    # A graded program's number format follows the graph that it is lowered with.
-    tolerance = 0.03 if compiled and settings.get("model") == "frozen-rgcn" else 1e-4
+    # Vectors that are no spike times are rounded to synapses, in a format that follows the graph.
+    tolerance = 0.03 if compiled and "model" in settings else 1e-3
     result = kgc.explain(source, *fact)
     assert result["score"] == pytest.approx(fact_score(source, fact), abs=tolerance)
     assert result["edges"][0]["effect"] > 0

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.hardware.engines.engine import lava_installed
 from tests.graphs import write
 
 KEYS = {
@@ -48,6 +49,8 @@ def test_the_whole_path_as_json_and_as_text(cli, folder):
 def test_demo(cli, tmp_path):
     result = cli("demo", "-o", "out", "--json")
     assert result["query"]["results"][0]["answers"][0]["entity"] == "Europe"
+    engine = "lava" if lava_installed() else "event"
+    assert result["query"]["ran"] == dict.fromkeys(["embeddings", "match", "wave"], engine)
     assert {"model.pt", "model.kgc", "report.html"} <= {
         path.name for path in (tmp_path / "out").iterdir()
     }
@@ -98,6 +101,9 @@ def test_without_lava_the_message_says_how_to_get_it(cli, folder, monkeypatch):
         ("compile @model.kgc", "already"),
         ("compile @model.pt --steps 2", "--steps"),
         ("compile @model.pt --chip loihi3", "loihi2"),
+        ("train @ --model wave --no-wave", "the wave alone"),
+        ("tune @ --model wave", "has none"),
+        ("verify @model.kgc --queries -1", "--queries"),
         ("run @model.pt", "Compile it first"),
         ("run @model.kgc --spikes @model.pt", "not a spikes file"),
         ("query @model.kgc --subject clubb0 --relation knows", "Did you mean 'club0'"),

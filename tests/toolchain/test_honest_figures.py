@@ -13,6 +13,7 @@ from kgc.models.design import neighbour_rule
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
 from kgc.models.settings import Architecture, Settings
+from kgc.models.training import stages
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 from tests.graphs import clubs
@@ -44,14 +45,20 @@ def test_the_facts_set_aside_are_learned_like_the_rest(europe):
     assert standing[graph.contains(europe.set_aside.facts, graph.train)].mean() > 0.35
 
 
-def test_probabilities_do_not_depend_on_how_far_the_second_stage_moved_the_scores(europe):
+@pytest.mark.parametrize("wave", [False, True])
+def test_probabilities_do_not_depend_on_how_far_the_second_stage_moved_the_scores(europe, wave):
     decoder, facts = europe.decoder, [*map(europe.graph.decode, europe.graph.train[:20])]
+    usual = europe if wave else replace(europe, wave=None, mix=None, examples=None)
     doubled = replace(decoder, table=2 * decoder.table, reflexive=2 * decoder.reflexive)
-    usual, moved = (
-        [row["probability"] for row in kgc.score(model, facts)["results"]]
-        for model in (europe, replace(europe, decoder=doubled))
+    moved = replace(usual, decoder=doubled)
+    if wave:
+        mix = europe.mix
+        moved = replace(moved, mix=replace(mix, wave=2 * mix.wave, link=2 * mix.link))
+        moved = stages.with_examples(moved, kgc.Session(moved).match())
+    before, after = (
+        [r["probability"] for r in kgc.score(m, facts)["results"]] for m in (usual, moved)
     )
-    assert moved == pytest.approx(usual, abs=1e-4)
+    assert after == pytest.approx(before, abs=1e-4)
 
 
 def test_every_mrr_names_its_facts(europe, folder, program, tmp_path):
@@ -118,7 +125,8 @@ def test_a_compile_that_loses_accuracy_takes_other_steps_or_is_refused(model, mo
     blurred({64, 128, 256})
     with pytest.raises(kgc.ChipError, match=r"lower the MRR from .*--tolerance"):
         kgc.compile_model(model)
-    assert kgc.info(kgc.compile_model(model, tolerance=1))["valid_mrr_chip"] < 0.5
+    accepted = kgc.info(kgc.compile_model(model, tolerance=1))
+    assert accepted["valid_mrr_chip"] < accepted["valid_mrr_float"] - 0.1
 
 
 def test_the_papers_sr_gcn_fires_on_the_chip_as_in_training(folder):

@@ -39,8 +39,10 @@ def run(program: Source, output: PathLike | None = None, **running: Unpack[Runni
     return spikes
 
 
-def verify(program: Source, **running: Unpack[Running]) -> results.Verification:
-    return Session(program, **running).verify()
+def verify(
+    program: Source, *, queries: int | None = None, **running: Unpack[Running]
+) -> results.Verification:
+    return Session(program, **running).verify(queries)
 
 
 def embeddings(source: Source, **running: Unpack[Running]) -> tuple[list[str], np.ndarray]:
@@ -51,7 +53,8 @@ def evaluate(
     source: Source, graph: TripleSource, *, split: str | None = None, **options: Unpack[Asking]
 ) -> results.Evaluation:
     session, reading = _open(source, options)
-    return session.evaluate(graph, split=split, **reading)
+    with session:
+        return session.evaluate(graph, split=split, **reading)
 
 
 def query(
@@ -67,7 +70,8 @@ def query(
 ) -> results.Answers:
     session, reading = _open(source, options)
     named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
-    return session.query(**named, file=file, top=top, include_known=include_known, **reading)
+    with session:
+        return session.query(**named, file=file, top=top, include_known=include_known, **reading)
 
 
 def score(
@@ -79,9 +83,10 @@ def score(
     **options: Unpack[Asking],
 ) -> results.Scores:
     session, reading = _open(source, options)
-    return session.score(
-        triples, negatives=negatives, least_plausible_first=least_plausible_first, **reading
-    )
+    with session:
+        return session.score(
+            triples, negatives=negatives, least_plausible_first=least_plausible_first, **reading
+        )
 
 
 def explain(
@@ -93,7 +98,8 @@ def explain(
     top: int = 0,
     **running: Unpack[Running],
 ) -> results.Explanation:
-    return Session(source, **running).explain(subject, relation, object, top=top)
+    with Session(source, **running) as session:
+        return session.explain(subject, relation, object, top=top)
 
 
 def update(

@@ -68,11 +68,11 @@ def export(
         header = ["entity", *(f"x{k}" for k in range(vectors.shape[1]))]
         rows = zip(names, vectors.astype(float).round(7).tolist(), strict=True)
         write_table(output, header, ([name, *row] for name, row in rows))
-        return {"format": format, "path": str(output), "engine": session.engine}
+        return {"format": format, "path": str(output), "engine": session.embedded_by}
     from kgc.compile.exporters.netx import write_netx
     from kgc.compile.exporters.nir_graph import write_nir
 
-    loaded = load(source)
+    Session(loaded := load(source)).require_embedding()
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
     network, write = program.network, write_netx if format == "netx" else write_nir
     metadata = {
@@ -82,6 +82,8 @@ def export(
     }
     with atomic_write(output) as file:
         notes = list(write(network, metadata, file))
+    if program.answering:
+        notes.append("The file holds the embedding network, and not the answer network.")
     if program.readout.convolutions:
         notes.append("The file holds the spiking layer; a hybrid's convolution runs on the host.")
     return {"format": format, "path": str(output), "notes": notes}
@@ -92,7 +94,9 @@ def lava_graph(program: Source, *, per_chip: bool = False, readout: bool = True)
     require_lava()
     from kgc.hardware.lava.graph import build_graph
 
-    loaded = Session(program).program
+    session = Session(program)
+    session.require_embedding()
+    loaded = session.program
     require_expansion_memory(loaded.network, "building the Lava graph", LAVA_BYTES)
     graph = build_graph(loaded.network.showing_all(), per_chip=per_chip, readout=readout)
     graph.feed(loaded.stimulus)

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from kgc.api.calls import query, run
 from kgc.api.compiling import compile_model
@@ -29,10 +30,11 @@ def demo(
     model = train(EUROPE, kept("model.pt"), progress=progress)
     program = compile_model(model, kept("model.kgc"))
     spikes = run(program, kept("spikes.npz"), engine=engine)
+    question: dict[str, Any] = {"subject": "Austria", "relation": "located_in", "top": 3}
     return {
         "train": model.summary,
         "compile": program.summary,
         "run": spikes.summary,
-        "query": query(program, subject="Austria", relation="located_in", top=3, spikes=spikes),
+        "query": query(program, **question, spikes=spikes, engine=spikes.engine),
         "report": report(kept("model.kgc") or program, kept("report.html"), spikes=spikes),
     }

@@ -82,7 +82,7 @@ def report(
         shown = 0 if entity is None else first.program.model.graph.entity.number(entity)
         figures = draw_plots(reports)
         if plots is not None:
-            raster = {"raster": raster_plot(first, shown)} if first.network.spiking else {}
+            raster = {"raster": raster_plot(first, shown)} if first.timed else {}
             save_plots(figures | raster, make_folder(plots))
         if output:
             with atomic_write(output) as file:

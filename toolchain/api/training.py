@@ -75,7 +75,7 @@ def train(
         )
     summary: TrainSummary = {
         "model": final.architecture.model,
-        "decoder": final.architecture.decoder,
+        "decoder": model.decoder.name if model.decoder else "none",
         **graph_summary(loaded),
         **model.summary,
         "seconds": time.perf_counter() - start,
@@ -115,6 +115,8 @@ def tune(
     if not len(loaded.valid):
         raise InputError("the graph is too small to spare validation triples to tune on.")
     start = choose_settings(loaded, preset, chosen)
+    if not start.architecture.kind.embeds:
+        raise InputError("tune searches the embedding's settings, and --model wave has none.")
     require_training_memory(loaded, start)
     result = search(loaded, start, chosen, 60 * minutes, device, progress)
     result["settings"] = {"preset": preset, **chosen, **result["settings"]}
@@ -161,7 +163,8 @@ def _check_resumable(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]
     same_facts = np.array_equal(graph.known, earlier.graph.known)
     if graph.entities != earlier.graph.entities or not same_facts:
         raise InputError("--resume: that model was trained on another graph.")
-    differing = [name for name, value in chosen.items() if earlier.settings[name] != value]
+    settings = Settings.of(**earlier.settings).flat()
+    differing = [name for name, value in chosen.items() if settings[name] != value]
     if differing:
         raise InputError(f"--resume keeps the earlier {', '.join(differing)}. Leave that out.")
 

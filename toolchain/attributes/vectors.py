@@ -26,7 +26,7 @@ def given_vectors(
         names, rows, notes = _read_table(Path(source), graph, layout)
     else:
         session = Session(source, **running)
-        (names, rows), notes = session.embeddings(), {"engine": session.engine}
+        (names, rows), notes = session.embeddings(), {"engine": session.embedded_by}
     numbers = np.array([graph.entity.find(name) for name in names])
     found = numbers >= 0
     if not found.any():

@@ -19,7 +19,7 @@ POSITIONALS = {
     "plan": "a TOML file of the grid",
 }
 # The settings that most users need.
-MAIN_SETTINGS = ("model", "decoder", "dimension", "epochs", "seed")
+MAIN_SETTINGS = ("model", "wave", "decoder", "dimension", "epochs", "seed")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -78,7 +78,9 @@ def _settings(parser: Any) -> None:
     option(main, "--device NAME", "cpu (default) or cuda")
     reading(parser)
     for concern in CONCERNS:
-        group = parser.add_argument_group(concern.__name__.lower(), concern.__doc__)
+        group = parser.add_argument_group(
+            concern.__name__.lower().removesuffix("settings"), concern.__doc__
+        )
         _fields(group, (spec for spec in fields(concern) if spec.name not in MAIN_SETTINGS))
 
 
@@ -133,6 +135,7 @@ def _add_asking(commands: Any) -> None:
     run = command(commands, "run program", "run a program and read its first spikes")
     output(run, "an .npz file for the spikes")
     verify = command(commands, "verify program", "compare the target's spikes with event's")
+    option(verify, "--queries N", "queries to compare the answer network on (default: 8)", type=int)
 
     evaluate = command(commands, "evaluate source graph", "filtered ranking in both directions")
     splits = "test", "valid", "train"

@@ -23,8 +23,13 @@ def side_by_side(columns: Mapping[str, Mapping[str, Any]], keys: Sequence[str]) 
     return tabulate(cells, ["", *map(cell, columns)], disable_numparse=True, colalign=align)
 
 
+def _places(ran: Mapping[str, str]) -> str:
+    return ", ".join(f"{part}: {place}" for part, place in ran.items())
+
+
 def show(result: Mapping[str, Any]) -> str:
     """Single values first, then each nested part under its name."""
+    result = {key: _places(value) if key == "ran" else value for key, value in result.items()}
     flat = {key: value for key, value in result.items() if not isinstance(value, list | dict)}
     single = [[key.replace("_", " "), cell(value)] for key, value in flat.items()]
     parts = [tabulate(single, tablefmt="plain", disable_numparse=True)] if single else []
@@ -45,12 +50,14 @@ def show_compiled(result: Mapping[str, Any]) -> str:
         "on the chip": result["valid_mrr_chip"],
     }
     rest = {key: value for key, value in result.items() if "mrr" not in key}
+    if "query" in rest:
+        rest["answer network"] = rest.pop("query")
     fit = "Cores and chips are estimates, with headroom: Intel's compiler does the final placement."
     return f"{show(rest)}\n\n{table([mrr])}\n\n{fit}"
 
 
 def show_answers(result: Mapping[str, Any]) -> str:
-    parts = [f"engine  {result['engine']}"]
+    parts = [show({key: result[key] for key in ("engine", "ran")})]
     for each in result["results"]:
         question = "  ".join(cell(each[part] or "?") for part in ("subject", "relation", "object"))
         parts.append(f"{question}\n{table(each['answers'])}")
@@ -58,12 +65,21 @@ def show_answers(result: Mapping[str, Any]) -> str:
 
 
 def show_report(result: Mapping[str, Any], by: str | None = None) -> str:
-    keys = [key for key, value in result.items() if not isinstance(value, list)]
+    keys = [key for key, value in result.items() if not isinstance(value, list | dict)]
     keys = [key for key in keys if key not in ("program", "cost_basis")]
     if "programs" in result:
         columns = {f"{k}: {each['program']}": each for k, each in enumerate(result["programs"], 1)}
     else:
         columns = {"total": result} | {f"layer {each['layer']}": each for each in result["layers"]}
-    parts = [side_by_side(columns, keys), f"Energy and latency: {result['cost_basis']}."]
-    parts.append("A chip pays for every synaptic event; causal ones arrive in time to count.")
+    programs = result.get("programs", [result])
+    queries = [each["query"] | {"ran": _places(each["query"]["ran"])} for each in programs]
+    titles = columns if "programs" in result else ["mean"]
+    parts = [
+        "One query:\n"
+        + side_by_side(dict(zip(titles, queries, strict=True)), list(max(queries, key=len)))
+    ]
+    if any(each["layers"] for each in programs):
+        parts.append(f"One run of the embedding network:\n{side_by_side(columns, keys)}")
+        parts.append("A chip pays for every synaptic event; causal ones arrive in time to count.")
+    parts.append(f"Energy and latency: {result['cost_basis']}.")
     return "\n\n".join(parts + ([table(result[f"by_{by}"])] if by else []))

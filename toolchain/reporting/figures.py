@@ -13,11 +13,15 @@ from kgc.hardware.chips.usage import core_usage
 from kgc.hardware.network import Network, Population
 from kgc.memory import require_expansion_memory
 from kgc.models.graph.graph import Graph
+from kgc.reporting.queries import query_figures
 from kgc.results import Figures, RunFigures
 from kgc.session import Session
 from kgc.spikes import Spikes
 
 FROM_COMPILER = "chip chips cores steps steps_run valid_mrr_float valid_mrr_chip mrr_facts"
+# A wave alone has no embedding network to run.
+NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key != "layer"}
+NO_RUN |= {"latency_seconds": 0, "layers": [], "by_relation": [], "by_entity": [], "by_core": []}
 
 
 @dataclass(frozen=True)
@@ -28,23 +32,29 @@ class Report:
     spikes: Spikes
     figures: Figures
 
+    @property
+    def timed(self) -> bool:
+        """Whether there are first spikes to show."""
+        return bool(self.program.readout.times)
+
 
 def measure(name: str, session: Session) -> Report:
     program, graph = session.program, session.model.graph
     network, prices = program.network, program.target.prices
-    require_expansion_memory(network, "the report")
-    spikes = session.spikes("inspect")
-    activity = count_activity(network, program.stimulus, spikes.outputs)
     compiled: Any = {key: dict(program.summary)[key] for key in FROM_COMPILER.split()}
-    figures: Figures = {
-        "program": name,
-        "engine": spikes.engine,
-        **compiled,
-        **run_figures(network, activity, prices),
-        "by_relation": _by_relation(graph, activity),
-        "by_entity": _by_entity(graph, network, activity),
-        "by_core": _by_core(network, activity, core_usage(network, program.target), prices),
-    }
+    spikes, run = Spikes(program, {}, "event"), NO_RUN | {"cost_basis": prices.basis}
+    if network.populations:
+        require_expansion_memory(network, "the report")
+        spikes = session.spikes("inspect")
+        activity = count_activity(network, program.stimulus, spikes.outputs)
+        run = {
+            **run_figures(network, activity, prices),
+            "by_relation": _by_relation(graph, activity),
+            "by_entity": _by_entity(graph, network, activity),
+            "by_core": _by_core(network, activity, core_usage(network, program.target), prices),
+        }
+    figures: Figures = {"program": name, "engine": spikes.engine, **compiled, **run}
+    figures["query"] = query_figures(session)
     return Report(session, program, network, spikes, figures)
 
 

@@ -30,5 +30,5 @@ def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) ->
         graph=first.program.model.graph,
         headroom=first.program.target.headroom,
         plots={name: base64.b64encode(as_bytes(p, "svg")).decode() for name, p in plots.items()},
-        raster=raster_data(first, entity) if first.network.spiking else None,
+        raster=raster_data(first, entity) if first.timed else None,
     )

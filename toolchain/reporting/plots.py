@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 
 from kgc.hardware.chips.target import RESOURCES
 from kgc.models.encoders.stack import float_vectors
-from kgc.models.scoring.ranking import filtered_ranks, mean_reciprocal
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.ranking import evenly, filtered_ranks, mean_reciprocal, validation_mrr
 from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
 
@@ -42,8 +41,10 @@ def plain(name: str, most: int = 28) -> str:
 
 def draw_plots(reports: list[Report]) -> dict[str, Figure]:
     first = reports[0]
-    timed = {}
-    if first.network.spiking:
+    timed: dict[str, Figure] = {}
+    if not first.network.populations:
+        return timed
+    if first.timed:
         timed = {"spike_times": _spike_times(first), "accuracy_by_step": _accuracy(reports)}
     return timed | {
         "float_against_chip": _float_against_chip(first),
@@ -83,23 +84,24 @@ def _spike_times(report: Report) -> Figure:
 def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
     """The MRR if the run ended after a step, with later spikes taken to come next."""
     facts, spikes = report.program.model.graph.held_out, report.spikes.first_spike
-    triples, last = facts[:: math.ceil(len(facts) / CURVE_TRIPLES)], report.network.steps - 1
+    triples, last = evenly(facts, CURVE_TRIPLES), report.network.steps - 1
     steps = np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS)
     steps, scores = np.unique(steps.round().astype(int)), []
     for step in steps:
         waiting = ((spikes < 0) | (spikes > step)) & (step < last)
-        scorer = report.program.scorer(np.where(waiting, step + 1, spikes))
+        scorer = report.program.match(np.where(waiting, step + 1, spikes))
         scores.append(mean_reciprocal(filtered_ranks(scorer, triples, report.session.known)))
     return steps, scores
 
 
 def _accuracy(reports: list[Report]) -> Figure:
     ranked = " or ".join(dict.fromkeys(report.figures["mrr_facts"] for report in reports))
-    figure, axes = new_plot("run ended after step", f"MRR of {ranked} facts")
-    for report in (each for each in reports if each.network.spiking):
+    figure, axes = new_plot("run ended after step", f"the match's MRR, {ranked} facts")
+    for report in (each for each in reports if each.timed):
         label = plain(report.figures["program"])
         axes.plot(*accuracy_by_step(report), marker="o", markersize=3, label=label)
-    exact = reports[0].figures["valid_mrr_float"]
+    model = reports[0].program.model
+    exact = validation_mrr(model.match(float_vectors(model)), model.graph, CURVE_TRIPLES)
     axes.axhline(exact, color=GREY, linestyle="--", label="floating point, whole run")
     axes.set_ylim(bottom=0)
     axes.legend(frameon=False)
@@ -110,15 +112,15 @@ def _float_against_chip(report: Report) -> Figure:
     figure, axes = new_plot("score in floating point", "score on the chip")
     model = report.program.model
     triples = model.graph.held_out[:2000]
-    exact = Scorer(float_vectors(model), model.decoder).facts(triples)
+    exact = model.match(float_vectors(model)).facts(triples)
     axes.axline((exact.mean(), exact.mean()), slope=1, color=GREY, linewidth=1)
-    chip = report.session.scorer.facts(triples)
+    chip = report.program.match(report.spikes.first_spike).facts(triples)
     axes.scatter(exact, chip, s=8, alpha=0.6, linewidths=0, zorder=3, rasterized=True)
     return figure
 
 
 def _entity_map(report: Report) -> Figure:
-    graph, vectors = report.program.model.graph, report.session.scorer.vectors.astype(float)
+    graph, vectors = report.program.model.graph, report.session.embeddings()[1].astype(float)
     centred = vectors - vectors.mean(axis=0)
     variance, directions = np.linalg.eigh(centred.T @ centred)
     points, share = centred @ directions[:, :-3:-1], variance[::-1] / max(variance.sum(), 1e-12)

@@ -1,0 +1,1 @@
+"""The answer network: query spikes in, one graded spike for each entity out."""

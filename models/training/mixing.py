@@ -1,0 +1,92 @@
+"""Choosing on validation facts how much the match, the wave and a direct link count.
+
+The graph's choice leaves the usual one, and a relation's leaves the graph's, only by as much as its
+facts support: a candidate's gain in reciprocal rank counts less a multiple of its standard error.
+"""
+
+import itertools
+
+import numpy as np
+from numba import prange
+
+from kgc.jit import kernel
+from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import KnownAnswers, evenly
+from kgc.models.scoring.scorer import SCORES_PER_BATCH, VectorScorer, as_queries
+from kgc.models.wave.scoring import HostWave, neighbours
+from kgc.models.wave.spec import Mix, Wave
+
+Array = np.ndarray
+MOST_FACTS = 10_000
+# The wave's weight over the match's. Neither is ever left out, so that new facts always count.
+RATIOS, USUAL_RATIO = (0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0, 8.0), 0.1
+LINKS = (0.0, -2.0, -20.0)
+# Standard errors that a gain must pass; more for a direct link, which is seldom of use.
+DOUBT, LINK_DOUBT = 1.25, 2.0
+LEAST_QUERIES = 20
+HELD = 10.0
+
+
+def fit_mix(
+    graph: Graph, wave: Wave, match: VectorScorer | None, direct_link: bool
+) -> tuple[Mix, float | None]:
+    """The mix, and its MRR on the validation facts if there are any."""
+    shares = [(min(1 / ratio, 1), min(ratio, 1)) for ratio in RATIOS] if match else [(0, 1)]
+    pairs = itertools.product(LINKS if direct_link else LINKS[:1], shares)
+    candidates = np.array([(*share, link) for link, share in pairs], np.float32)
+    rows, usual = 2 * len(graph.relations), RATIOS.index(USUAL_RATIO) if match else 0
+    queries = as_queries(evenly(graph.valid, MOST_FACTS), len(graph.relations))
+    ranks = _reciprocal_ranks(graph, HostWave(wave, graph), match, queries, candidates)
+    chosen = np.full(rows, _supported(ranks, usual, candidates))
+    for relation in np.unique(queries[:, 1]):
+        chosen[relation] = _supported(
+            ranks[queries[:, 1] == relation], chosen[relation], candidates
+        )
+    mrr = ranks[np.arange(len(queries)), chosen[queries[:, 1]]].mean() if len(queries) else None
+    for_match, for_wave, link = candidates[chosen].T.copy()
+    return Mix(for_match, for_wave, link, HELD), mrr and float(mrr)
+
+
+def _supported(ranks: Array, usual: int, candidates: Array) -> int:
+    if len(ranks) < LEAST_QUERIES:
+        return usual
+    gains = ranks - ranks[:, [usual]]
+    doubt = np.where(candidates[:, 2] == candidates[usual, 2], DOUBT, LINK_DOUBT)
+    # One query's worth is added, as a few facts may all agree by chance.
+    errors = np.sqrt(((gains - gains.mean(axis=0)) ** 2).sum(axis=0) + 0.25)
+    support = gains.sum(axis=0) - doubt * errors
+    return int(support.argmax()) if support.max() > 0 else usual
+
+
+def _reciprocal_ranks(
+    graph: Graph, wave: HostWave, match: VectorScorer | None, queries: Array, candidates: Array
+) -> Array:
+    """Queries x candidates."""
+    known, linked = KnownAnswers(graph.known, len(graph.relations)), neighbours(graph)
+    ranks = np.empty((len(queries), len(candidates)))
+    batch = max(1, SCORES_PER_BATCH // len(graph.entities))
+    for begin in range(0, len(queries), batch):
+        anchors, relations, answers = queries[begin : begin + batch].T
+        waved = wave.answers(anchors, relations)
+        matched = match.answers(anchors, relations) if match else np.zeros_like(waved)
+        links = np.zeros_like(waved)
+        links[linked.cells(anchors, np.zeros_like(anchors))] = 1
+        truth = np.stack([x[np.arange(len(x)), answers] for x in (matched, waved, links)], axis=1)
+        waved[known.cells(anchors, relations)] = -np.inf
+        _rank(matched, waved, links, truth, candidates, ranks[begin : begin + batch])
+    return ranks
+
+
+@kernel(parallel=True)
+def _rank(
+    matched: Array, waved: Array, links: Array, truth: Array, candidates: Array, ranks: Array
+) -> None:
+    for query in prange(len(truth)):
+        match, wave, link, own = matched[query], waved[query], links[query], truth[query]
+        for k in range(len(candidates)):
+            a, b, c = candidates[k, 0], candidates[k, 1], candidates[k, 2]
+            score, halves = a * own[0] + b * own[1] + c * own[2], np.int32(0)
+            for i in range(len(wave)):
+                rival = a * match[i] + b * wave[i] + c * link[i]
+                halves = np.int32(halves + (rival > score) + (rival >= score))
+            ranks[query, k] = 1 / (1 + halves / 2)

@@ -1,0 +1,198 @@
+"""Training the wave, with the fact in question hidden and within a budget of synaptic events.
+
+On a dense graph the wave learns what the match leaves over: the match's scores set each rival's
+odds. The match knows the answer by heart, so the answer's lead is cut to that of unseen facts.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+from kgc.models.scoring.decoders import DECODERS
+from kgc.models.scoring.ranking import KnownAnswers
+from kgc.models.scoring.scorer import VectorScorer, as_queries
+from kgc.models.settings import WaveSettings
+from kgc.models.training.loop import falling_rate, torch_device
+from kgc.models.training.losses import product_precision
+from kgc.models.wave.edges import wave_edges
+from kgc.models.wave.gradients import KernelWave
+from kgc.models.wave.kernels import Constants
+from kgc.models.wave.module import WaveModule
+from kgc.models.wave.reference import PlainWave
+from kgc.models.wave.scoring import neighbours
+from kgc.models.wave.spec import Wave
+from kgc.openmp import short_spins
+from kgc.progress import progress_bar
+
+BATCH = 64
+# The price of an event starts low and follows the budget. Above its range, channels die for good.
+FIRST_PRICE, PRICE_RANGE, PRICE_PACE = 5e-8, (5e-9, 5e-6), 0.05
+# Facts on which the leads of learned and of unseen answers are compared.
+LEAD_SAMPLE = 512
+# How much a learned fact's lead says of the lead that it would have unseen.
+LEAD_CORRELATION = 0.5
+# Values that the plain form may hold for one hop of a batch's part.
+PLAIN_VALUES = 2**28
+
+
+def train_wave(
+    graph: Graph,
+    settings: WaveSettings,
+    match: VectorScorer | None,
+    *,
+    seed: int,
+    device: str = "cpu",
+    progress: bool = False,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Wave:
+    place = torch_device(device)
+    with torch.random.fork_rng(devices=[]), short_spins():
+        torch.default_generator.manual_seed(seed)
+        trainer = WaveTrainer(graph, settings, match, seed, place)
+        for step in progress_bar("training the wave", progress, range(settings.wave_steps)):
+            trainer.run_step(step)
+            if should_stop():
+                break
+    return trainer.module.spec()
+
+
+class WaveTrainer:
+    def __init__(
+        self,
+        graph: Graph,
+        settings: WaveSettings,
+        match: VectorScorer | None,
+        seed: int,
+        place: torch.device,
+    ) -> None:
+        self.settings, self.place, self.price = settings, place, FIRST_PRICE
+        self.module = WaveModule(graph, settings).to(place)
+        wave = self.module.spec()
+        edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
+        self.wave: KernelWave | PlainWave = KernelWave(edges, Constants.of(wave))
+        self.part = BATCH
+        if place.type != "cpu":
+            self.wave = PlainWave(edges, Constants.of(wave), place)
+            self.part = max(1, PLAIN_VALUES // (len(edges.gain) * wave.channels))
+        apart = unseen_facts_lie_apart(graph)
+        self.facts = _draw_facts(graph, apart, BATCH * settings.wave_steps, seed)
+        self.odds = _Odds(graph, match, settings.match_share, apart, place)
+        self.odds.compare_leads(self.facts[:LEAD_SAMPLE])
+        learning = [each for each in self.module.parameters() if each.requires_grad]
+        self.optimiser = torch.optim.Adam(learning, betas=(0.9, 0.99), eps=1e-4, fused=True)
+
+    def run_step(self, step: int) -> None:
+        done, events = (step + 0.5) / self.settings.wave_steps, 0.0
+        self.optimiser.param_groups[0]["lr"] = self.settings.wave_learning_rate * falling_rate(done)
+        self.optimiser.zero_grad()
+        batch = self.facts[step * BATCH : (step + 1) * BATCH]
+        for begin in range(0, BATCH, self.part):
+            listed = batch[begin : begin + self.part]
+            facts, odds = torch.from_numpy(listed).to(self.place), self.odds(listed)
+            loss, sent = self.wave.loss(self.module(facts[:, 1]), facts, odds, self.price)
+            if not torch.isfinite(loss):
+                raise InputError("the wave's training diverged. Lower --wave-learning-rate.")
+            loss.backward()
+            events += sent
+        self.optimiser.step()
+        self.module.constrain()
+        excess = np.clip(np.log((events + 1) / BATCH / self.settings.wave_events), -1, 1)
+        self.price = float(np.clip(self.price * np.exp(PRICE_PACE * excess), *PRICE_RANGE))
+
+
+def _pair_keys(graph: Graph, facts: np.ndarray) -> np.ndarray:
+    return np.sort(facts[:, ::2], axis=1) @ [len(graph.entities), 1]
+
+
+def _alone_in_pair(graph: Graph) -> np.ndarray:
+    _, pair, facts = np.unique(_pair_keys(graph, graph.train), False, True, True)
+    return facts[pair] == 1
+
+
+def unseen_facts_lie_apart(graph: Graph) -> bool:
+    """Whether validation facts avoid the pairs that are linked already, as training facts do not.
+
+    Some benchmarks are made so. A wave would then waste itself on rules of one hop.
+    """
+    alone, apart = _alone_in_pair(graph), graph.valid[graph.valid[:, 0] != graph.valid[:, 2]]
+    linked = np.isin(_pair_keys(graph, apart), _pair_keys(graph, graph.train)).sum()
+    return bool(alone.any() and 10 * (linked + 2) < len(apart) * (1 - alone.mean()))
+
+
+def _draw_facts(graph: Graph, apart: bool, count: int, seed: int) -> np.ndarray:
+    """A query with n answers is drawn under n times as often: it is costly, and hard to rank."""
+    queries = as_queries(graph.train, len(graph.relations))
+    keys = queries[:, 0] * 2 * len(graph.relations) + queries[:, 1]
+    _, query, answers = np.unique(keys, False, True, True)
+    chance = answers[query] ** (-1 / 3) * np.tile(_alone_in_pair(graph) | (not apart), 2)
+    # Evenly spaced draws see every fact about as often as its chance says.
+    rng, total = np.random.default_rng(seed), chance.cumsum()
+    drawn = np.searchsorted(total, (np.arange(count) + rng.random()) * (total[-1] / count))
+    return queries[rng.permutation(drawn.clip(max=len(queries) - 1))]
+
+
+class _Odds:
+    """Each entity's odds before the wave. A query's other known answers have none."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        match: VectorScorer | None,
+        share: float,
+        apart: bool,
+        place: torch.device,
+    ) -> None:
+        self.graph, self.share, self.place = graph, share, place
+        self.match = match if share and len(graph.valid) else None
+        self.known = KnownAnswers(graph.train, len(graph.relations))
+        self.neighbours = neighbours(graph) if apart else None
+        self.slope, self.intercept = 1.0, 0.0
+        if self.match:
+            arrays = self.match.vectors, self.match.weights.table, self.match.weights.reflexive
+            self.tensors = [torch.tensor(array, device=place) for array in arrays]
+
+    def compare_leads(self, learned: np.ndarray) -> None:
+        if self.match:
+            unseen = as_queries(self.graph.valid, len(self.graph.relations))
+            unseen = unseen[:: len(unseen) // LEAD_SAMPLE + 1]
+            before, after = (self._rivals(facts)[1] for facts in (learned, unseen))
+            self.slope = LEAD_CORRELATION * float(after.std() / (before.std() + 1e-3))
+            self.intercept = float(after.mean() - self.slope * before.mean())
+
+    def __call__(self, facts: np.ndarray) -> Tensor:
+        queries = np.arange(len(facts))
+        if self.match:
+            odds, lead = self._rivals(facts)
+            odds[queries, facts[:, 2]] = (self.slope * lead + self.intercept).clamp(-30, 30).exp()
+        else:
+            odds = torch.ones(len(facts), len(self.graph.entities), device=self.place)
+            self._leave_out(odds, facts, 0)
+            odds[queries, facts[:, 2]] = 1
+        return odds
+
+    def _rivals(self, facts: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The rivals' odds, which add up to 1, and the logarithm of the answer's."""
+        assert self.match
+        (vectors, table, reflexive), queries = self.tensors, np.arange(len(facts))
+        anchors, asked, answers = torch.from_numpy(facts).to(self.place).T
+        formula = DECODERS[self.match.weights.name]
+        with product_precision(vectors, len(facts) * len(vectors)):
+            scores = formula.against_all(vectors[anchors], asked, table, vectors).float()
+        scores[queries, anchors] += reflexive[asked]
+        truth = scores.mul_(self.share)[queries, answers]
+        self._leave_out(scores, facts, -1e4)
+        scores[queries, answers] = -1e4
+        top = scores.amax(1)
+        odds = scores.sub_(top[:, None]).clamp_(min=-40).exp_()
+        total = odds.sum(1)
+        self._leave_out(odds, facts, 0)
+        return odds.div_(total[:, None]), (truth - top - total.log()).clamp(-30, 30)
+
+    def _leave_out(self, values: Tensor, facts: np.ndarray, blank: float) -> None:
+        values[self.known.cells(facts[:, 0], facts[:, 1])] = blank
+        if self.neighbours:
+            values[self.neighbours.cells(facts[:, 0], np.zeros(len(facts), np.int64))] = blank

@@ -1,0 +1,68 @@
+"""Which facts carry a wave: silence each one's edges, and send the wave again."""
+
+import numpy as np
+
+from kgc.models.graph.graph import Graph
+from kgc.models.scoring.scorer import as_queries
+from kgc.models.wave.edges import WaveEdges
+from kgc.models.wave.scoring import HostScorer
+
+# Facts tried, of those on walks between the two entities.
+MOST_FACTS = 200
+
+
+def wave_effects(scorer: HostScorer, triple: np.ndarray, also: np.ndarray) -> dict[int, float]:
+    """What training rows add to the score beside the match: those `also` asked for, and others.
+
+    A row's edges fall silent, and all others keep their gains.
+    """
+    graph, wave, edges = scorer.graph, scorer.wave, scorer.wave.edges
+    anchors, relations, answers = as_queries(triple[None], len(graph.relations)).T
+    shares = scorer.shares(anchors, relations)
+
+    def score() -> float:
+        return float((shares.wave * wave.answers(anchors, relations)[[0, 1], answers]).mean())
+
+    strength, own = _walk_strength(edges, triple[0], triple[2], wave.hops), _edges_of(graph, edges)
+    by_row = np.append(strength, 0)[own].sum(axis=0)
+    rows = np.argsort(-by_row, kind="stable")[:MOST_FACTS]
+    whole, effects = score(), dict.fromkeys([*rows[by_row[rows] > 0].tolist(), *also.tolist()], 0.0)
+    for row in (row for row in effects if by_row[row] > 0):
+        silenced = own[:, row][own[:, row] >= 0]
+        gains, edges.gain[silenced] = edges.gain[silenced], 0
+        effects[row] = whole - score()
+        edges.gain[silenced] = gains
+    links = np.flatnonzero((np.sort(graph.train[:, ::2]) == np.sort(triple[::2])).all(axis=1))
+    link = float(shares.link.mean()) * (triple[0] != triple[2])
+    if (held := links[(graph.train[links] == triple).all(axis=1)]).size:
+        bonus = scorer.mix.held * float(shares.wave.mean()) - link * (len(links) > 1)
+        effects[held[0]] = effects.get(held[0], 0.0) + bonus
+    elif len(links) == 1:
+        effects[links[0]] = effects.get(links[0], 0.0) + link
+    return effects
+
+
+def _walk_strength(edges: WaveEdges, subject: int, answer: int, hops: int) -> np.ndarray:
+    """For each edge, the summed gains of the walks through it, from either entity to the other."""
+    strength = np.zeros(len(edges.gain))
+    for start, end in ((subject, answer), (answer, subject)):
+        ahead, behind = ([np.arange(edges.nodes) == node] for node in (start, end))
+        for _ in range(hops - 1):
+            ahead.append(
+                np.bincount(edges.target, ahead[-1][edges.source] * edges.gain, edges.nodes)
+            )
+            behind.append(
+                np.bincount(edges.source, behind[-1][edges.target] * edges.gain, edges.nodes)
+            )
+        for before, after in zip(ahead, reversed(behind), strict=True):
+            strength += before[edges.source] * edges.gain * after[edges.target]
+    return strength
+
+
+def _edges_of(graph: Graph, edges: WaveEdges) -> np.ndarray:
+    """Each training row's edge forth, then back; -1 for one that a hub does not hear."""
+    sizes = edges.nodes, 2 * len(graph.relations) + 1, edges.nodes
+    keys = np.ravel_multi_index((edges.source, edges.filter, edges.target), sizes)
+    wanted = np.ravel_multi_index(tuple(as_queries(graph.train, len(graph.relations)).T), sizes)
+    found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return np.where(keys[found] == wanted, found, -1).reshape(2, -1)

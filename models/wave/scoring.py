@@ -1,0 +1,109 @@
+"""Scores that mix the match and the wave, and the host's way of computing them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kgc.hardware.threads import in_threads, threads_for
+from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import KnownAnswers
+from kgc.models.scoring.scorer import SCORES_PER_BATCH, Scorer, VectorScorer
+from kgc.models.wave.edges import wave_edges
+from kgc.models.wave.kernels import Constants, Routes, Scratch, Weights, wave_scores
+from kgc.models.wave.spec import Mix, Wave
+
+
+class Shares(NamedTuple):
+    """Each query's weights of the match and the wave, and its score for a direct link."""
+
+    match: np.ndarray
+    wave: np.ndarray
+    link: np.ndarray
+
+
+def neighbours(graph: Graph) -> KnownAnswers:
+    """Who shares a fact with whom, as the answers to relation 0. An entity's own do not count."""
+    pairs = np.sort(graph.train[graph.train[:, 0] != graph.train[:, 2]][:, [0, 2]], axis=1)
+    low, high = np.divmod(np.unique(pairs @ [len(graph.entities), 1]), len(graph.entities))
+    ends = np.concatenate([low, high]), np.concatenate([high, low])
+    return KnownAnswers(np.stack([ends[0], np.zeros_like(ends[0]), ends[1]], axis=1), 1)
+
+
+class HostWave:
+    """The wave's scores alone, from the kernels that trained it."""
+
+    def __init__(self, wave: Wave, graph: Graph) -> None:
+        self.edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
+        self._wave, self._constants, self._routes = wave, Constants.of(wave), Routes.of(self.edges)
+        self._nodes, self.hops = self.edges.nodes, wave.hops
+        self._scratch: dict[int, Scratch] = {}
+
+    def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        wave, threads = self._wave, threads_for(len(anchors))
+        weights = Weights.of(wave.filters, wave.mixing, wave.gates[relations], wave.caps[relations])
+        scores = np.empty((len(anchors), self._nodes), np.float32)
+        given = self._constants, self._routes, weights, np.ascontiguousarray(anchors), scores
+
+        def work(thread: int) -> None:
+            if thread not in self._scratch:
+                self._scratch[thread] = Scratch.of(self._nodes, wave.hops, wave.channels)
+            wave_scores(np.arange(thread, len(anchors), threads), self._scratch[thread], *given)
+
+        in_threads(work, threads)
+        scores[np.arange(len(anchors)), anchors] += wave.itself[relations]
+        return scores
+
+
+class MixedScorer(Scorer):
+    """What the host's and the chip's scorers share: the weights of each query's parts."""
+
+    def __init__(self, graph: Graph, mix: Mix) -> None:
+        self.graph, self.mix = graph, mix
+        self.relations = len(graph.relations)
+        self.batch_size = max(1, SCORES_PER_BATCH // len(graph.entities))
+
+    @cached_property
+    def _held(self) -> KnownAnswers:
+        return KnownAnswers(self.graph.train, self.relations)
+
+    @cached_property
+    def _unheard_of(self) -> np.ndarray:
+        """New entities without a trained neighbour. Their vectors say nothing."""
+        trained = len(self.graph.entities) - self.graph.newcomers
+        unheard_of, ends = np.arange(len(self.graph.entities)) >= trained, self.graph.train[:, ::2]
+        unheard_of[ends[ends.min(axis=1) < trained]] = False
+        return unheard_of
+
+    def shares(self, anchors: np.ndarray, relations: np.ndarray) -> Shares:
+        mix, alone = self.mix, self._unheard_of[anchors] & self.mix.wave.any()
+        match, wave = mix.match[relations], mix.wave[relations]
+        return Shares(np.where(alone, 0, match), np.where(alone, 1, wave), mix.link[relations])
+
+    def held(
+        self, anchors: np.ndarray, relations: np.ndarray, shares: Shares
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The query, entity and bonus of each answer that the graph holds."""
+        query, entity = self._held.cells(anchors, relations)
+        linked = entity != anchors[query]
+        return query, entity, self.mix.held * shares.wave[query] - shares.link[query] * linked
+
+
+class HostScorer(MixedScorer):
+    def __init__(self, graph: Graph, mix: Mix, wave: Wave, match: VectorScorer | None) -> None:
+        super().__init__(graph, mix)
+        self.wave, self._match = HostWave(wave, graph), match
+        self._neighbours = neighbours(graph) if mix.link.any() else None
+
+    def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        shares = self.shares(anchors, relations)
+        scores = self.wave.answers(anchors, relations)
+        scores *= shares.wave[:, None]
+        if self._match:
+            scores += shares.match[:, None] * self._match.answers(anchors, relations)
+        if self._neighbours:
+            query, entity = self._neighbours.cells(anchors, np.zeros_like(anchors))
+            scores[query, entity] += shares.link[query]
+        query, entity, bonus = self.held(anchors, relations, shares)
+        scores[query, entity] += bonus
+        return scores

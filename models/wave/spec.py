@@ -1,0 +1,99 @@
+"""A trained wave, in the chip's whole numbers, and its mix with the match.
+
+Every entity has c channels. A query with the relation r starts the subject's relays, and each hop
+then passes three kinds of neuron, of which only those above a threshold fire:
+
+    sum        x[v] = Σ over edges (u, f, v) of quantum · rint(gain · filters[f]) ∘ h[u]
+    excess     x[v] - caps[r, hop]; the sum less its excess is y[v], the sum cut off at the cap
+    relay      h[v] = (gates[r, hop] ∘ quantum · (y[v] @ mixing)) >> shift
+
+The first c relays feed the next hop. The others are evidence, and add up to the entity's score.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kgc.stored import require, within
+
+# Evidence relays of each entity.
+EVIDENCE = 4
+
+
+@dataclass(frozen=True)
+class GainRule:
+    """An edge's gain is (its sender's edges x its receiver's, within the relation)^-`exponent`.
+
+    The limits keep any graph within the chip's ranges. A node hears `most_edges` edges at most, and
+    their gains add up to `most_gain`. Parallel edges become one synapse of `most_levels` levels,
+    and a filter has `filter_levels`.
+    """
+
+    exponent: float
+    most_edges: int
+    most_gain: float
+    most_levels: int
+    filter_levels: int
+
+
+@dataclass(frozen=True, eq=False)
+class Wave:
+    """`gates`, `caps` and `itself` have a row per relation, then one per inverse relation.
+
+    So has `filters`, and a last one for the self-loop. gates[r, 0] are for the subject's relays,
+    which hear `start`. One count of evidence is the score `unit`; the subject also gets `itself`.
+    """
+
+    rule: GainRule
+    filters: np.ndarray
+    mixing: np.ndarray
+    gates: np.ndarray
+    caps: np.ndarray
+    itself: np.ndarray
+    sum_threshold: int
+    relay_threshold: int
+    shift: int
+    quantum: int
+    start: int
+    unit: float
+
+    @property
+    def channels(self) -> int:
+        return self.filters.shape[1]
+
+    @property
+    def hops(self) -> int:
+        return self.caps.shape[1]
+
+    def check(self) -> None:
+        rows, channels, relays = len(self.itself), self.channels, self.channels + EVIDENCE
+        arrays = self.filters, self.mixing, self.gates, self.caps
+        shapes = (rows + 1, channels), (channels, relays), (rows, self.hops + 1, relays)
+        fits = [array.shape for array in arrays] == [*shapes, (rows, self.hops, channels)]
+        require(fits and self.hops and channels, "the wave's arrays differ")
+        require(all(within(array, -(2**23), 2**23) for array in arrays), "the wave is not whole")
+        require(0 <= self.shift < 31 and self.rule.most_edges > 0, "the wave is unusable")
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """The weights of a score's parts, by relation and then by inverse relation.
+
+    `link` goes to every entity that shares a fact with the subject. The wave is trained with the
+    fact in question hidden, and says little about one that is there; such a fact gets `held` times
+    the wave's weight in place of `link`.
+    """
+
+    match: np.ndarray
+    wave: np.ndarray
+    link: np.ndarray
+    held: float
+
+    @classmethod
+    def of_match(cls, rows: int) -> "Mix":
+        nothing = np.zeros(rows, np.float32)
+        return cls(nothing + 1, nothing, nothing, held=0.0)
+
+    def check(self) -> None:
+        require(self.match.shape == self.wave.shape == self.link.shape, "the mix's arrays differ")
+        require(0 <= self.wave.min() <= self.wave.max() <= 1, "the wave's weight is not a share")
