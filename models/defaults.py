@@ -29,14 +29,19 @@ def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Set
     check_fields(chosen, *CONCERNS)
     kind = MODELS[chosen.get("model", Architecture.model)]
     if preset == "paper":
-        return Settings.of(**_wave(graph) | _paper(graph, chosen, kind.paper) | dict(chosen))
-    return Settings.of(**_wave(graph) | _default(graph, chosen) | kind.default | dict(chosen))
+        values = _paper(graph, chosen, kind.paper)
+    else:
+        values = _default(graph, chosen) | kind.default
+    effort = chosen.get("epochs", values["epochs"]) / values["epochs"]
+    return Settings.of(**_wave(graph, effort) | values | dict(chosen))
 
 
-def _wave(graph: Graph) -> dict[str, Any]:
+def _wave(graph: Graph, effort: float) -> dict[str, Any]:
+    """`effort` is the chosen epochs as a share of the usual ones; the wave's steps follow it."""
     triples, density = len(graph.train), len(graph.train) / len(graph.entities)
     # On a sparse graph, a small share of the entities lies within reach.
     events = int(_between(density, (2.2, 12), 55_000, np.clip(2 * triples, 200_000, 600_000)))
+    steps = min(max(triples / 12, np.clip(triples / 5, 200, 800)), WAVE_WORK / events)
     return {
         # More relations need more channels to tell them apart.
         "channels": round(_between(len(graph.relations), (12, 60), 8, 12)),
@@ -47,9 +52,7 @@ def _wave(graph: Graph) -> dict[str, Any]:
             max(_between(triples, (8000, 80_000), 0, 0.6), _between(density, (4, 16), 0, 0.9)), 2
         ),
         "wave_events": events,
-        "wave_steps": int(
-            np.clip(max(triples / 12, min(triples / 5, 800)), 60, WAVE_WORK / events)
-        ),
+        "wave_steps": int(np.clip(effort * steps, 50, 10**6)),
     }
 
 

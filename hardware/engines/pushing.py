@@ -1,56 +1,23 @@
 """The `event` engine's path for many runs of a graded network, in which few neurons fire.
 
 Graded neurons keep no state, so only a node that a spike reaches needs any work. Each spike is
-pushed along its node's edges, as a row of weights. Two kinds of projection reach every node, and
-are not pushed. If all nodes hear the same, that is computed once; if each has weights of its own,
-they are read as a table. Sums wrap at 32 bits, as Lava's do.
+pushed along its node's edges, as a row of weights. Sums wrap at 32 bits, as Lava's do.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kgc import lanes
-from kgc.hardware.errors import ChipError
+from kgc.hardware.engines import flat
+from kgc.hardware.engines.flat import Layout
 from kgc.hardware.fixed_point import i32
-from kgc.hardware.network import Graded, Input, Network, Outputs, Product, Projection, Stimuli
+from kgc.hardware.network import Network, Outputs, Stimuli
 from kgc.hardware.threads import in_threads, threads_for
 from kgc.jit import inner
 from kgc.lanes import LANES, as_integers, as_rows, load, store
 
 Array = np.ndarray
-PUSHED, SHARED, GATE, TABLE = range(4)
-SIGNED, RECTIFIED, PRODUCT, INPUT = range(4)
-# A node has `blocks` rows. The other places count nodes, neurons and rows through all groups.
-GROUP = np.dtype(
-    [
-        (name, np.int64)
-        for name in "kind threshold shift nodes width blocks node neuron row shared output".split()  # noqa: SIM905
-    ]
-)
-# `starts` and `weights` are where the projection's part of those arrays begins.
-LINK = np.dtype(
-    [
-        (name, np.int64)
-        for name in "kind sender receiver offset span scale starts weights".split()  # noqa: SIM905
-    ]
-)
-
-
-class Layout(NamedTuple):
-    """A network in flat arrays. Edges are sorted by source.
-
-    `weights` has, for each filter and neuron heard, the levels of the receiver's neurons.
-    """
-
-    groups: Array
-    links: Array
-    starts: Array
-    target: Array
-    filter: Array
-    gain: Array
-    weights: Array
-    tables: Array
 
 
 class Scratch(NamedTuple):
@@ -72,7 +39,7 @@ class Scratch(NamedTuple):
 
 class Pushing:
     def __init__(self, network: Network) -> None:
-        self.network, self._layout = network, lay_out(network)
+        self.network, self._layout = network, flat.lay_out(network)
         self._scratch: dict[int, Scratch] = {}
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
@@ -109,88 +76,6 @@ class Pushing:
         return outputs
 
 
-def lay_out(network: Network) -> Layout:
-    whole = all(p.used.all() and not p.spiking for p in network.populations)
-    if not whole or any(projection.exponent < 0 for projection in network.projections):
-        raise ChipError(
-            "many runs at once need whole graded populations, and no negative exponent."
-        )
-    groups, names = _groups(network), list(network.groups)
-    links = np.zeros(len(network.projections), LINK)
-    starts, edges = [np.zeros(1, np.int64)], [np.empty((3, 0))]
-    weights, tables = [np.empty(0, np.float32)], [np.empty(0, np.int8)]
-    gates_first = sorted(network.projections, key=lambda p: not p.gate)
-    for link, p in zip(links, gates_first, strict=True):
-        sender, receiver = network.groups[p.sender], network.population(p.receiver)
-        link["sender"], link["receiver"] = names.index(p.sender), names.index(p.receiver)
-        link["offset"], link["span"], link["scale"] = p.offset, p.span, p.quantum << p.exponent
-        link["kind"] = kind = _kind(p, sender.nodes, receiver.width)
-        if kind == TABLE:
-            link["weights"] = sum(map(len, tables)) // LANES
-            tables.append(lanes.padded(p.levels[..., 0], lanes.whole_rows(p.span), np.int8).ravel())
-            continue
-        link["starts"], link["weights"] = sum(map(len, starts)), sum(map(len, weights)) // LANES
-        weights.append(_weight_rows(p).ravel())
-        order = np.argsort(p.source, kind="stable") if kind == PUSHED else np.zeros(1, np.int64)
-        counts = np.bincount(p.source[order], minlength=sender.nodes)
-        starts.append(starts[-1][-1] + np.concatenate([[0], counts.cumsum()]))
-        edges.append(np.stack([p.target[order], p.filter[order], p.gain[order]]))
-    target, filters, gain = np.concatenate(edges, axis=1)
-    numbers = (array.astype(np.uint32) for array in (np.concatenate(starts), target, filters))
-    rows = (as_rows(_aligned(np.concatenate(parts)), LANES) for parts in (weights, tables))
-    return Layout(groups, links, *numbers, gain.astype(np.float32), *rows)  # type: ignore[call-arg]
-
-
-def _aligned(array: Array) -> Array:
-    return lanes.padded(array, len(array), array.dtype)
-
-
-def _groups(network: Network) -> Array:
-    groups: Any = np.zeros(len(network.groups), GROUP)
-    for row, group in zip(groups, network.groups.values(), strict=True):
-        row["kind"], row["nodes"], row["width"] = INPUT, group.nodes, group.width
-        neuron = None if isinstance(group, Input) else group.neuron
-        if isinstance(neuron, Graded):
-            row["kind"], row["threshold"] = RECTIFIED * neuron.rectified, neuron.threshold
-        elif isinstance(neuron, Product):
-            row["kind"], row["threshold"], row["shift"] = PRODUCT, neuron.threshold, neuron.shift
-    nodes, shown = groups["nodes"], np.isin(list(network.groups), network.outputs)
-    groups["blocks"] = -(-groups["width"] // LANES) * (groups["kind"] != INPUT)
-    sizes = {
-        "node": nodes + 1,
-        "neuron": nodes * groups["width"],
-        "row": nodes * groups["blocks"],
-        "shared": groups["blocks"],
-        "output": nodes * groups["width"] * shown,
-    }
-    for place, size in sizes.items():
-        groups[place] = size.cumsum() - size
-    groups["output"][~shown] = -1
-    return groups
-
-
-def _kind(p: Projection, senders: int, width: int) -> int:
-    if p.alike and senders == 1:
-        return GATE if p.gate else SHARED
-    own = senders == width == 1 and np.array_equal(p.filter, np.arange(len(p.starts) - 1))
-    own = own and p.one_edge_each and (p.gain == 1).all() and np.abs(p.levels).max() < 128
-    return (
-        TABLE
-        if own and p.shifts.shape[1] == p.span and (p.shifts == range(p.span)).all()
-        else PUSHED
-    )
-
-
-def _weight_rows(p: Projection) -> Array:
-    filters, _, width = p.levels.shape
-    rows = np.zeros((filters, p.span, lanes.whole_rows(width)), np.float32)
-    heard = (p.shifts[..., None] + np.arange(width)) % p.span
-    rows[np.arange(filters)[:, None, None], heard, np.arange(width)] = p.levels
-    if np.abs(rows).sum(dtype=float) != np.abs(p.levels).sum(dtype=float):
-        raise ChipError(f"two diagonals of {p.name!r} coincide.")
-    return rows
-
-
 def _scratch(groups: Array) -> Scratch:
     nodes, neurons = (groups["nodes"] + 1).sum(), (groups["nodes"] * groups["width"]).sum()
     rows = (groups["nodes"] * groups["blocks"]).sum()
@@ -224,18 +109,18 @@ def _runs(
             for link in net.links:
                 if s.sender_count[link.sender] == 0 or _shut(s, net.groups[link.receiver], link):
                     continue
-                if link.kind == PUSHED:
+                if link.kind == flat.PUSHED:
                     _push(s, net, link)
-                elif link.kind == TABLE:
+                elif link.kind == flat.TABLE:
                     _read_table(s, net, link)
                 else:
                     _share(s, net, link)
             s.sender_count[:] = 0
             for index in range(len(net.groups)):
-                if net.groups[index].kind != INPUT:
+                if net.groups[index].kind != flat.INPUT:
                     _fire(s, net.groups[index], index)
             while at < bounds[run + 1] and spikes[at, 1] == step:
-                _take_input(s, net.groups[spikes[at, 2]], *_columns(spikes[at]))
+                _take_input(s, net.groups[spikes[at, 2]], spikes[at])
                 at += 1
             for index, group in enumerate(net.groups):
                 if group.output >= 0 or len(fired):
@@ -245,19 +130,15 @@ def _runs(
 @inner(inline=True)
 def _shut(s: Scratch, receiver: np.record, link: np.record) -> bool:
     """Whether the receiver's gates will let nothing through in this step."""
-    shut = receiver.kind == PRODUCT and link.kind != GATE
+    shut = receiver.kind == flat.PRODUCT and link.kind != flat.GATE
     for block in range(receiver.blocks):
         shut = shut and not np.any(abs(load(s.gates, receiver.shared + block)) > 0)
     return shut
 
 
-@inner(inline=True)
-def _columns(spike: Array) -> tuple[int, int, int]:
-    return spike[2], spike[3], spike[4]
-
-
 @inner()
-def _take_input(s: Scratch, group: np.record, index: int, neuron: int, value: int) -> None:
+def _take_input(s: Scratch, group: np.record, spike: Array) -> None:
+    index, neuron, value = spike[2], spike[3], spike[4]
     node, count = neuron // group.width, s.sender_count[index]
     if count == 0:
         s.ends[group.node] = group.neuron
@@ -308,17 +189,15 @@ def _push(s: Scratch, net: Layout, link: np.record) -> None:
             count += 1 - is_reached[node]
             is_reached[node] = 1
             for block in range(blocks):
-                row, arriving = (
-                    rows + node * blocks + block,
-                    _arriving(s, net, link, spikes, edge, (blocks, block)),
-                )
+                arriving = _arriving(s, net, link, spikes, edge, (blocks, block))
+                row = rows + node * blocks + block
                 store(s.sums, row, load(s.sums, row) + arriving)
     s.reached_count[link.receiver] = count
 
 
 @inner()
 def _share(s: Scratch, net: Layout, link: np.record) -> None:
-    receiver, rows = net.groups[link.receiver], s.gates if link.kind == GATE else s.shared
+    receiver, rows = net.groups[link.receiver], s.gates if link.kind == flat.GATE else s.shared
     spikes, edge = _heard_spikes(s, link, net.groups[link.sender].node), net.starts[link.starts]
     for block in range(receiver.blocks):
         arriving = _arriving(s, net, link, spikes, edge, (receiver.blocks, block))
@@ -354,9 +233,9 @@ def _reach_all(s: Scratch, group: np.record, index: int) -> None:
 def _response(s: Scratch, neuron: tuple, block: int, sums: Array) -> Array:
     kind, threshold, shift = neuron
     values = sums + load(s.shared, block)
-    if kind == PRODUCT:
+    if kind == flat.PRODUCT:
         values = (values * load(s.gates, block)) >> shift
-    return np.where((values if kind == RECTIFIED else abs(values)) > threshold, values, 0)
+    return np.where((values if kind == flat.RECTIFIED else abs(values)) > threshold, values, 0)
 
 
 @inner()
@@ -368,11 +247,8 @@ def _fire(s: Scratch, group: np.record, index: int) -> None:
         if np.any(abs(_response(s, neuron, shared + block, zero)) > 0):
             _reach_all(s, group, index)
     senders, ends = s.senders[group.node :], s.ends[group.node :]
-    is_reached, count, end = (
-        s.is_reached[group.node :],
-        np.uint64(0),
-        np.uint64(group.neuron),
-    )
+    is_reached = s.is_reached[group.node :]
+    count, end = np.uint64(0), np.uint64(group.neuron)
     ends[0] = end
     for node in s.reached[group.node : group.node + s.reached_count[index]]:
         is_reached[node], first = 0, end

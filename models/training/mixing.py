@@ -12,7 +12,7 @@ from numba import prange
 from kgc.jit import kernel
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import KnownAnswers, evenly
-from kgc.models.scoring.scorer import SCORES_PER_BATCH, VectorScorer, as_queries
+from kgc.models.scoring.scorer import VectorScorer, as_queries
 from kgc.models.wave.scoring import HostWave, neighbours
 from kgc.models.wave.spec import Mix, Wave
 
@@ -24,7 +24,8 @@ LINKS = (0.0, -2.0, -20.0)
 # Standard errors that a gain must pass; more for a direct link, which is seldom of use.
 DOUBT, LINK_DOUBT = 1.25, 2.0
 LEAST_QUERIES = 20
-HELD = 10.0
+# Learned facts whose waves set the bonus for a fact that the graph holds, and the least bonus.
+HELD_SAMPLE, LEAST_HELD = 500, 5.0
 
 
 def fit_mix(
@@ -36,7 +37,8 @@ def fit_mix(
     candidates = np.array([(*share, link) for link, share in pairs], np.float32)
     rows, usual = 2 * len(graph.relations), RATIOS.index(USUAL_RATIO) if match else 0
     queries = as_queries(evenly(graph.valid, MOST_FACTS), len(graph.relations))
-    ranks = _reciprocal_ranks(graph, HostWave(wave, graph), match, queries, candidates)
+    host = HostWave(wave, graph)
+    ranks = _reciprocal_ranks(graph, host, match, queries, candidates)
     chosen = np.full(rows, _supported(ranks, usual, candidates))
     for relation in np.unique(queries[:, 1]):
         chosen[relation] = _supported(
@@ -44,7 +46,13 @@ def fit_mix(
         )
     mrr = ranks[np.arange(len(queries)), chosen[queries[:, 1]]].mean() if len(queries) else None
     for_match, for_wave, link = candidates[chosen].T.copy()
-    return Mix(for_match, for_wave, link, HELD), mrr and float(mrr)
+    return Mix(for_match, for_wave, link, _held(graph, host)), mrr and float(mrr)
+
+
+def _held(graph: Graph, wave: HostWave) -> float:
+    """Enough to lift nearly every learned fact to the wave's score for a usual unseen one."""
+    learned, unseen = (wave.facts(evenly(x, HELD_SAMPLE)) for x in (graph.train, graph.held_out))
+    return max(float(np.median(unseen) - np.quantile(learned, 0.002)), LEAST_HELD)
 
 
 def _supported(ranks: Array, usual: int, candidates: Array) -> int:
@@ -64,7 +72,7 @@ def _reciprocal_ranks(
     """Queries x candidates."""
     known, linked = KnownAnswers(graph.known, len(graph.relations)), neighbours(graph)
     ranks = np.empty((len(queries), len(candidates)))
-    batch = max(1, SCORES_PER_BATCH // len(graph.entities))
+    batch = wave.batch_size
     for begin in range(0, len(queries), batch):
         anchors, relations, answers = queries[begin : begin + batch].T
         waved = wave.answers(anchors, relations)

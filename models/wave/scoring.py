@@ -30,13 +30,15 @@ def neighbours(graph: Graph) -> KnownAnswers:
     return KnownAnswers(np.stack([ends[0], np.zeros_like(ends[0]), ends[1]], axis=1), 1)
 
 
-class HostWave:
+class HostWave(Scorer):
     """The wave's scores alone, from the kernels that trained it."""
 
     def __init__(self, wave: Wave, graph: Graph) -> None:
         self.edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
         self._wave, self._constants, self._routes = wave, Constants.of(wave), Routes.of(self.edges)
         self._nodes, self.hops = self.edges.nodes, wave.hops
+        self.relations = len(graph.relations)
+        self.batch_size = max(1, SCORES_PER_BATCH // self._nodes)
         self._scratch: dict[int, Scratch] = {}
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
