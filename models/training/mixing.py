@@ -21,32 +21,51 @@ MOST_FACTS = 10_000
 # The wave's weight over the match's. Neither is ever left out, so that new facts always count.
 RATIOS, USUAL_RATIO = (0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0, 8.0), 0.1
 LINKS = (0.0, -2.0, -20.0)
-# Standard errors that a gain must pass; more for a direct link, which is seldom of use.
-DOUBT, LINK_DOUBT = 1.25, 2.0
-LEAST_QUERIES = 20
+# Standard errors that a gain must pass; more for a direct link, and for relations to differ.
+DOUBT, MORE_DOUBT = 1.25, 2.0
+LEAST_QUERIES, FOLDS = 20, 4
 # Learned facts whose waves set the bonus for a fact that the graph holds, and the least bonus.
 HELD_SAMPLE, LEAST_HELD = 500, 5.0
 
 
 def fit_mix(
     graph: Graph, wave: Wave, match: VectorScorer | None, direct_link: bool
-) -> tuple[Mix, float | None]:
-    """The mix, and its MRR on the validation facts if there are any."""
+) -> tuple[Mix, float]:
+    """The mix, and its MRR on the validation facts; 0 if there are none."""
     shares = [(min(1 / ratio, 1), min(ratio, 1)) for ratio in RATIOS] if match else [(0, 1)]
     pairs = itertools.product(LINKS if direct_link else LINKS[:1], shares)
     candidates = np.array([(*share, link) for link, share in pairs], np.float32)
     rows, usual = 2 * len(graph.relations), RATIOS.index(USUAL_RATIO) if match else 0
-    queries = as_queries(evenly(graph.valid, MOST_FACTS), len(graph.relations))
     host = HostWave(wave, graph)
-    ranks = _reciprocal_ranks(graph, host, match, queries, candidates)
+    facts = as_queries(evenly(graph.valid, MOST_FACTS), len(graph.relations))
+    # The answers to one query share their rivals, so together they are one piece of evidence.
+    queries, query = np.unique(facts[:, :2], axis=0, return_inverse=True)
+    ranks = np.zeros((len(queries), len(candidates)))
+    np.add.at(ranks, query.ravel(), _reciprocal_ranks(graph, host, match, facts, candidates))
     chosen = np.full(rows, _supported(ranks, usual, candidates))
-    for relation in np.unique(queries[:, 1]):
-        chosen[relation] = _supported(
-            ranks[queries[:, 1] == relation], chosen[relation], candidates
-        )
-    mrr = ranks[np.arange(len(queries)), chosen[queries[:, 1]]].mean() if len(queries) else None
+    if _relations_differ(ranks, queries, chosen, candidates):
+        chosen = _by_relation(ranks, queries[:, 1], chosen, candidates)
+    total = float(ranks[np.arange(len(queries)), chosen[queries[:, 1]]].sum())
     for_match, for_wave, link = candidates[chosen].T.copy()
-    return Mix(for_match, for_wave, link, _held(graph, host)), mrr and float(mrr)
+    return Mix(for_match, for_wave, link, _held(graph, host)), total / max(len(facts), 1)
+
+
+def _by_relation(ranks: Array, relations: Array, usual: Array, candidates: Array) -> Array:
+    chosen = usual.copy()
+    for relation in np.unique(relations):
+        chosen[relation] = _supported(ranks[relations == relation], usual[relation], candidates)
+    return chosen
+
+
+def _relations_differ(ranks: Array, queries: Array, usual: Array, candidates: Array) -> bool:
+    """Whether choosing by relation gains on queries that had no say: some gain by luck."""
+    fold, relations, tried = queries[:, 0] % FOLDS, queries[:, 1], usual[queries[:, 1]]
+    for left_out in (fold == k for k in range(FOLDS)):
+        chosen = _by_relation(ranks[~left_out], relations[~left_out], usual, candidates)
+        tried[left_out] = chosen[relations[left_out]]
+    queried = np.arange(len(queries))
+    gains = ranks[queried, tried] - ranks[queried, usual[relations]]
+    return bool(gains.sum() > MORE_DOUBT * np.sqrt((gains**2).sum()))
 
 
 def _held(graph: Graph, wave: HostWave) -> float:
@@ -59,7 +78,7 @@ def _supported(ranks: Array, usual: int, candidates: Array) -> int:
     if len(ranks) < LEAST_QUERIES:
         return usual
     gains = ranks - ranks[:, [usual]]
-    doubt = np.where(candidates[:, 2] == candidates[usual, 2], DOUBT, LINK_DOUBT)
+    doubt = np.where(candidates[:, 2] == candidates[usual, 2], DOUBT, MORE_DOUBT)
     # One query's worth is added, as a few facts may all agree by chance.
     errors = np.sqrt(((gains - gains.mean(axis=0)) ** 2).sum(axis=0) + 0.25)
     support = gains.sum(axis=0) - doubt * errors

@@ -145,6 +145,19 @@ def test_a_mix_moves_only_as_far_as_its_facts_support():
     assert mixing._supported((noise + gains[2])[:10], 0, candidates) == 0
 
 
+@pytest.mark.parametrize("real", [False, True])
+def test_relations_get_their_own_mix_only_where_it_holds_on_other_queries(real):
+    candidates, rng = np.zeros((10, 3)), np.random.default_rng(0)
+    queries, usual = (
+        np.stack([rng.permutation(2000), np.arange(2000) % 40], axis=1),
+        np.zeros(40, int),
+    )
+    ranks = rng.normal(0, 0.2, (2000, 10))
+    ranks[np.arange(2000), queries[:, 1] % 10] += 0.1 * real
+    assert mixing._by_relation(ranks, queries[:, 1], usual, candidates).any()
+    assert mixing._relations_differ(ranks, queries, usual, candidates) == real
+
+
 def test_a_direct_link_counts_where_validation_facts_avoid_linked_pairs():
     """Friends come in pairs of two facts, except the friends to be found."""
     rng, train, valid = np.random.default_rng(0), [], []

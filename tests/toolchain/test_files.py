@@ -41,6 +41,13 @@ def test_stored_files_give_the_vectors_they_did_whatever_todays_constants(
         np.testing.assert_allclose(found[: len(PINNED[name])], PINNED[name], rtol=1e-5, atol=1e-6)
 
 
+def test_a_stored_wave_gives_the_scores_it_did():
+    program, pinned = kgc.load(FIXTURES / "v2-wave.kgc"), np.load(FIXTURES / "v2-wave.npz")
+    for source, scores in ((program, pinned["chip"]), (program.model, pinned["float"])):
+        found = kgc.Session(source).scorer.answers(*pinned["queries"].T)
+        np.testing.assert_allclose(found, scores, atol=1e-4)
+
+
 @pytest.mark.parametrize("name", ["graded", "paper", "hybrid", "updated"])
 def test_a_program_of_format_1_takes_its_spikes_and_does_every_job(name, tmp_path):
     kgc.save(kgc.load(FIXTURES / f"v1-{name}.kgc"), path := tmp_path / "again.kgc")
