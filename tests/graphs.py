@@ -139,6 +139,10 @@ def random_gated_network(seed):
     )
     pairs = (starts, relays), (relays, sums), (sums, relays), (relays, relays), (relays, answer)
     projections = [random_projection(rng, *pair, rng.integers(2), 3) for pair in pairs]
+    edges = projections[1]
+    projections.append(
+        replace(edges, shifts=edges.shifts[:, :1] * 0, levels=edges.levels[:, :1], name="diagonal")
+    )
     projections += [from_one_node(rng, gates, each, gate=True) for each in (relays, answer)]
     projections += [from_one_node(rng, gates, sums), from_one_node(rng, gates, answer, own=True)]
     return Network(7, [starts, gates], [sums, relays, answer], projections, []).showing_all()

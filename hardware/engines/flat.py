@@ -1,7 +1,8 @@
 """A graded network as a few flat arrays, the form in which `pushing` runs it.
 
 Two kinds of projection reach every node, and are not pushed along edges. If all nodes hear the
-same, it is SHARED, or a GATE; if each has weights of its own, they are a TABLE.
+same, it is SHARED, or a GATE; if each has weights of its own, they are a TABLE. Of the others,
+those whose filters are one DIAGONAL take all of a node's spikes at once.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from kgc.hardware.network import Graded, Input, Network, Product, Projection
 from kgc.lanes import LANES, as_rows
 
 Array = np.ndarray
-PUSHED, SHARED, GATE, TABLE = range(4)
+PUSHED, DIAGONAL, SHARED, GATE, TABLE = range(5)
 SIGNED, RECTIFIED, PRODUCT, INPUT = range(4)
 # A node has `blocks` rows. The other places count nodes, neurons and rows through all groups.
 _GROUP_FIELDS = "kind threshold shift nodes width blocks node neuron row shared output"
@@ -62,8 +63,9 @@ def lay_out(network: Network) -> Layout:
             tables.append(lanes.padded(p.levels[..., 0], lanes.whole_rows(p.span), np.int8).ravel())
             continue
         link["starts"], link["weights"] = sum(map(len, starts)), sum(map(len, weights)) // LANES
-        weights.append(_weight_rows(p).ravel())
-        order = np.argsort(p.source, kind="stable") if kind == PUSHED else np.zeros(1, np.int64)
+        diagonal = lanes.padded(p.levels[:, 0], lanes.whole_rows(receiver.width))
+        weights.append((diagonal if kind == DIAGONAL else _weight_rows(p)).ravel())
+        order = np.zeros(1, int) if kind in (SHARED, GATE) else np.argsort(p.source, kind="stable")
         counts = np.bincount(p.source[order], minlength=sender.nodes)
         starts.append(starts[-1][-1] + np.concatenate([[0], counts.cumsum()]))
         edges.append(np.stack([p.target[order], p.filter[order], p.gain[order]]))
@@ -102,7 +104,9 @@ def _groups(network: Network) -> Array:
 
 
 def _kind(p: Projection, senders: int, width: int) -> int:
-    if senders > 1 or not p.one_edge_each:
+    if not p.one_edge_each:
+        return DIAGONAL if p.shifts.shape[1] == 1 and not p.shifts.any() else PUSHED
+    if senders > 1:
         return PUSHED
     if p.alike:
         return GATE if p.gate else SHARED

@@ -11,7 +11,6 @@ import numpy as np
 from kgc import lanes
 from kgc.hardware.engines import flat
 from kgc.hardware.engines.flat import Layout
-from kgc.hardware.fixed_point import i32
 from kgc.hardware.network import Network, Outputs, Stimuli
 from kgc.hardware.threads import in_threads, threads_for
 from kgc.jit import inner
@@ -109,7 +108,7 @@ def _runs(
             for link in net.links:
                 if s.sender_count[link.sender] == 0 or _shut(s, net.groups[link.receiver], link):
                     continue
-                if link.kind == flat.PUSHED:
+                if link.kind == flat.PUSHED or link.kind == flat.DIAGONAL:
                     _push(s, net, link)
                 elif link.kind == flat.TABLE:
                     _read_table(s, net, link)
@@ -174,6 +173,17 @@ def _heard_spikes(s: Scratch, link: np.record, sender: int) -> tuple:
     return first, end
 
 
+@inner(inline=True)
+def _lay_along(s: Scratch, link: np.record, spikes: tuple, width: int) -> None:
+    """Put into `heard` what each of `width` neurons hears on the first diagonal, scaled."""
+    for block in range((width + LANES - 1) // LANES):
+        store(s.heard, block, load(s.heard, block) * 0)
+    heard = s.heard.view(np.int32)
+    for spike in range(*spikes):
+        for i in range(s.neuron[spike] - link.offset, width, link.span):
+            heard[i] = s.value[spike] * link.scale
+
+
 @inner()
 def _push(s: Scratch, net: Layout, link: np.record) -> None:
     sender, receiver = net.groups[link.sender], net.groups[link.receiver]
@@ -183,14 +193,26 @@ def _push(s: Scratch, net: Layout, link: np.record) -> None:
         spikes, own = _heard_spikes(s, link, k), np.uint64(link.starts + s.senders[k])
         if spikes[0] == spikes[1]:
             continue
-        for edge in range(net.starts[own], net.starts[own + np.uint64(1)]):
+        first, end = net.starts[own], net.starts[own + np.uint64(1)]
+        for edge in range(first, end):
             node = net.target[edge]
             reached[np.uint64(count)] = node
             count += 1 - is_reached[node]
             is_reached[node] = 1
+        if link.kind == flat.DIAGONAL:
+            _lay_along(s, link, spikes, receiver.width)
+            for block in range(blocks):
+                heard, weights = load(s.heard, block), link.weights + block
+                for edge in range(first, end):
+                    levels = load(net.weights, weights + net.filter[edge] * blocks)
+                    arriving = as_integers(np.rint(levels * net.gain[edge])) * heard
+                    row = rows + block + net.target[edge] * blocks
+                    store(s.sums, row, load(s.sums, row) + arriving)
+            continue
+        for edge in range(first, end):
             for block in range(blocks):
                 arriving = _arriving(s, net, link, spikes, edge, (blocks, block))
-                row = rows + node * blocks + block
+                row = rows + block + net.target[edge] * blocks
                 store(s.sums, row, load(s.sums, row) + arriving)
     s.reached_count[link.receiver] = count
 
@@ -207,17 +229,14 @@ def _share(s: Scratch, net: Layout, link: np.record) -> None:
 @inner()
 def _read_table(s: Scratch, net: Layout, link: np.record) -> None:
     receiver, blocks = net.groups[link.receiver], (link.span + LANES - 1) // LANES
-    heard = s.heard.view(np.int32)
-    heard[:] = 0
-    for spike in range(*_heard_spikes(s, link, net.groups[link.sender].node)):
-        heard[s.neuron[spike] - link.offset] = s.value[spike]
+    _lay_along(s, link, _heard_spikes(s, link, net.groups[link.sender].node), link.span)
     sums = s.sums.view(np.int32)[receiver.row * LANES :]
     for node in range(receiver.nodes):
         total = load(s.heard, 0) * 0
         for block in range(blocks):
             levels = load(net.tables, link.weights + node * blocks + block)
             total = total + levels * load(s.heard, block)
-        sums[np.uint64(node * LANES)] += i32(np.sum(total) * link.scale)
+        sums[np.uint64(node * LANES)] += np.sum(total)
     _reach_all(s, receiver, link.receiver)
 
 
