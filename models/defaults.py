@@ -40,7 +40,7 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
     """`effort` is the chosen epochs as a share of the usual ones; the wave's steps follow it."""
     triples, density = len(graph.train), len(graph.train) / len(graph.entities)
     # On a sparse graph, a small share of the entities lies within reach.
-    events = int(_between(density, (2.2, 12), 48_000, np.clip(2 * triples, 200_000, 600_000)))
+    events = int(_between(density, (2.2, 12), 38_000, np.clip(2 * triples, 200_000, 600_000)))
     steps = min(max(triples / 12, np.clip(triples / 5, 200, 800)), WAVE_WORK / events)
     return {
         # More relations need more channels to tell them apart.
