@@ -66,7 +66,7 @@ def fewer_spikes(space: Workspace) -> Iterator[Row]:
         ({"spike_penalty": 1.0}, None),
         ({"neighbours": 4, "dimension": 64}, "auto"),
     ):
-        program = kgc.compile_model(space.model("umls", **training), steps=steps)
+        program = kgc.compile_model(space.model("umls", wave=False, **training), steps=steps)
         report, mrr = kgc.report(program), kgc.evaluate(program, space.data / "umls")["mrr"]
         yield {
             "training": str(training),

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from benchmarks.common import Row, Workspace, main, measured
 
 # torch comes first, so that OpenMP has read its environment before kgc can set it.
-API = "import sys, torch, kgc; kgc.train(sys.argv[1])"
+API = "import sys, torch, kgc; kgc.train(sys.argv[1], wave=False)"
 
 
 @contextmanager
@@ -28,7 +28,15 @@ def busy_machine(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("umls"):
         graph = space.data / name
         routes = {
-            "command line": ("-m", "kgc", "train", graph, "-o", space.models / "busy.pt"),
+            "command line": (
+                "-m",
+                "kgc",
+                "train",
+                graph,
+                "--no-wave",
+                "-o",
+                space.models / "busy.pt",
+            ),
             "Python, after importing torch": ("-c", API, graph),
         }
         for route, command in routes.items():
