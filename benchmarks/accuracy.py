@@ -50,7 +50,7 @@ def _variants(model: TrainedModel) -> dict[str, TrainedModel]:
         "default": model,
         "--no-direct-link": replace(model, mix=unlinked),
         "--frozen-wave": with_wave(model, frozen, match, {}),
-        "--no-wave": replace(model, wave=None, mix=None, examples=None),
+        "--no-wave": replace(model, wave=None, mix=None),
     }
 
 

@@ -11,7 +11,7 @@ import kgc
 from benchmarks.common import Row, Workspace, command_line, main
 from kgc.models.graph.graph import Triple, build_graph
 from kgc.models.graph.readers import read_triples
-from kgc.models.scoring.calibration import corrupt
+from kgc.models.scoring.examples import corrupt
 from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
 from kgc.models.scoring.scorer import Scorer, as_queries
 from kgc.outputs import write_table

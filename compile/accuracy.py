@@ -36,6 +36,7 @@ class Judge:
         judged = evenly(model.graph.held_out, JUDGED_FACTS)
         # Facts to rank, and their handicaps.
         self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(judged, None)]
+        aside = aside[model.graph.contains(model.graph.train, aside.facts)] if aside else None
         if aside and len(aside.facts):
             # A learned fact leads its rivals by so much that it hides the chip's rounding. So the
             # facts that were set aside are ranked too, each with the lead that it had while unseen.

@@ -176,14 +176,20 @@ class Stimuli:
 
     @classmethod
     def of(cls, runs: int, parts: "list[tuple[Any, ...]]") -> "Stimuli":
-        """Each part has the five columns: whole numbers, or arrays that broadcast together."""
+        """Each part has the five columns: whole numbers, or arrays that broadcast together.
+
+        Spikes of one neuron in one step are added up.
+        """
         blocks = [np.empty((*np.broadcast(*part).shape, 5), np.int64) for part in parts]
         for block, part in zip(blocks, parts, strict=True):
             for column, values in enumerate(part):
                 block[..., column] = values
         spikes = np.concatenate([block.reshape(-1, 5) for block in blocks])
         spikes = spikes[spikes[:, 4] != 0]
-        return cls(runs, spikes[np.argsort(cls.order(spikes), kind="stable")])
+        _, first, place = np.unique(cls.order(spikes), return_index=True, return_inverse=True)
+        summed = spikes[first]
+        summed[:, 4] = np.bincount(place, spikes[:, 4])
+        return cls(runs, summed[summed[:, 4] != 0])
 
     @staticmethod
     def order(spikes: np.ndarray) -> np.ndarray:

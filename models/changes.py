@@ -1,11 +1,18 @@
-"""Adding and removing facts without retraining."""
+"""Adding and removing facts without retraining. Their order does not matter."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
 
+from kgc.hardware.fixed_point import LOIHI
+from kgc.models.design import after_update
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph, Triples, spelled_alike
+from kgc.models.graph.graph import Graph, Triples
+from kgc.models.graph.names import spelled_alike
+from kgc.models.layers import FirstLayer
+from kgc.models.scoring.similarity import role_counts
+from kgc.models.scoring.updated import familiarity
 from kgc.models.trained import TrainedModel
 from kgc.results import Changes
 
@@ -13,50 +20,88 @@ from kgc.results import Changes
 def update_model(
     model: TrainedModel, add: Triples, remove: Triples
 ) -> tuple[TrainedModel, Changes]:
-    """Remove, then add. A new entity starts blank; one that loses its last fact keeps its place."""
+    """Remove, then add. A new entity starts blank, and leaves with its last fact."""
     old = model.graph
     graph = _with_new_entities(old, add)
-    newcomers = len(graph.entities) - len(old.entities)
-    if newcomers and not (model.convolutions or model.wave):
+    arriving = graph.entities[len(old.entities) :]
+    if arriving and not (model.convolutions or model.wave):
         raise InputError(
             f"a {model.settings['model']} model has no convolution to embed the new entity "
-            f"{graph.entities[len(old.entities)]!r}. Retrain, or use --model sr-gcn."
+            f"{arriving[0]!r}. Learn the changed graph with `kgc train --resume`."
         )
     unwanted = graph.distinct(remove.numbered(old))
-    leaving = graph.contains(unwanted, graph.train)
-    withdrawn = graph.contains(unwanted, graph.valid)
-    train, valid = graph.train[~leaving], graph.valid[~withdrawn]
+    train, valid = (part[~graph.contains(unwanted, part)] for part in (graph.train, graph.valid))
+    removed = len(graph.known) - len(train) - len(valid)
     offered = graph.distinct(graph.encode(add.facts))
     fresh = offered[~graph.contains(train, offered)]
-    # A validation fact that is added becomes an edge, and can judge the model no longer.
-    promoted = graph.contains(fresh, valid)
     if not len(train) + len(fresh):
         raise InputError("this would remove every fact of the graph.")
-    added = int((~leaving[: graph.added]).sum()) + len(fresh)
-    train, valid = np.concatenate([fresh, train]), valid[~promoted]
-    graph = replace(graph, train=train, valid=valid, added=added)
-    if model.layers:
-        blanks = model.first.blank.repeat(newcomers, axis=0)
-        model = model.with_weights(np.concatenate([model.first.weights, blanks]))
-    removed = int(leaving.sum() + withdrawn.sum())
+    # A validation fact that is added becomes an edge, and can judge the model no longer.
+    valid = valid[~graph.contains(fresh, valid)]
+    graph = _in_order(replace(graph, valid=valid), np.concatenate([fresh, train]))
+    graph = replace(graph, labels=graph.own_labels(add.labels, graph.labels))
     counts: Changes = {
-        "entities_added": newcomers,
+        "entities_added": len(arriving),
         "triples_added": len(fresh),
         "triples_removed": removed,
         "triples_already_present": len(add.facts) - len(fresh),
         "triples_not_present": len(remove.facts) - removed,
     }
-    if alike := spelled_alike(graph.entities[len(old.entities) :], old.entities):
+    if alike := spelled_alike(arriving, old.entities):
         counts["names_spelled_alike"] = alike
+    return _with_graph(model, graph), counts
+
+
+def _in_order(graph: Graph, facts: np.ndarray) -> Graph:
+    """Learned facts take their old places; new entities and facts go by their names."""
+    learned, first_new = graph.trained_facts, graph.trained_entities
+    new = sorted({*facts[:, ::2][facts[:, ::2] >= first_new]}, key=graph.entities.__getitem__)
+    added = facts[~graph.contains(learned, facts)]
+    # The first rows get a hub's places, so they should be a fair sample.
+    names = ["\t".join(graph.decode(fact)).encode(errors="surrogatepass") for fact in added]
+    added = added[sorted(range(len(added)), key=lambda k: (zlib.crc32(names[k]), names[k]))]
+    number = np.arange(len(graph.entities))
+    number[new] = first_new + np.arange(len(new))
+    added[:, ::2] = number[added[:, ::2]]
+    return replace(
+        graph,
+        entities=graph.entities[:first_new] + [graph.entities[k] for k in new],
+        train=np.concatenate([added, learned[graph.contains(facts, learned)]]),
+        added=len(added),
+        newcomers=len(new),
+        learned=learned,
+    )
+
+
+def _with_graph(model: TrainedModel, graph: Graph) -> TrainedModel:
+    rule = after_update(model.rule, graph)
+    if model.layers:
+        trained = model.first.weights[: graph.trained_entities]
+        new = _new_weights(model.first, graph, familiarity(graph, rule.usual))
+        model = model.with_weights(np.concatenate([trained, new]))
     # The figures of training describe another graph.
     summary = model.summary.copy()
     summary.pop("valid_mrr", None)
     summary.pop("valid_mrr_match", None)
     summary.pop("valid_mrr_facts", None)
-    aside = model.set_aside
-    aside = aside[graph.contains(graph.train, aside.facts)] if aside else None
-    changed = replace(model, graph=graph, summary=summary, set_aside=aside)
-    return replace(changed, resume_state=None), counts
+    return replace(model, graph=graph, rule=rule, summary=summary, resume_state=None)
+
+
+def _new_weights(first: FirstLayer, graph: Graph, familiar: np.ndarray) -> np.ndarray:
+    """What trained neighbours cannot tell comes from the entities that have the same roles."""
+    if not graph.newcomers:
+        return first.blank[:0]
+    trained, blank = graph.trained_entities, first.blank.reshape(1, -1)
+    theirs = role_counts(graph, graph.trained_facts)[:trained].T
+    own = role_counts(graph, graph.train[: graph.added])[trained:]
+    used = np.unique(own.indices)
+    theirs, own = theirs[used], own[:, used]
+    sums = theirs @ (first.weights[:trained].reshape(trained, -1) - blank).astype(np.float32)
+    typical = own @ (sums / theirs.sum(axis=1).clip(min=1)[:, None]) / own.sum(axis=1)[:, None]
+    weights = blank + typical * (1 - familiar[:, None])
+    if first.spiking:
+        weights = LOIHI.quantum * np.rint(weights / LOIHI.quantum)
+    return weights.astype(first.weights.dtype).reshape(-1, *first.blank.shape[1:])
 
 
 def _with_new_entities(graph: Graph, add: Triples) -> Graph:
@@ -64,8 +109,14 @@ def _with_new_entities(graph: Graph, add: Triples) -> Graph:
         try:
             graph.relation.number(relation, add.where(index))
         except InputError as error:
-            raise InputError(f"{error} A new relation has no weights: retrain with it.") from None
-    names = (name for subject, _, target in add.facts for name in (subject, target))
-    unseen = dict.fromkeys(graph.entity.expand(n) for n in names if graph.entity.find(n) < 0)
+            advice = "A new relation has no weights: retrain with it, by `kgc train --resume`."
+            raise InputError(f"{error} {advice}") from None
+    unseen: dict[str, None] = {}
+    for index, (subject, _, target) in enumerate(add.facts):
+        for name in (subject, target):
+            if graph.entity.meanings(name):
+                graph.entity.number(name, add.where(index))  # Refuses a label that several share.
+            else:
+                unseen[graph.entity.expand(name)] = None
     newcomers = graph.newcomers + len(unseen)
     return replace(graph, entities=graph.entities + list(unseen), newcomers=newcomers)

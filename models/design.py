@@ -1,11 +1,13 @@
 """From an architecture's settings to its layers, for training. Models store the result."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from kgc.hardware.fixed_point import LOIHI
 from kgc.models import layers
+from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter
 from kgc.models.settings import Architecture
 
@@ -20,10 +22,20 @@ LATENCY_RANGE = 3.0
 SPARE_DELAYS = 1.25
 # Places for facts from updates, as a multiple of `neighbours`.
 ADDED_PLACES = 2
+# A fact from an update is heard at this share. At 1, CoDEx-S's match loses 0.015 of MRR to 900.
+ADDED_SHARE = 0.5
 # Filter entries reach about 100, so a spiking mean over more edges would round to no synapse.
 MOST_AVERAGED = 64
 # Gains of a few bits, so that their products with whole weights are exact.
 GAIN_STEPS = 4096
+
+
+def after_update(rule: NeighbourRule, graph: Graph) -> NeighbourRule:
+    """Without a self-loop, or by relation, gains must go on adding up to 1."""
+    facts = np.bincount(graph.trained_facts[:, ::2].ravel(), minlength=graph.trained_entities)
+    usual = float(np.clip(np.median(facts), 1, rule.most or None))
+    apart = rule.self_loop and not rule.by_relation
+    return replace(rule, added_share=ADDED_SHARE * apart, usual=usual)
 
 
 def neighbour_rule(architecture: Architecture) -> NeighbourRule:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from kgc.models.graph.chains import chains_between
 from kgc.models.graph.wiring import Edges, Wiring, select_edges, wire
-from kgc.models.scoring.scorer import VectorScorer, as_queries
+from kgc.models.scoring.scorer import Scorer, VectorScorer, as_queries
+from kgc.models.scoring.updated import ADDED_BONUS
 from kgc.models.trained import TrainedModel
-from kgc.models.wave.explanation import wave_effects
+from kgc.models.wave.explanation import chain_scores, wave_effects
 from kgc.models.wave.scoring import HostScorer
 
 # Computes the vectors of a model whose nodes are joined by a wiring: in torch, or on a chip.
@@ -18,13 +21,15 @@ NODES_PER_RUN = 20_000
 
 
 def fact_effects(
-    model: TrainedModel, match: VectorScorer | None, triple: np.ndarray, embed: Embed
+    model: TrainedModel, scorer: Scorer, triple: np.ndarray, embed: Embed
 ) -> dict[int, float]:
     """The training rows that the triple's score depends on, and what each adds to it."""
     rows, effects = np.empty(0, np.int64), np.empty((0, 2))
     if model.convolutions:
         rows, effects = _match_effects(model, triple, embed)
-    if not isinstance(scorer := model.scorer(match), HostScorer):
+        added = (rows < model.graph.added) & (model.graph.train[rows] == triple).all(axis=1)
+        effects[added] += ADDED_BONUS * bool(model.rule.usual)
+    if not isinstance(scorer, HostScorer):
         return dict(zip(rows.tolist(), effects.mean(axis=1).tolist(), strict=True))
     anchors, relations, _ = as_queries(triple[None], scorer.relations).T
     weighted = (effects * scorer.shares(anchors, relations).match).mean(axis=1)
@@ -32,6 +37,23 @@ def fact_effects(
     for row, effect in zip(rows.tolist(), weighted.tolist(), strict=True):
         total[row] += effect
     return total
+
+
+def chain_effects(
+    model: TrainedModel, scorer: Scorer, triple: np.ndarray, effects: dict[int, float]
+) -> list[tuple[np.ndarray, float]]:
+    """The chains that raise the score, as training rows, with their effect per fact; best first.
+
+    Removing one chain says little where others tell the same. So a wave is sent along each alone.
+    """
+    longest = model.wave.hops if model.wave else 2 * model.convolutions
+    chains = chains_between(model.graph, triple, longest)
+    rows = [chain % len(model.graph.train) for chain in chains]
+    totals: Any = [sum(effects.get(row, 0.0) for row in chain.tolist()) for chain in rows]
+    if chains and isinstance(scorer, HostScorer):
+        totals = chain_scores(scorer, triple, chains).tolist()
+    found = [(chain, total / len(chain)) for chain, total in zip(rows, totals, strict=True)]
+    return sorted((each for each in found if each[1] > 0), key=lambda each: -each[1])
 
 
 def _match_effects(
@@ -93,4 +115,5 @@ def _score_variants(
     wiring = wire(Edges.join(parts), start, len(model.graph.relations), model.rule)
     vectors = embed(model.with_weights(model.first.weights[np.concatenate(entities)]), wiring)
     queries = as_queries(np.array(triples), len(model.graph.relations))
-    return list(model.match(vectors).pairs(queries).reshape(2, -1).T)
+    assert model.decoder
+    return list(VectorScorer(vectors, model.decoder).pairs(queries).reshape(2, -1).T)

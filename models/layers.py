@@ -71,6 +71,7 @@ class Filters:
 class FirstLayer:
     """`weights` has a row for each entity; `blank` is the row of one that training never saw."""
 
+    spiking: ClassVar[bool]
     weights: np.ndarray
     blank: np.ndarray
 

@@ -9,8 +9,9 @@ import numpy as np
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter, wire_graph
 from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer
-from kgc.models.scoring.calibration import Examples, SetAside
+from kgc.models.scoring.examples import Examples, SetAside
 from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
+from kgc.models.scoring.updated import UpdatedScorer
 from kgc.models.wave.scoring import HostScorer
 from kgc.models.wave.spec import Mix, Wave
 from kgc.results import TrainSummary
@@ -22,7 +23,7 @@ class TrainedModel:
     """`settings` and `summary` tell how the model came about; nothing is computed from them.
 
     `resume_state` is the optimiser's, kept only if training was interrupted. A model with a `wave`
-    has its `mix`, and `examples` for probabilities; it may lack layers and a decoder.
+    has its `mix`, and may lack layers and a decoder. Probabilities are fitted on `unseen`.
     """
 
     graph: Graph
@@ -35,7 +36,7 @@ class TrainedModel:
     resume_state: Any = None
     wave: Wave | None = None
     mix: Mix | None = None
-    examples: Examples | None = None
+    unseen: Examples | None = None
 
     @property
     def first(self) -> FirstLayer:
@@ -61,6 +62,8 @@ class TrainedModel:
 
     def match(self, vectors: np.ndarray) -> VectorScorer:
         assert self.decoder
+        if self.graph.added and self.rule.usual:
+            return UpdatedScorer(vectors, self.decoder, self.graph, self.rule.usual)
         return VectorScorer(vectors, self.decoder)
 
     def scorer(self, match: VectorScorer | None) -> Scorer:
@@ -72,14 +75,16 @@ class TrainedModel:
 
     def check(self) -> None:
         graph, aside, relations = self.graph, self.set_aside, len(self.graph.relations)
-        require(not aside or graph.contains(graph.train, aside.facts).all(), "a fact is unknown")
+        require(
+            not aside or graph.contains(graph.trained_facts, aside.facts).all(), "a fact is unknown"
+        )
         if self.layers or self.decoder or not self.wave:
             self._check_embedding()
-        if self.wave or self.mix or self.examples:
-            assert self.wave and self.mix and self.examples
+        if self.wave or self.mix:
+            assert self.wave and self.mix
             require(len(self.wave.itself) == len(self.mix.wave) == 2 * relations, "no such wave")
-            listed = self.examples.true_relations, self.examples.false_relations
-            require(within(np.concatenate(listed), 0, relations), "an example has no relation")
+        for sample in vars(self.unseen).values() if self.unseen else ():
+            require(within(sample.relations, 0, relations), "an example has no relation")
 
     def _check_embedding(self) -> None:
         assert self.decoder

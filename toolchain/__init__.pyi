@@ -1,8 +1,20 @@
 from . import attributes as attributes
-from .api.calls import embeddings, evaluate, explain, query, run, score, update, verify
+from .api.calls import (
+    embeddings,
+    evaluate,
+    explain,
+    query,
+    run,
+    score,
+    similar,
+    suggest,
+    update,
+    verify,
+)
 from .api.compiling import compile_model, export, lava_graph
 from .api.demonstration import demo
 from .api.describing import info, report
+from .api.splitting import split
 from .api.training import TrainingInterrupted, train, tune
 from .files import load, save
 from .hardware.errors import ChipError, EngineError
@@ -13,4 +25,4 @@ from .spikes import Spikes
 __all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
 __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]
 __all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "score", "train"]
-__all__ += ["tune", "update", "verify"]
+__all__ += ["similar", "split", "suggest", "tune", "update", "verify"]

@@ -1,19 +1,18 @@
-"""From questions by name to answers by name, given a scorer."""
+"""From questions by name to answers by name, given a reasoner."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
-from kgc.models.errors import InputError, unknown_name
+from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Graph, Triples
-from kgc.models.graph.readers import SPLITS, TripleSource, read_splits, split_files
-from kgc.models.graph.text import Layout
-from kgc.models.scoring.ranking import KnownAnswers
-from kgc.models.scoring.scorer import Scorer
-from kgc.results import Answer, AnsweredQuery, Fact
+from kgc.models.reasoner import Reasoner
+from kgc.models.scoring.calibration import probability
+from kgc.results import AnsweredQuery, Fact
 
-UNKNOWN = "?"
+# The unknown of a query, in a file and as a number.
+UNKNOWN, ASKED = "?", -1
 
 
 class Reading(TypedDict, total=False):
@@ -29,89 +28,104 @@ def named(graph: Graph, triple: Iterable[int]) -> Fact:
     return {"subject": subject, "relation": relation, "object": target}
 
 
-def facts_to_rank(
-    graph: Graph, source: TripleSource, split: str | None, layout: Layout
-) -> tuple[np.ndarray, KnownAnswers, dict[str, Any]]:
-    """A split's facts; the true answers of all splits; and what `evaluate` says of the facts."""
-    chosen = split or "test"
-    if chosen not in SPLITS:
-        raise unknown_name("--split", chosen, SPLITS)
-    parts = read_splits(source, [chosen, *(other for other in SPLITS if other != chosen)], layout)
-    listed = {name: graph.encode(part.facts) for name, part in parts.items()}
-    usable = {name: rows[(rows >= 0).all(axis=1)] for name, rows in listed.items()}
-    triples, origin = graph.distinct(usable[chosen]), parts[chosen].origin
-    if not len(triples):
-        raise InputError(f"{origin} has no triple whose names the model knows. Is it of its graph?")
-    learned = int(graph.contains(graph.train, triples).sum())
-    one_file = split_files(source, [chosen]) is None
-    if one_file and split in ("valid", "test") and 2 * learned > len(triples):
-        raise InputError(
-            f"--split {split}: {origin} is one file, and the model has learned {learned} of its "
-            f"{len(triples)} facts. Give a folder with a {split} file, or a file of unseen facts. "
-            "`kgc info` shows the model's validation MRR."
-        )
-    unseen = "unseen" if one_file else "validation" if chosen == "valid" else "test"
-    kinds = {0: unseen, len(triples): "training"}
-    notes = {
-        "mrr_facts": kinds.get(learned, f"{unseen}, and {learned} training"),
-        "queries": 2 * len(triples),
-        "skipped": 2 * (len(listed[chosen]) - len(usable[chosen])),
-        "repeated_triples": len(usable[chosen]) - len(triples),
-        "triples_also_in_train": learned,
-    }
-    known = KnownAnswers(np.concatenate([graph.known, *usable.values()]), len(graph.relations))
-    return triples, known, notes
-
-
-def one_query(graph: Graph, subject: Any, relation: Any, target: Any) -> np.ndarray:
-    """One row of (anchor, relation), as `as_queries` numbers them."""
-    if relation is None and graph.relations == [ONLY_RELATION]:
+def one_query(graph: Graph, subject: Any, relation: Any, target: Any) -> list[int]:
+    """A triple's numbers, with ASKED for the unknown."""
+    if relation is None and graph.relations == [ONLY_RELATION] and None in (subject, target):
         relation = ONLY_RELATION
-    if relation is None or (subject is None) == (target is None):
-        raise InputError("give --relation with either --subject or --object, or --file alone.")
-    return np.array([_numbered(graph, subject, relation, target)])
+    if [subject, relation, target].count(None) != 1:
+        raise InputError("give two of --subject, --relation and --object, or --file alone.")
+    return _numbered(graph, (subject, relation, target))
 
 
-def file_queries(graph: Graph, queries: Triples) -> np.ndarray:
+def file_queries(graph: Graph, queries: Triples) -> list[list[int]]:
     asked = []
-    for index, (subject, relation, target) in enumerate(queries.facts):
-        ends = [None if end == UNKNOWN else end for end in (subject, target)]
-        where = queries.where(index)
-        if ends.count(None) != 1:
-            raise InputError(f"{where}: put {UNKNOWN} for either the subject or the object.")
-        asked.append(_numbered(graph, ends[0], relation, ends[1], where))
-    return np.array(asked, np.int64).reshape(-1, 2)
+    for index, fact in enumerate(queries.facts):
+        if fact.count(UNKNOWN) != 1:
+            raise InputError(f"{queries.where(index)}: put {UNKNOWN} for one of the three names.")
+        names = [None if name == UNKNOWN else name for name in fact]
+        asked.append(_numbered(graph, names, queries.where(index)))
+    return asked
 
 
-def _numbered(graph: Graph, subject: Any, relation: Any, target: Any, where: str = "") -> tuple:
-    anchor = graph.entity.number(target if subject is None else subject, where)
-    return anchor, graph.relation.number(relation, where) + len(graph.relations) * (subject is None)
+def _numbered(graph: Graph, names: Sequence[Any], where: str = "") -> list[int]:
+    kinds = zip((graph.entity, graph.relation, graph.entity), names, strict=True)
+    return [ASKED if name is None else kind.number(name, where) for kind, name in kinds]
 
 
 def answer_queries(
-    graph: Graph, scorer: Scorer, known: KnownAnswers, asked: np.ndarray, top: int, keep_known: bool
+    reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool
+) -> list[AnsweredQuery]:
+    """For triples with one number ASKED, in their order."""
+    inverse, link = asked[:, 0] == ASKED, asked[:, 1] == ASKED
+    roles = asked[:, 1] + inverse * len(reasoner.graph.relations)
+    queries = np.stack([np.where(inverse, asked[:, 2], asked[:, 0]), roles], axis=1)
+    entities = _entities(reasoner, queries[~link], top, keep_known)
+    return [
+        _relations(reasoner, triple, top, keep_known) if triple[1] == ASKED else next(entities)
+        for triple in asked.tolist()
+    ]
+
+
+def _entities(
+    reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool
 ) -> Iterator[AnsweredQuery]:
+    graph, scorer = reasoner.graph, reasoner.scorer
     for begin in range(0, len(asked), scorer.batch_size):
-        anchors, rows = asked[begin : begin + scorer.batch_size].T
-        scores = scorer.answers(anchors, rows)
-        is_known = np.zeros(scores.shape, bool)
-        is_known[known.cells(anchors, rows)] = True
-        if not keep_known:
-            scores[is_known] = -np.inf
+        anchors, roles = asked[begin : begin + scorer.batch_size].T
+        scores = scorer.answers(anchors, roles)
+        known = np.zeros(scores.shape, bool)
+        known[reasoner.schema.known.cells(anchors, roles)] = True
+        chosen = [_best(*each, top, keep_known) for each in zip(scores, known, strict=True)]
+        sizes = [len(each) for each in chosen]
+        cells = np.arange(len(chosen)).repeat(sizes), np.concatenate(chosen)
+        log_odds = np.split(reasoner.answers(anchors, roles, scores, cells), np.cumsum(sizes))
         for k, anchor in enumerate(anchors):
-            inverse, relation = divmod(rows[k], len(graph.relations))
+            inverse, relation = divmod(roles[k], len(graph.relations))
+            found = chosen[k], scores[k], log_odds[k], known[k]
             yield {
                 "subject": None if inverse else graph.entities[anchor],
                 "relation": graph.relations[relation],
                 "object": graph.entities[anchor] if inverse else None,
-                "answers": _best(graph, scores[k], is_known[k], top),
+                **_listed("entity", graph.entities, *found, keep_known),  # type: ignore[typeddict-item]
             }
 
 
-def _best(graph: Graph, scores: np.ndarray, known: np.ndarray, top: int) -> list[Answer]:
-    """Ties go by the entities' order, so that a shorter list is the start of a longer one."""
+def _relations(reasoner: Reasoner, asked: list[int], top: int, keep_known: bool) -> AnsweredQuery:
+    """Scores of different relations do not compare, so the score here is the log odds."""
+    graph, ends = reasoner.graph, asked[::2]
+    triples = np.array([(ends[0], k, ends[1]) for k in range(len(graph.relations))])
+    log_odds, known = reasoner.suggestions(triples), reasoner.schema.holds(triples)
+    chosen = _best(log_odds, known, top, keep_known)
+    found = chosen, log_odds, log_odds[chosen], known
+    return {
+        "subject": graph.entities[ends[0]],
+        "relation": None,
+        "object": graph.entities[ends[1]],
+        **_listed("relation", graph.relations, *found, keep_known),  # type: ignore[typeddict-item]
+    }
+
+
+def _best(scores: np.ndarray, known: np.ndarray, top: int, keep_known: bool) -> np.ndarray:
+    """Ties go by the names' order, so that a shorter list is the start of a longer one."""
+    scores = scores if keep_known else np.where(known, -np.inf, scores)
     least = np.partition(scores, -top)[-top] if 0 < top < len(scores) else -np.inf
     chosen = np.flatnonzero(scores >= max(least, np.finfo(scores.dtype).min))
-    chosen = chosen[np.argsort(-scores[chosen], kind="stable")][: top or None]
-    rows = zip(chosen.tolist(), scores[chosen].tolist(), known[chosen].tolist(), strict=True)
-    return [{"entity": graph.entities[e], "score": score, "known": flag} for e, score, flag in rows]
+    return chosen[np.argsort(-scores[chosen], kind="stable")][: top or None]
+
+
+def _listed(
+    kind: str,
+    names: list[str],
+    chosen: np.ndarray,
+    scores: np.ndarray,
+    log_odds: np.ndarray,
+    known: np.ndarray,
+    keep_known: bool,
+) -> dict[str, list]:
+    columns = chosen, scores[chosen], probability(log_odds), known[chosen]
+    answers = [
+        {kind: names[number], "score": score, "probability": chance, "known": flag}
+        for number, score, chance, flag in zip(*(x.tolist() for x in columns), strict=True)
+    ]
+    left_out = [] if keep_known else np.flatnonzero(known).tolist()
+    return {"answers": answers, "known": [names[number] for number in left_out]}

@@ -1,6 +1,9 @@
-"""One value as text, for tables in the terminal and on the page."""
+"""One value as text, for tables in the terminal, on the page and in files."""
 
+import re
 from typing import Any
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def cell(value: Any) -> str:
@@ -15,3 +18,12 @@ def cell(value: Any) -> str:
     # A name must not be able to steer the terminal.
     text = "-" if value is None else str(value)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def as_text(name: str) -> str:
+    """A name as a cell that no spreadsheet takes for a formula."""
+    return "'" + name if _FORMULA.match(name) else name
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

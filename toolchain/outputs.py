@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 import secrets
 import stat
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from kgc.formatting import as_text
 from kgc.models.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike
 MOST_LINKS = 8
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def check_output(path: PathLike | None, *inputs: object) -> None:
@@ -87,19 +86,15 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def as_text(name: str) -> str:
-    """A name as a cell that no spreadsheet takes for a formula."""
-    return "'" + name if _FORMULA.match(name) else name
-
-
-def from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_table(
+    path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]], quote_all: bool = False
+) -> None:
     """CSV for a name that ends in .csv, else TSV."""
     text = io.StringIO()
-    writer = csv.writer(text, delimiter="," if Path(path).suffix.lower() == ".csv" else "\t")
+    mark = "," if Path(path).suffix.lower() == ".csv" else "\t"
+    writer = csv.writer(
+        text, delimiter=mark, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    )
     writer.writerow(header)
     writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
     with atomic_write(path) as file:

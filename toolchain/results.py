@@ -104,47 +104,103 @@ class Ran(TypedDict):
 _Ranking = TypedDict("_Ranking", {"mrr": float, "hits@1": float, "hits@3": float, "hits@10": float})
 
 
-class Evaluation(_Ranking, Ran):
+class RelationRanking(_Ranking):
+    relation: str
+    queries: int
+
+
+class Labelled(TypedDict, total=False):
+    """For a graph from RDF, `labels` has what tables show for the names in the result."""
+
+    labels: dict[str, str]
+
+
+class Evaluation(_Ranking, Ran, Labelled):
+    tie_rate: float
     mrr_facts: str
     queries: int
     skipped: int
     repeated_triples: int
     triples_also_in_train: int
+    by_relation: list[RelationRanking]
 
 
-class Answer(TypedDict):
+class _Asked(TypedDict, total=False):
+    """An answer has the one that was asked for."""
+
     entity: str
+    relation: str
+
+
+class Answer(_Asked):
     score: float
+    probability: float
     known: bool
 
 
 class AnsweredQuery(TypedDict):
     subject: str | None
-    relation: str
+    relation: str | None
     object: str | None
     answers: list[Answer]
+    known: list[str]
 
 
-class Answers(Ran):
+class Answers(Ran, Labelled):
     results: list[AnsweredQuery]
 
 
 class ScoredFact(Fact):
-    score: float
+    """A claim with `unknown` names has no score."""
+
+    score: float | None
+    probability: float | None
+    conflicts: list[Fact]
+    unknown: list[str]
+
+
+class Scores(Ran, Labelled):
+    results: list[ScoredFact]
+
+
+class Suggestion(Fact):
     probability: float
 
 
-class Scores(Ran):
-    results: list[ScoredFact]
+class Suggestions(Ran, Labelled):
+    results: list[Suggestion]
+
+
+class Likeness(TypedDict):
+    entity: str
+    similarity: float
+
+
+class Similar(Labelled):
+    engine: str
+    results: list[Likeness]
+
+
+class Split(TypedDict):
+    train: int
+    valid: int
+    test: int
+    folder: str
 
 
 class Effect(Fact):
     effect: float
 
 
-class Explanation(Fact):
+class Chain(TypedDict):
+    edges: list[Fact]
+    effect: float
+
+
+class Explanation(Fact, Labelled):
     score: float
     engine: str
+    paths: list[Chain]
     edges: list[Effect]
 
 
@@ -160,6 +216,7 @@ class Changes(TypedDict, total=False):
 class Exported(TypedDict, total=False):
     format: str
     path: str
+    relations_path: str
     engine: str
     notes: list[str]
 
@@ -224,11 +281,15 @@ class Demo(TypedDict):
     report: Figures
 
 
-class Predictions(TypedDict):
+class Predictions(Labelled):
+    """`unlike_entities` lack the attribute too, and are left out."""
+
+    unlike_entities: int
     results: list[dict[str, Any]]
 
 
-class Study(Predictions):
+class Study(TypedDict):
+    results: list[dict[str, Any]]
     folder: str
     cells: int
     cells_computed: int

@@ -1,35 +1,40 @@
 """A loaded model or program that answers many calls, and the one place that picks an engine."""
 
 import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
 from typing_extensions import Unpack
 
-from kgc import answers, results
+from kgc import answers, claims, results
 from kgc.answers import Reading
 from kgc.compile.program import Program
+from kgc.evaluation import ranking
 from kgc.files import Source, load
 from kgc.hardware.engines.engine import Engine, Loaded, lava_installed
 from kgc.hardware.network import Network, Outputs, Stimulus
+from kgc.labels import with_labels
 from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError
-from kgc.models.explanation import fact_effects
+from kgc.models.explanation import chain_effects, fact_effects
 from kgc.models.graph.graph import Triples
 from kgc.models.graph.readers import TripleSource, is_path, read_triples
+from kgc.models.graph.streams import stream_triples
 from kgc.models.graph.text import Layout
 from kgc.models.graph.wiring import Wiring
-from kgc.models.scoring.calibration import Calibration, Examples
-from kgc.models.scoring.ranking import KnownAnswers, evenly, filtered_ranks, mean_reciprocal
-from kgc.models.scoring.scorer import Scorer, VectorScorer, as_queries
+from kgc.models.reasoner import Reasoner
+from kgc.models.scoring.calibration import probability
+from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
+from kgc.models.suggestion import suggest
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike
 from kgc.spikes import Spikes, saved_spikes
-from kgc.verification import differences, query_differences
+from kgc.verification import verify
 
-VERIFIED_QUERIES = 8
+VERIFIED_QUERIES, SHOWN_CHAINS = 8, 10
 
 
 class Session:
@@ -64,7 +69,8 @@ class Session:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        vars(self).pop("scorer", None)
+        for cached in ("scorer", "_reasoner"):
+            vars(self).pop(cached, None)
         self._engines.__exit__(*error)
 
     def close(self) -> None:
@@ -115,7 +121,7 @@ class Session:
     def scorer(self) -> Scorer:
         chip = None if self.source is self.model else self.program.chip_scorer(self.match())
         if not chip:
-            return self.model.scorer(self.match())
+            return self._host
         loaded = self._engines.enter_context(_load(self._engine("answer"), chip.network))
         chip.run = loaded.run_many
         return chip
@@ -125,7 +131,8 @@ class Session:
         return "torch" if self.source is self.model else self.spikes().engine
 
     @property
-    def _ran(self) -> results.Ran:
+    def ran(self) -> results.Ran:
+        """What computes each part of a score."""
         where = {"embeddings": self.embedded_by} if self.model.layers else {}
         if self.source is self.model:
             parts = ["match"] * bool(self.model.decoder) + ["wave"] * bool(self.model.wave)
@@ -134,20 +141,12 @@ class Session:
         return {"engine": engine, "ran": where | self.program.parts(engine)}
 
     @cached_property
-    def known(self) -> KnownAnswers:
-        return KnownAnswers(self.model.graph.known, len(self.model.graph.relations))
+    def _host(self) -> Scorer:
+        return self.model.scorer(self.match())
 
     @cached_property
-    def _examples(self) -> Examples:
-        """For probabilities. They are many queries, so the host scores those that are not kept."""
-        model = self.model
-        return model.examples or Examples.of(
-            model.scorer(self.match()), model.graph, model.set_aside
-        )
-
-    @cached_property
-    def _calibration(self) -> Calibration:
-        return Calibration(self._examples, len(self.model.graph.relations))
+    def _reasoner(self) -> Reasoner:
+        return Reasoner(self.model, self.scorer, self._host)
 
     def run(self) -> Spikes:
         """Run on the program's target: for `loihi-sim`, in Lava where that is installed."""
@@ -160,46 +159,34 @@ class Session:
 
         So too for the answer network, on some validation queries; none by default beside `spikes`.
         """
-        program, engine = self.program, self._engine("verify")
-        found: list[dict[str, Any]] = []
         if queries is not None and queries < 0:
             raise InputError(f"--queries must be 0 or more, not {queries}.")
-        name, match, graph = engine.name, None, self.model.graph
+        engine, runs = self._engine("verify"), None
         if self.model.layers:
-            theirs, ours = self._saved or self._run(engine), self._run(Engine("event"))
-            name, match = theirs.engine, program.match(ours.first_spike)
-            labels = range(1, len(ours.outputs) + 1)
-            found += differences(program.network, labels, graph, theirs.outputs, ours.outputs)
+            runs = self._saved or self._run(engine), self._run(Engine("event"))
         count = VERIFIED_QUERIES * (not self._saved) if queries is None else queries
-        chip = program.chip_scorer(match) if count else None
-        asked = evenly(as_queries(graph.held_out, len(graph.relations)), count)[
-            : count if chip else 0
-        ]
-        if chip:
-            network = chip.network.showing_all()
-            with _load(engine, network) as target, Engine("event").load(network) as event:
-                found += query_differences(chip, asked, target, event)
-        counts = {
-            "neurons": program.network.neurons,
-            "queries": len(asked),
-            "differing": len(found),
-        }
-        return cast(Any, {"engine": name, **counts, "differences": found})
+        return verify(self.program, runs, count, engine.name, partial(_load, engine))
 
     def embeddings(self) -> tuple[list[str], np.ndarray]:
         """The entities' names, and the vectors that the decoder scores."""
         self.require_embedding()
         return list(self.model.graph.entities), cast(VectorScorer, self.match()).vectors.copy()
 
+    def relation_embeddings(self) -> tuple[list[str], np.ndarray]:
+        """The relations' names, and the decoder's parameters: to ask for objects, then subjects."""
+        self.require_embedding()
+        names, table = self.model.graph.relations, cast(DecoderWeights, self.model.decoder).table
+        return list(names), np.stack(np.split(table, 2), axis=1)
+
     def evaluate(
         self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
     ) -> results.Evaluation:
         """Filtered ranking of a folder's split (its test file by default), or of one file."""
-        layout = Layout(**reading)
-        triples, known, notes = answers.facts_to_rank(self.model.graph, graph, split, layout)
-        ranks = filtered_ranks(self.scorer, triples, known)
-        hits = {f"hits@{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
-        return cast(Any, {"mrr": mean_reciprocal(ranks), **hits, **notes, **self._ran})
+        figures = ranking(self.scorer, self.model.graph, graph, split, Layout(**reading))
+        return self._result(**figures, **self.ran)
+
+    def _result(self, **parts: Any) -> Any:
+        return with_labels(self.model.graph, parts)
 
     def query(
         self,
@@ -214,65 +201,113 @@ class Session:
     ) -> results.Answers:
         """Rank the answers to one query, or to each triple of `file` with "?" for the unknown."""
         _check_top(top)
-        graph, layout = self.model.graph, Layout(**reading)
+        graph, listing = self.model.graph, (top, include_known)
         if file is None:
-            asked = answers.one_query(graph, subject, relation, object)
+            asked = [answers.one_query(graph, subject, relation, object)]
         elif subject is relation is object is None:
-            asked = answers.file_queries(graph, read_triples(file, layout, graph))
+            asked = answers.file_queries(graph, read_triples(file, Layout(**reading), graph))
         else:
             raise InputError("give --file without --subject, --relation and --object.")
-        found = answers.answer_queries(graph, self.scorer, self.known, asked, top, include_known)
-        return {**self._ran, "results": list(found)}
+        found = answers.answer_queries(self._reasoner, np.array(asked).reshape(-1, 3), *listing)
+        return self._result(**self.ran, results=found)
 
     def score(
         self,
-        triples: TripleSource,
+        triples: TripleSource = None,
         *,
         negatives: TripleSource = None,
         least_plausible_first: bool = False,
+        top: int = 0,
+        progress: bool = False,
         **reading: Unpack[Reading],
     ) -> results.Scores:
-        """Score facts, with probabilities calibrated on unseen facts against `negatives`."""
+        """Judge claims. Without `triples`, audit the graph's own facts, least plausible first."""
+        _check_top(top)
         graph, layout = self.model.graph, Layout(**reading)
-        facts = read_triples(triples, layout, graph).numbered(graph)
-        if negatives is None:
-            calibration = self._calibration
-        elif len(false := read_triples(negatives, layout, graph).numbered(graph)):
-            calibration = Calibration(
-                self._examples.against(self.scorer, false), len(graph.relations)
-            )
-        else:
+        if triples is None:
+            if negatives is not None:
+                raise InputError("--negatives is for given claims. An audit takes none.")
+            rows = claims.audited(self.model, self.match("inspect"), top, progress)
+            ran = self.ran["ran"] | {"wave": "host"} | ({"match": "host"} if self._match else {})
+            engine = self.embedded_by if self.model.layers else "host"
+            return self._result(engine=engine, ran=ran, results=rows)
+        judge = self._reasoner.claim_judge(self._negatives(negatives, layout))
+        rows = claims.judged(
+            self._reasoner.schema, judge, read_triples(triples, layout, graph).facts
+        )
+        rows = claims.least_plausible(rows) if least_plausible_first else rows
+        return self._result(**self.ran, results=rows[: top or None])
+
+    def score_stream(
+        self,
+        lines: Iterable[str | bytes],
+        *,
+        negatives: TripleSource = None,
+        **reading: Unpack[Reading],
+    ) -> Iterator[results.ScoredFact]:
+        """Judge a table's lines, each before the next is read."""
+        schema, layout = self._reasoner.schema, Layout(**reading)
+        judge = self._reasoner.claim_judge(self._negatives(negatives, layout))
+        return (claims.judged(schema, judge, [each])[0] for each in stream_triples(lines, layout))
+
+    def _negatives(self, source: TripleSource, layout: Layout) -> np.ndarray | None:
+        if source is None:
+            return None
+        false = read_triples(source, layout, self.model.graph).numbered(self.model.graph)
+        if not len(false):
             raise InputError("--negatives holds no triples.")
-        scores = self.scorer.facts(facts)
-        chances = calibration.probability(scores, facts[:, 1])
-        order = np.lexsort((scores, chances)) if least_plausible_first else slice(None)
-        rows = zip(*(column[order].tolist() for column in (facts, scores, chances)), strict=True)
-        scored: list[results.ScoredFact] = [
-            {**answers.named(graph, fact), "score": score, "probability": chance}
-            for fact, score, chance in rows
-        ]
-        return {**self._ran, "results": scored}
+        return false
+
+    def suggest(
+        self, *, top: int = 20, relation: str | int | None = None, progress: bool = False
+    ) -> results.Suggestions:
+        """The most probable missing facts; with `top` 0, all that are more likely than not."""
+        _check_top(top)
+        graph = self.model.graph
+        number = None if relation is None else graph.relation.number(relation)
+        triples, log_odds = suggest(self._reasoner, top, number, progress)
+        rows = zip(triples, probability(log_odds).tolist(), strict=True)
+        found = [{**answers.named(graph, fact), "probability": chance} for fact, chance in rows]
+        return self._result(**self.ran, results=found)
+
+    def similar(self, entity: str | int, *, top: int = 10) -> results.Similar:
+        """The entities most like this one in their roles, their facts and their vectors."""
+        from kgc.models.scoring.similarity import similarities
+
+        _check_top(top)
+        graph = self.model.graph
+        number, match = graph.entity.number(entity), self.match()
+        alike = similarities(graph, match.vectors if match else None, number)
+        order = np.argsort(-alike, kind="stable")
+        others = order[order != number][: top or None]
+        rows = [{"entity": graph.entities[k], "similarity": float(alike[k])} for k in others]
+        return self._result(engine=self.embedded_by if match else "host", results=rows)
 
     def explain(
         self, subject: str | int, relation: str | int, object: str | int, *, top: int = 0
     ) -> results.Explanation:
-        """The facts that reach the two entities, by how much the score falls without each."""
+        """The chains of facts behind a triple; and how much its score falls without each fact."""
         _check_top(top)
         graph, entity = self.model.graph, self.model.graph.entity.number
         triple = np.array([entity(subject), graph.relation.number(relation), entity(object)])
         if not (self.model.convolutions or self.model.wave):
             raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
-        match = self.match("inspect")
-        effects = fact_effects(self.model, match, triple, self._vectors)
-        edges: list[results.Effect] = [
-            {**answers.named(graph, graph.train[row]), "effect": effects[row]}
-            for row in sorted(effects, key=lambda row: (-effects[row], row))[: top or None]
-        ]
+        self.match("inspect")
+        effects = fact_effects(self.model, self._host, triple, self._vectors)
+        chains = chain_effects(self.model, self._host, triple, effects)[: top or SHOWN_CHAINS]
+
+        def fact(row: int) -> results.Fact:
+            return answers.named(graph, graph.train[row])
+
+        rows = sorted(effects, key=lambda row: (-effects[row], row))[: top or None]
         on_board = self.source is not self.model and self._engine("answer").name == "loihi"
-        scorer = self.model.scorer(match) if on_board else self.scorer
-        score = float(scorer.facts(triple[None])[0])
-        engine = "torch" if self.source is self.model else self._engine("inspect").name
-        return {**answers.named(graph, triple), "score": score, "engine": engine, "edges": edges}
+        return self._result(
+            **answers.named(graph, triple),
+            score=float((self._host if on_board else self.scorer).facts(triple[None])[0]),
+            engine="torch" if self.source is self.model else self._engine("inspect").name,
+            paths=[{"edges": [*map(fact, chain)], "effect": effect} for chain, effect in chains],
+            edges=[{**fact(row), "effect": effects[row]} for row in rows],
+        )
 
     def _vectors(self, model: TrainedModel, wiring: Wiring) -> np.ndarray:
         """A variant of our model, computed the way that this session computes."""
@@ -309,8 +344,7 @@ class Session:
             self.source = self.model = model
         self.close()
         self._saved = self._latest = self._match = None
-        for cached in ("known", "_examples", "_calibration"):
-            vars(self).pop(cached, None)
+        vars(self).pop("_host", None)
         return counts
 
 

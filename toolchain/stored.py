@@ -13,6 +13,8 @@ from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 import numpy as np
 
 VERSION = 2
+# Fields that earlier files have, and that nothing reads any more.
+RETIRED = {"SetAside": {"standing"}, "TrainedModel": {"examples"}}
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -45,7 +47,8 @@ def restore(kind: Any, value: Any, arrays: Arrays, name: str = "it") -> Any:
         tag = value.get("type") if isinstance(value, dict) else type(value).__name__
         return restore(next((p for p in parts if p.__name__ == tag), parts[0]), value, arrays, name)
     if is_dataclass(kind):
-        hints, given = get_type_hints(kind), {k: v for k, v in value.items() if k != "type"}
+        hints, skipped = get_type_hints(kind), {"type", *RETIRED.get(kind.__name__, ())}  # type: ignore[union-attr]
+        given = {key: part for key, part in value.items() if key not in skipped}
         for key in given.keys() - hints.keys():
             raise ValueError(f"{name} has the unknown key {key!r}")
         item = kind(**{key: restore(hints[key], v, arrays, key) for key, v in given.items()})  # type: ignore[operator]

@@ -66,9 +66,10 @@ class ChipScorer(MixedScorer):
         grid: float,
         formats: Formats,
     ) -> None:
-        super().__init__(model.graph, model.mix or Mix.of_match(2 * len(model.graph.relations)))
+        mix = model.mix or Mix.of_match(2 * len(model.graph.relations))
+        super().__init__(model.graph, mix, match)
         self.network, self._answering = answering.network, answering
-        self._match, self._formats = match, formats
+        self._formats = formats
         self._wave = model.wave if answering.waves else None
         self._timetable = layout.gate_timetable(self._wave) if self._wave else np.empty(0)
         self._inputs = {each.name: number for number, each in enumerate(self.network.inputs)}
@@ -108,6 +109,7 @@ class ChipScorer(MixedScorer):
             query, offset = query * self._synapses.step, (query * self._synapses.centre).sum(axis=1)
             itself += shares.match * weights.reflexive[relations]
             reach = reach + np.sqrt((query * query).sum(axis=1)) * self._longest
+            reach += shares.match * self._match.most_extra
         if self._wave:
             itself += shares.wave * self._wave.itself[relations]
         finest = self._wave.unit / self._answering.evidence_weight if self._wave else 1e-20
@@ -118,14 +120,13 @@ class ChipScorer(MixedScorer):
         def send(run: Any, step: Any, name: str, neuron: Any, values: Any) -> None:
             parts.append((run, step, self._inputs[name], neuron, np.rint(values)))
 
-        run, entity, bonus = (
-            self.held(anchors, relations, shares) if self._wave else (runs[:0],) * 3
-        )
-        own = entity == anchors[run]
-        itself[run[own]] += bonus[own]
         send(runs, last, "bonus", anchors, itself / unit)
-        send(run[~own], last, "bonus", entity[~own], (bonus / unit[run])[~own])
-        if query.size:
+        if self._wave:
+            run, entity, bonus = self.held(anchors, relations, shares)
+            send(run, last, "bonus", entity, bonus / unit[run])
+        if self._match and query.size:
+            for run, entity, extra in self._match.extras(anchors, relations):
+                send(run, last, "bonus", entity, shares.match[run] * extra / unit[run])
             quantum = unit[:, None] * self._formats.quantum
             send(runs[:, None], last, "query", np.arange(query.shape[1]), query / quantum)
         if self._wave:

@@ -9,7 +9,8 @@ import numpy as np
 
 from kgc.models.attributes.numbers import MISSING, TWO_READINGS, decimal_year, parse_numbers
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph, Triples, Vocabulary, clean, essence, spelled_alike
+from kgc.models.graph.graph import Graph, Triples
+from kgc.models.graph.names import Vocabulary, clean, essence, spelled_alike
 from kgc.models.graph.readers import is_path, read_triples
 from kgc.models.graph.text import PLAIN, Layout
 
@@ -39,7 +40,7 @@ class Literals:
         self._rows: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
         for index, (entity, attribute, value) in enumerate(table.facts):
             self._rows[graph.entity.expand(attribute)].append((table.where(index), entity, value))
-        self._names = Vocabulary("attribute", list(self._rows), graph.prefixes)
+        self._names = Vocabulary("attribute", list(self._rows), graph.prefixes, {})
 
     def name(self, attribute: str) -> str:
         return self._names.names[self._names.number(attribute, self._origin)]

@@ -24,6 +24,9 @@ class VectorTable(nn.Module):
     def blank(self) -> Tensor:
         return torch.zeros_like(self.table[:1])
 
+    def load(self, entities: Tensor, weights: Tensor) -> None:
+        self.table.data[entities] = weights
+
     def constrain(self) -> None:
         """Any vector is allowed."""
 
@@ -61,6 +64,11 @@ class InputWeights(nn.Module):
 
     def blank(self) -> Tensor:
         return _even(torch.full_like(self.latent[:1], self.resting))
+
+    def load(self, entities: Tensor, weights: Tensor) -> None:
+        latency = (self.resting / weights - 1) / self.stretch
+        self.latent.data[entities] = latency if self.by_latency else weights * self.unit
+        self.constrain()
 
     @torch.no_grad()
     def constrain(self) -> None:

@@ -1,7 +1,6 @@
 """A knowledge graph as numbered names and arrays of triples."""
 
-import re
-import unicodedata
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kgc.models.errors import unknown_name
+from kgc.models.graph.names import Labels, Vocabulary, spelled_alike
 from kgc.stored import require, within
 
 Triple = tuple[str, str, str]
@@ -20,54 +19,13 @@ VALIDATION_SHARE = 0.05
 VALIDATION_LIMIT = 5000
 
 
-def clean(name: Any) -> str:
-    """One spelling for a name, however it was typed. 1.0 is "1", and a missing value is ""."""
-    if not isinstance(name, str):
-        name = name.item() if hasattr(name, "item") else name
-        whole = isinstance(name, float) and name.is_integer()
-        missing = name is None or str(name) in ("nan", "NaN", "<NA>", "NaT")
-        name = "" if missing else str(int(name) if whole else name)
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "").strip()
-
-
-def essence(name: str) -> str:
-    """A name without its case, punctuation and width, for matching keywords."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-class Vocabulary:
-    """Names and their numbers. An RDF name may be given in full or with its prefix."""
-
-    def __init__(self, kind: str, names: Sequence[str], prefixes: dict[str, str]) -> None:
-        self.kind = kind
-        self.names = names
-        self._prefixes = prefixes
-        self._numbers = {name: number for number, name in enumerate(names)}
-
-    def find(self, name: str) -> int:
-        """The name's number, or -1."""
-        number = self._numbers.get(name, -1)
-        return number if number >= 0 else self._numbers.get(self.expand(name), -1)
-
-    def expand(self, name: str) -> str:
-        """The spelling under which a name is stored."""
-        name = clean(name)
-        prefix, colon, rest = name.partition(":")
-        return self._prefixes[prefix] + rest if colon and prefix in self._prefixes else name
-
-    def number(self, name: Any, where: str = "") -> int:
-        number = self.find(name)
-        if number < 0:
-            raise unknown_name(self.kind, self.expand(name), self.names, where)
-        return number
-
-
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Triples are rows of (subject, relation, object) numbers.
 
     `train` is learned from and wired into the convolution; `valid` is neither. The first `added`
-    rows of `train` came from updates, newest first, and so did the last `newcomers` entities.
+    rows of `train` came from updates, and so did the last `newcomers` entities. Once there has been
+    an update, `learned` has the facts of training in their order, the removed ones too.
     `set_aside` tells that `valid` was carved out of the user's one file. `digests` identify the
     RDF files whose blank nodes are the graph's own.
     """
@@ -82,18 +40,28 @@ class Graph:
     prefixes: dict[str, str] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     digests: list[str] = field(default_factory=list)
+    learned: np.ndarray | None = None
+    labels: Labels = field(default_factory=dict)
 
     @cached_property
     def entity(self) -> Vocabulary:
-        return Vocabulary("entity", self.entities, self.prefixes)
+        return Vocabulary("entity", self.entities, self.prefixes, self.labels)
 
     @cached_property
     def relation(self) -> Vocabulary:
-        return Vocabulary("relation", self.relations, self.prefixes)
+        return Vocabulary("relation", self.relations, self.prefixes, self.labels)
 
     @cached_property
     def known(self) -> np.ndarray:
         return np.concatenate([self.train, self.valid])
+
+    @property
+    def trained_entities(self) -> int:
+        return len(self.entities) - self.newcomers
+
+    @property
+    def trained_facts(self) -> np.ndarray:
+        return self.train[self.added :] if self.learned is None else self.learned
 
     @property
     def triple_count(self) -> int:
@@ -111,7 +79,9 @@ class Graph:
 
     def check(self) -> None:
         sizes = len(self.entities), len(self.relations), len(self.entities)
-        numbered = all(within(self.known[:, k], 0, size) for k, size in enumerate(sizes))
+        triples = np.concatenate([self.known, self.trained_facts])
+        numbered = all(within(triples[:, k], 0, size) for k, size in enumerate(sizes))
+        require(0 <= self.newcomers < len(self.entities), "there are too many new entities")
         require(numbered and len(self.train), "the triples do not fit the names")
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
@@ -119,6 +89,12 @@ class Graph:
         entity, relation = self.entity.find, self.relation.find
         rows = [(entity(s), relation(r), entity(o)) for s, r, o in triples]
         return np.array(rows, dtype=np.int64).reshape(-1, 3)
+
+    def own_labels(self, *given: Labels) -> Labels:
+        """Those that are of the graph's names. A name keeps the first that it is given."""
+        labels = ChainMap(*given)
+        names = (*self.entities, *self.relations) if labels else ()
+        return {name: labels[name] for name in names if name in labels}
 
     def decode(self, triple: Iterable[int]) -> Triple:
         subject, relation, target = triple
@@ -148,6 +124,7 @@ class Triples:
     prefixes: dict[str, str] = field(default_factory=dict)
     literals: list[tuple[str, str, Any]] = field(default_factory=list)
     digest: str = ""
+    labels: Labels = field(default_factory=dict)
 
     def where(self, index: int) -> str:
         place = f"line {self.lines[index]}" if self.lines else f"number {index + 1}"
@@ -182,7 +159,7 @@ def build_graph(
     # The order of `train` decides which neighbours survive the cap, so it must not be the file's.
     facts = facts[np.random.default_rng(seed).permutation(len(facts))]
     if valid is None:
-        spare = _spare_triples(facts)
+        spare = spare_triples(facts, min(round(VALIDATION_SHARE * len(facts)), VALIDATION_LIMIT))
         facts, held = facts[~spare], facts[spare]
     else:
         listed = names.encode(valid)
@@ -196,25 +173,11 @@ def build_graph(
     return replace(names, train=facts, valid=held, set_aside=valid is None, notes=notes)
 
 
-def spelled_alike(names: Sequence[str], known: Iterable[str] = ()) -> str:
-    """An example of names that differ only in case, width or a full stop. They stay different."""
-
-    def folded(name: str) -> str:
-        return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-
-    first = {folded(name): name for name in known} if names else {}
-    for name in names:
-        if (other := first.setdefault(folded(name), name)) != name:
-            return f"such as {other!r} and {name!r}"
-    return ""
-
-
-def _spare_triples(facts: np.ndarray) -> np.ndarray:
+def spare_triples(facts: np.ndarray, wanted: int) -> np.ndarray:
     """Mark triples to hold out, leaving every entity and relation at least one to learn from."""
     needed = np.zeros(len(facts), bool)
     needed[np.unique(facts[:, [0, 2]], return_index=True)[1] // 2] = True
     needed[np.unique(facts[:, 1], return_index=True)[1]] = True
-    wanted = min(round(VALIDATION_SHARE * len(facts)), VALIDATION_LIMIT)
     spare = np.zeros(len(facts), bool)
     spare[np.flatnonzero(~needed)[::-1][:wanted]] = True
     return spare

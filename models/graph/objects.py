@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import ONLY_RELATION, Triples, clean
+from kgc.models.graph.graph import ONLY_RELATION, Triples
+from kgc.models.graph.names import clean
 from kgc.models.graph.rdf import sort_statements
 from kgc.models.graph.tables import ROLES, match, names_both_ends, pick_columns
 

@@ -10,12 +10,21 @@ from types import SimpleNamespace
 from typing import Any
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Triples, clean
+from kgc.models.graph.graph import Triples
+from kgc.models.graph.names import clean
 from kgc.models.graph.text import UNPACKERS, File, not_read, read_bytes
 
 FORMATS = {"ttl": "turtle", "nt": "nt", "nq": "nquads", "trig": "trig", "n3": "n3"}
 FORMATS |= {"jsonld": "json-ld", "rdf": "xml", "xml": "xml", "owl": "xml"}
 OTHER_XML = {b"Ontology": "OWL/XML", b"graphml": "GraphML", b"gexf": "GEXF"}
+LABELS = (
+    "http://www.w3.org/2004/02/skos/core#prefLabel",
+    "http://www.w3.org/2000/01/rdf-schema#label",
+    "http://schema.org/name",
+    "https://schema.org/name",
+    "http://xmlns.com/foaf/0.1/name",
+    "http://www.w3.org/2004/02/skos/core#altLabel",
+)
 _LABEL = re.compile(r"(?:_:|nodeID=.)([\w.-]*[\w-])")
 # How to make each parser keep the labels of blank nodes. Turtle's have no such option.
 _LABELS = {"bnode_context": SimpleNamespace(get=lambda label, _: label)}
@@ -83,10 +92,17 @@ def sort_statements(statements: Iterable, graph: Any, blank: Callable[[str], str
     from rdflib import BNode, Literal
 
     read = Triples([], prefixes={prefix: str(iri) for prefix, iri in graph.namespaces()})
+    labels = []
     for terms in statements:
         s, r, o = (f"_:{blank(str(t))}" if isinstance(t, BNode) else clean(t) for t in terms[:3])
         if isinstance(terms[2], Literal):
             read.literals.append((s, r, terms[2].toPython()))
+            if r in LABELS and o:
+                foreign = (terms[2].language or "en").partition("-")[0] != "en"
+                labels.append((foreign, LABELS.index(r), s, o))
         else:
             read.facts.append((s, r, o))
+    for *_, name, label in sorted(labels):
+        known = read.labels.setdefault(name, [])
+        known += [] if label in known else [label]
     return replace(read, notes={"literals": len(read.literals)})

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kgc.formatting import from_text
 from kgc.models.errors import InputError
 from kgc.models.graph import objects, rdf
 from kgc.models.graph.graph import Graph, Triples, build_graph
@@ -16,6 +17,8 @@ from kgc.models.graph.tables import ROLES, Roles, names_both_ends, pick_columns
 from kgc.models.graph.text import PLAIN, File, Layout, read_bytes, read_rows
 
 SPLITS = {"train": "train training", "valid": "valid validation dev val", "test": "test testing"}
+# Heads a table whose names have a ' where a spreadsheet would take them for formulas.
+MARKED_HEADER = [f"'{role}" for role in ROLES]
 # A path, a folder, a networkx or rdflib graph, a pandas frame, a PyKEEN triples factory, or rows.
 TripleSource = Any
 
@@ -53,6 +56,8 @@ def read_triples(
         return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
     if rdf.ending(file) != "graphml":
         rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
+        if rows and rows[0][1] == MARKED_HEADER:
+            rows = [(line, [*map(from_text, cells)]) for line, cells in rows]
         table = pick_columns(rows, roles, layout.columns, str(file))
         return replace(table, notes=notes | table.notes)
     from networkx import NetworkXError, parse_graphml
@@ -109,4 +114,5 @@ def read_graph(source: TripleSource, seed: int = 0, layout: Layout = PLAIN) -> G
     first = dict(zip(ROLES, train.facts[0], strict=True))
     notes = {name: note for name, note in (train.notes | graph.notes).items() if note}
     digests = [part.digest for part in parts.values() if part.digest]
-    return replace(graph, notes={**notes, "first_fact": first}, digests=digests)
+    labels = graph.own_labels(*(part.labels for part in parts.values()))
+    return replace(graph, notes={**notes, "first_fact": first}, digests=digests, labels=labels)

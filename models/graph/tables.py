@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import ONLY_RELATION, Triples, essence
+from kgc.models.graph.graph import ONLY_RELATION, Triples
+from kgc.models.graph.names import essence
 from kgc.models.graph.text import Row
 
 # Each column's header words; a bar leads on to vaguer ones. A "relation" column may be missing,

@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import clean
+from kgc.models.graph.names import clean
 
 MAX_BYTES = 2**29
 UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -64,7 +64,7 @@ def read_bytes(file: File) -> bytes:
     return bytes(data)
 
 
-def not_read(file: File, kind: str) -> InputError:
+def not_read(file: File | str, kind: str) -> InputError:
     read = "CSV and TSV; and files that end in .ttl, .nt, .nq, .trig, .n3, .rdf, .jsonld, .graphml"
     return InputError(f"{file} is {kind}, which is not read as such. kgc reads {read}.")
 
@@ -72,6 +72,13 @@ def not_read(file: File, kind: str) -> InputError:
 def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[list[Row], dict]:
     """Each row's line number and cells, and notes. A comment stays only if it `is_header`."""
     text, encoding = _decode(read_bytes(file), layout.encoding, file)
+    rows, notes = split_rows(text, layout, is_header, file)
+    return rows, {"encoding": encoding, **notes, "delimiter": repr(notes["delimiter"])}
+
+
+def split_rows(
+    text: str, layout: Layout, is_header: Callable, file: File | str, first_line: int = 1
+) -> tuple[list[Row], dict]:
     for kind, start in NOT_TABLES.items():
         if not layout.delimiter and re.match(start, text[:2000].lstrip()):
             raise not_read(file, kind)
@@ -95,14 +102,14 @@ def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[list[Row
             rows += [(line, cells)] if cells else []
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{file}, line {line}: {error}.") from error
+        raise InputError(f"{file}, line {line + first_line - 1}: {error}.") from error
     comments = {line: cells for line, cells in rows if lines[line - 1].startswith(COMMENTS)}
     gone = {n for n, c in comments.items() if len(c) != len(rows[-1][1]) or not is_header(c)}
     relations = {cells[1] for line, cells in rows[:999] if line not in comments and cells[1:]}
     for line in (n for n in sorted(gone) if relations.intersection(comments[n][1:-1])):
         raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
-    notes = {"encoding": encoding, "delimiter": repr(delimiter), "comment_rows": len(gone)}
-    return [row for row in rows if row[0] not in gone], notes
+    kept = [(line + first_line - 1, cells) for line, cells in rows if line not in gone]
+    return kept, {"delimiter": delimiter, "comment_rows": len(gone)}
 
 
 def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
@@ -126,7 +133,7 @@ def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
     return text, encoding
 
 
-def _delimiter(lines: list[str], layout: Layout, file: File) -> str:
+def _delimiter(lines: list[str], layout: Layout, file: File | str) -> str:
     """The sniffer sees which marks the later rows have; their numbers would trip it."""
     if layout.delimiter is not None:
         mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(layout.delimiter, layout.delimiter)

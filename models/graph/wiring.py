@@ -20,6 +20,10 @@ class NeighbourRule:
     blank entities `blank`: these have nothing to tell, and would dilute the others. A node averages
     its edges together, or `by_relation`; a mean covers `most_averaged` edges at most, and its gains
     are whole multiples of 1 / `gain_steps`.
+
+    Training has fitted each entity to its mean. With an `added_share`, facts from updates stay out
+    of it, and get that share of their part of all the node's facts. A new entity's mean covers
+    `usual` edges at least, so that a few facts move it only a little.
     """
 
     most: int = 0
@@ -29,22 +33,26 @@ class NeighbourRule:
     most_averaged: int = 0
     gain_steps: int = 0
     self_loop: bool = True
+    added_share: float = 0.0
+    usual: float = 0.0
 
 
 @dataclass(frozen=True)
 class Edges:
     """Fact `triple` lets `target` hear `source` through `filter`; sorted by target.
 
-    Filter r serves the subject of relation r, and filter r + relations its object.
+    Filter r serves the subject of relation r, and filter r + relations its object. An edge
+    with a `gain` of 0 is part of a mean.
     """
 
     target: np.ndarray
     source: np.ndarray
     filter: np.ndarray
     triple: np.ndarray
+    gain: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> "Edges":
-        return Edges(self.target[rows], self.source[rows], self.filter[rows], self.triple[rows])
+        return Edges(*(column[rows] for column in vars(self).values()))
 
     @staticmethod
     def join(parts: "list[Edges]") -> "Edges":
@@ -100,20 +108,23 @@ def self_filter(relations: int) -> int:
 def select_edges(graph: Graph, rule: NeighbourRule, rows: np.ndarray | None = None) -> Edges:
     """Choose each node's neighbours among the training triples, or among `rows` of them.
 
-    Relations take turns, so that a rare one is not crowded out. Added facts come newest first.
+    Relations take turns, so that a rare one is not crowded out.
     """
     triple = np.arange(len(graph.train)) if rows is None else rows
     subjects, relations, objects = graph.train[triple].T
     target, source = np.concatenate([subjects, objects]), np.concatenate([objects, subjects])
     filters = np.concatenate([relations, relations + len(graph.relations)])
-    edges = Edges(target, source, filters, np.concatenate([triple, triple]))
-    group = edges.target * 2 * len(graph.relations) + edges.filter
+    edges = Edges(target, source, filters, np.tile(triple, 2), np.zeros(len(target)))
+    # Added facts must not change which of the learned ones are heard.
+    later = (edges.triple < graph.added) & (rule.added_share > 0)
+    group = (edges.target * 2 * len(graph.relations) + edges.filter) * 2 + later
     order = np.argsort(group * len(graph.train) + edges.triple)
     edges, turn = edges[order], position_in_run(group[order])
-    edges = edges[np.lexsort((edges.triple, turn, edges.target))]
+    edges = edges[np.lexsort((edges.triple, turn, later[order], edges.target))]
+    offered = edges
     if rule.most:
         added = edges.triple < graph.added
-        from_blank = edges.source >= len(graph.entities) - graph.newcomers
+        from_blank = edges.source >= graph.trained_entities
         queue = np.select([added & from_blank, added], [_BLANK, _ADDED], _TRAINED)
         order = np.lexsort((np.where(added, edges.triple, 0), queue, edges.target))
         edges, queue = edges[order], queue[order]
@@ -123,7 +134,19 @@ def select_edges(graph: Graph, rule: NeighbourRule, rows: np.ndarray | None = No
         mean = _mean_of(edges, len(graph.relations), rule)
         order = np.argsort(mean, kind="stable")
         edges = edges[np.sort(order[position_in_run(mean[order]) < rule.most_averaged])]
-    return edges
+    return _with_added_gains(graph, rule, edges, offered) if rule.added_share else edges
+
+
+def _with_added_gains(graph: Graph, rule: NeighbourRule, edges: Edges, offered: Edges) -> Edges:
+    def at_target(counted: Edges) -> np.ndarray:
+        telling = counted.target[counted.source < graph.trained_entities]
+        return np.bincount(telling, minlength=len(graph.entities))[edges.target].clip(min=1)
+
+    added = edges.triple < graph.added
+    has_mean = np.isin(edges.target, edges.target[~added])
+    beside_mean = rule.added_share / at_target(offered)
+    alone = 1 / np.maximum(at_target(edges), rule.usual)
+    return replace(edges, gain=added * np.where(has_mean, beside_mean, alone))
 
 
 def _mean_of(edges: Edges, relations: int, rule: NeighbourRule) -> np.ndarray:
@@ -135,16 +158,26 @@ def _mean_of(edges: Edges, relations: int, rule: NeighbourRule) -> np.ndarray:
 
 def wire(edges: Edges, nodes: int, relations: int, rule: NeighbourRule) -> Wiring:
     """Give each edge its share of the node's input, and add the self-loops."""
-    mean = _mean_of(edges, relations, rule)
-    sharing, steps = np.bincount(mean)[mean], rule.gain_steps
+    shares = _shares(edges, nodes, relations, rule)
     looped = np.arange(nodes if rule.self_loop else 0)
     target, source = np.concatenate([edges.target, looped]), np.concatenate([edges.source, looped])
     filters = np.concatenate([edges.filter, np.full(len(looped), self_filter(relations))])
     gain = np.ones(len(target), np.float32)
-    gain[: len(sharing)] = np.maximum(steps // sharing, 1) / steps if steps else 1 / sharing
+    gain[: len(shares)] = shares
     order = np.argsort(target, kind="stable")
     starts = run_starts(target, nodes)
     return Wiring(starts, target[order], source[order], filters[order], gain[order], nodes)
+
+
+def _shares(edges: Edges, nodes: int, relations: int, rule: NeighbourRule) -> np.ndarray:
+    mean, averaged = _mean_of(edges, relations, rule), edges.gain == 0
+    shares = np.where(averaged, 1 / np.bincount(mean, averaged)[mean].clip(min=1), edges.gain)
+    if not averaged.all():
+        # Parallel edges become one synapse, which has room for a gain of 1.
+        pair = np.unique(edges.target * nodes + edges.source, return_inverse=True)[1]
+        shares /= np.bincount(pair, shares)[pair].clip(min=1)
+    steps = rule.gain_steps
+    return np.floor(shares * steps + 1e-9).clip(min=1) / steps if steps else shares
 
 
 def wire_graph(graph: Graph, rule: NeighbourRule) -> Wiring:

@@ -1,168 +1,126 @@
-"""From scores to probabilities at even odds."""
+"""From clues to probabilities: logistic regressions, from weights that suit most graphs."""
 
-import math
-from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers, evenly, leads
+from kgc.models.scoring.examples import MOST_EXAMPLES, Examples, Sample, corrupt
+from kgc.models.scoring.ranking import evenly
+from kgc.models.scoring.schema import Schema
 from kgc.models.scoring.scorer import Scorer
-from kgc.stored import require
 
-NEGATIVES_PER_FACT = 4
-# Facts are corrupted more often where there are few, to give at least this many false ones.
-LEAST_NEGATIVES = 2000
-# With fewer unseen facts than these, all relations keep the default line, or one fitted line.
-FACTS_TO_FIT = 10
+Array = np.ndarray
+# Weights of lead, room, values and choice, and an intercept.
+CLAIM_WEIGHTS = np.array([1.3, 1.6, 0.0, 0.7, 1.0])
+SUGGESTION_WEIGHTS = np.array([1.2, 2.0, 1.0, 0.0, 0.0])
+# How firmly fitted weights are held to those that they start from.
+RIDGE = 2.0
+# With this many unseen facts, each relation gets weights of its own for claims.
 FACTS_TO_FIT_RELATIONS = 200
-# The default line gives an average learned fact these log odds, and a false one their opposite.
-DEFAULT_LOG_ODDS = 3.0
-# How firmly a fitted line is held to the one that it starts from.
-SHARED_RIDGE, RELATION_RIDGE = 0.1, 1.0
 NEWTON_STEPS = 30
-
-
-@dataclass(frozen=True)
-class SetAside:
-    """Facts that a model has since learned, and how it judged them while they were unseen.
-
-    Further training moves all scores, so a fact's `standing` is its score on a scale where false
-    facts average 0 and learned ones 1. `leads` has two rows, for the object's query and the
-    subject's: the answer's score less its best rival's.
-    """
-
-    facts: np.ndarray
-    standing: np.ndarray
-    leads: np.ndarray
-
-    @classmethod
-    def of(cls, match: Scorer, scorer: Scorer, graph: Graph) -> "SetAside":
-        """The leads are the match's, and the standing is that in the whole score."""
-        known = KnownAnswers(graph.known, len(graph.relations))
-        ahead = leads(match, graph.valid, known).reshape(2, -1)
-        false, gap = _scale(scorer, graph)
-        return cls(graph.valid, (scorer.facts(graph.valid) - false) / gap, ahead)
-
-    def unseen_scores(self, scorer: Scorer, graph: Graph) -> np.ndarray:
-        false, gap = _scale(scorer, graph)
-        return false + gap * self.standing
-
-    def check(self) -> None:
-        require(self.leads.shape == (2, len(self.facts)) == (2, len(self.standing)), "sizes differ")
-
-    def __getitem__(self, rows: np.ndarray) -> "SetAside":
-        return SetAside(self.facts[rows], self.standing[rows], self.leads[:, rows])
-
-
-def corrupt(graph: Graph, triples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each triple with its subject or object replaced at random, less the known facts."""
-    changed = triples.copy()
-    strangers = rng.integers(len(graph.entities), size=len(triples))
-    changed[np.arange(len(triples)), 2 * rng.integers(2, size=len(triples))] = strangers
-    return changed[~graph.contains(graph.known, changed)]
-
-
-def _scale(scorer: Scorer, graph: Graph) -> tuple[float, float]:
-    """The mean score of false facts, and how far that of learned ones lies above it."""
-    learned = graph.train[:: math.ceil(len(graph.train) / LEAST_NEGATIVES)]
-    false = scorer.facts(corrupt(graph, learned, np.random.default_rng(0)))
-    low = float(false.mean()) if len(false) else 0.0
-    return low, max(float(scorer.facts(learned).mean()) - low, 1e-6)
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Scores of true and of false facts, with their relations. The true ones were `unseen`."""
-
-    true: np.ndarray
-    true_relations: np.ndarray
-    false: np.ndarray
-    false_relations: np.ndarray
-    unseen: bool
-
-    @classmethod
-    def of(
-        cls,
-        scorer: Scorer,
-        graph: Graph,
-        set_aside: SetAside | None = None,
-        most: int | None = None,
-    ) -> "Examples":
-        """The false facts are corrupted true ones. `most` limits how many there are of each."""
-        positives = set_aside.facts if set_aside else evenly(graph.valid, most)
-        unseen = len(positives) >= FACTS_TO_FIT
-        if not unseen:
-            positives = graph.train[:LEAST_NEGATIVES]
-        copies = max(1 if most else NEGATIVES_PER_FACT, LEAST_NEGATIVES // len(positives))
-        negatives = corrupt(graph, positives.repeat(copies, 0), np.random.default_rng(0))
-        true, false = np.split(
-            scorer.facts(np.concatenate([positives, negatives])), [len(positives)]
-        )
-        if set_aside and unseen:
-            true = set_aside.unseen_scores(scorer, graph)
-        return cls(true, positives[:, 1].copy(), false, negatives[:, 1].copy(), unseen)
-
-    def against(self, scorer: Scorer, negatives: np.ndarray) -> "Examples":
-        return replace(self, false=scorer.facts(negatives), false_relations=negatives[:, 1])
-
-    def check(self) -> None:
-        shapes = self.true_relations.shape, self.false_relations.shape
-        require(shapes == (self.true.shape, self.false.shape) and len(self.true), "sizes differ")
+# The most that a claim can get which contradicts a known fact.
+CONFLICT_LOG_ODDS = -2.0
+# Fewer facts than these say too little of their relations, and the score alone judges a claim.
+FEWEST_FACTS = 50
+# An average fact of such a graph gets these log odds, and an average false one their opposite.
+LINE_LOG_ODDS = 3.0
 
 
 class Calibration:
-    """Logistic regression on the score, with a correction for each relation. Every line rises.
+    """Gives log odds. Each regression is fitted when it is first needed, if there are examples."""
 
-    True and false examples weigh the same in all.
-    """
+    def __init__(self, examples: Examples | None, relations: int) -> None:
+        self._examples, self._relations = examples, relations
 
-    def __init__(self, examples: Examples, relations: int) -> None:
-        true, false = examples.true, examples.false
-        scores = np.concatenate([true, false])
-        self._centre, self._spread = scores.mean(), scores.std() or 1.0
+    def of_claims(self, clues: Array, relations: Array) -> Array:
+        """As if true and false claims were equally common."""
+        return (_with_one(clues.mean(axis=0)) * self._for_claims[relations]).sum(axis=1)
 
-        features, truth = self._features(scores), np.arange(len(scores)) < len(true)
-        weight = np.where(truth, 1.0, len(true) / max(len(false), 1))
-        shared = _default_line(features[truth, 0], features[~truth, 0])
-        if examples.unseen:
-            shared = _fit(features, truth, weight, shared, SHARED_RIDGE)
-        self._lines = np.tile(shared, (relations, 1))
-        if examples.unseen and len(true) >= FACTS_TO_FIT_RELATIONS:
-            relation_of = np.concatenate([examples.true_relations, examples.false_relations])
-            for relation in np.unique(relation_of):
-                rows = relation_of == relation
-                own = features[rows], truth[rows], weight[rows]
-                self._lines[relation] = _fit(*own, shared, RELATION_RIDGE)
+    def of_suggestions(self, clues: Array) -> Array:
+        """Among all possible facts, of which few are true."""
+        return _with_one(clues.mean(axis=0)) @ self._for_suggestions
 
-    def _features(self, scores: np.ndarray) -> np.ndarray:
-        return np.stack([(scores - self._centre) / self._spread, np.ones(len(scores))], axis=1)
+    def of_answers(self, clues: Array) -> Array:
+        """The same from the clues of one direction."""
+        return _with_one(clues) @ self._for_answers
 
-    def probability(self, scores: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        return _sigmoid((self._features(scores) * self._lines[relations]).sum(axis=1))
+    @cached_property
+    def _for_claims(self) -> Array:
+        if not (examples := self._examples):
+            return np.tile(CLAIM_WEIGHTS, (self._relations, 1))
+        clues, truth, weight = _pooled(examples.true, examples.false)
+        lesson = clues.mean(axis=0), truth, weight
+        shared = _fit(*lesson, CLAIM_WEIGHTS)
+        weights = np.tile(shared, (self._relations, 1))
+        relation_of = np.concatenate([examples.true.relations, examples.false.relations])
+        for relation in np.unique(relation_of) if truth.sum() >= FACTS_TO_FIT_RELATIONS else ():
+            own, true, counted = (x[relation_of == relation] for x in lesson)
+            weights[relation] = _fit(own, true, counted, shared)
+        return weights
+
+    @cached_property
+    def _for_suggestions(self) -> Array:
+        if not self._examples:
+            return SUGGESTION_WEIGHTS
+        clues, truth, weight = _pooled(self._examples.true, self._examples.absent)
+        return _fit(clues.mean(axis=0), truth, weight, SUGGESTION_WEIGHTS)
+
+    @cached_property
+    def _for_answers(self) -> Array:
+        if not self._examples:
+            return SUGGESTION_WEIGHTS
+        clues, truth, weight = _pooled(self._examples.true, self._examples.absent)
+        lesson = np.concatenate(clues), np.tile(truth, 2), np.tile(weight / 2, 2)
+        return _fit(*lesson, SUGGESTION_WEIGHTS)
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return (1 + np.tanh(logits / 2)) / 2
+def probability(log_odds: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -log_odds))
 
 
-def _default_line(true: np.ndarray, false: np.ndarray) -> np.ndarray:
-    """Even odds midway between the two means; flatter where they lie within a deviation."""
-    low = false.mean() if len(false) else true.mean() - 2
-    gap = max(true.mean() - low, 1e-3)
-    slope = 2 * DEFAULT_LOG_ODDS * min(1 / gap, gap)
-    return np.array([slope, -slope * (low + gap / 2)])
+def ceilings(schema: Schema, triples: Array) -> Array:
+    """The highest log odds for each triple: low if it is new, and contradicts a known fact."""
+    highest = np.full(len(triples), np.inf)
+    highest[schema.conflicts(triples)[0]] = CONFLICT_LOG_ODDS
+    return np.where(schema.holds(triples), np.inf, highest)
 
 
-def _fit(
-    features: np.ndarray, truth: np.ndarray, weight: np.ndarray, prior: np.ndarray, ridge: float
-) -> np.ndarray:
-    """A slope and an intercept near `prior`; or `prior` itself, if the best line would fall."""
-    line = prior.copy()
+def score_line(scorer: Scorer, graph: Graph, negatives: Array | None) -> tuple[float, float]:
+    """The slope of log odds in the score, and the score of even odds: midway from false to true."""
+    if negatives is None:
+        negatives = corrupt(graph, graph.known.repeat(10, axis=0), np.random.default_rng(0))
+    true, false = scorer.facts(evenly(graph.train, MOST_EXAMPLES)), scorer.facts(negatives)
+    spread = np.concatenate([true, false]).std() or 1.0
+    low = false.mean() if len(false) else true.mean() - 2 * spread
+    gap = max((true.mean() - low) / spread, 1e-3)
+    # Flatter where the two means lie within a deviation.
+    return 2 * LINE_LOG_ODDS * min(1 / gap, gap) / spread, low + gap * spread / 2
+
+
+def _with_one(clues: Array) -> Array:
+    return np.column_stack([clues, np.ones(len(clues))])
+
+
+def _pooled(true: Sample, false: Sample) -> tuple[Array, Array, Array]:
+    weight = np.concatenate([true.weights, false.weights])
+    truth = np.arange(len(weight)) < len(true.weights)
+    return np.concatenate([true.clues, false.clues], axis=1), truth, weight
+
+
+def _fit(clues: Array, truth: Array, weight: Array, prior: Array) -> Array:
+    """Weights near `prior`. More lead or room never makes a fact less probable."""
+    # Centred clues let the intercept move alone.
+    centre = np.append(np.average(clues, axis=0, weights=np.where(truth, 1, 1e-3)), 0)
+    features, start = _with_one(clues) - centre, np.append(prior[:-1], prior @ centre + prior[-1])
+    line, ridge = start.copy(), RIDGE * np.eye(len(prior))
     for _ in range(NEWTON_STEPS):
-        chance = _sigmoid(features @ line)
-        gradient = features.T @ (weight * (chance - truth)) + ridge * (line - prior)
-        curvature = (features.T * (weight * chance * (1 - chance))) @ features + ridge * np.eye(2)
+        chance = probability(features @ line)
+        gradient = features.T @ (weight * (chance - truth)) + ridge @ (line - start)
+        curvature = (features.T * (weight * chance * (1 - chance))) @ features + ridge
         step = np.linalg.solve(curvature, gradient)
         line -= step / max(1, np.abs(step).max())
-    return line if line[0] > 0 else prior
+        line[:2] = line[:2].clip(min=0.01)
+        if np.abs(step).max() < 1e-6:
+            break
+    return np.append(line[:-1], line[-1] - line @ centre)

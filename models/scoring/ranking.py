@@ -22,11 +22,22 @@ class KnownAnswers:
 
     def cells(self, anchors: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (query, entity) positions of all known answers to these queries."""
+        queries, positions = run_members(*self._runs(anchors, relations))
+        return queries, self._answers[positions]
+
+    def counts(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        return self._runs(anchors, relations)[1]
+
+    def queries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The anchor, relation and number of answers of every query that has any; by anchor."""
+        begins = np.flatnonzero(np.diff(self._keys, prepend=-1))
+        anchors, relations = np.divmod(self._keys[begins], self._rows)
+        return anchors, relations, np.diff(begins, append=len(self._keys))
+
+    def _runs(self, anchors: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys = anchors * self._rows + relations
         begins = np.searchsorted(self._keys, keys)
-        counts = np.searchsorted(self._keys, keys, side="right") - begins
-        queries, positions = run_members(begins, counts)
-        return queries, self._answers[positions]
+        return begins, np.searchsorted(self._keys, keys, side="right") - begins
 
 
 def filtered_ranks(
@@ -36,27 +47,34 @@ def filtered_ranks(
 
     A tie counts as the mean of its best and worst rank.
     """
-    ranks = np.empty(2 * len(triples))
-    for queries, rivals, row, truth in _contests(scorer, triples, known):
+    return ranks_and_ties(scorer, triples, known, handicap)[0]
+
+
+def ranks_and_ties(
+    scorer: Scorer, triples: np.ndarray, known: KnownAnswers, handicap: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The filtered ranks, and whether each answer ties with a rival."""
+    ahead, level = np.empty((2, 2 * len(triples)))
+    for queries, rivals, row, truth in contests(scorer, triples, known):
         lowered = truth if handicap is None else truth - handicap[queries].astype(truth.dtype)
-        ranks[queries] = 1 + _rivals(rivals, row, lowered)
-    return ranks
+        ahead[queries], level[queries] = _rivals(rivals, row, lowered)
+    return 1 + ahead + level / 2, level > 0
 
 
 def leads(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarray:
     """How far each answer scores above its best rival; 0 where it has none."""
     ahead = np.empty(2 * len(triples))
-    for queries, rivals, row, truth in _contests(scorer, triples, known):
+    for queries, rivals, row, truth in contests(scorer, triples, known):
         ahead[queries] = truth - rivals.max(axis=1)[row]
     return np.nan_to_num(ahead, posinf=0)
 
 
-def _contests(
+def contests(
     scorer: Scorer, triples: np.ndarray, known: KnownAnswers
 ) -> Iterator[tuple[np.ndarray, ...]]:
     """Batches of: query numbers, the rivals' scores, each query's row of those, and its answer's.
 
-    `known` holds `triples` too, so that no answer is its own rival.
+    The rivals are the answers that are not `known`.
     """
     queries = as_queries(triples, scorer.relations)
     order = np.lexsort((queries[:, 0], queries[:, 1]))
@@ -74,13 +92,14 @@ def _contests(
 
 @kernel()
 def _rivals(scores: np.ndarray, row: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Higher scores count one and equal ones a half. A score that is not a number wins nothing."""
-    rivals = np.empty(len(row))
+    """How many score higher, and how many the same. A score that is not a number wins nothing."""
+    rivals = np.empty((2, len(row)))
     for query in range(len(row)):
-        line, score, halves = scores[row[query]], truth[query], 0
+        line, score, ahead, level = scores[row[query]], truth[query], 0, 0
         for i in range(len(line)):
-            halves += 2 - (line[i] < score) - (line[i] <= score)
-        rivals[query] = halves / 2
+            ahead += 1 - (line[i] <= score)
+            level += line[i] == score
+        rivals[0, query], rivals[1, query] = ahead, level
     return rivals
 
 

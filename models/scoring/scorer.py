@@ -34,6 +34,11 @@ def as_queries(triples: np.ndarray, relations: int) -> np.ndarray:
     return np.concatenate([triples, triples[:, ::-1] + [0, relations, 0]])
 
 
+def as_facts(queries: np.ndarray, relations: int) -> np.ndarray:
+    """The triple that each row of `as_queries` stands for."""
+    return np.where(queries[:, 1:2] < relations, queries, queries[:, ::-1] - [0, relations, 0])
+
+
 class Scorer(ABC):
     """`batch_size` queries may be asked at a time."""
 
@@ -62,6 +67,8 @@ class Scorer(ABC):
 class VectorScorer(Scorer):
     """The match, computed by the host."""
 
+    most_extra = 0.0
+
     def __init__(self, vectors: np.ndarray, weights: DecoderWeights) -> None:
         self.vectors = (vectors + weights.offset).astype(np.float32, copy=False)
         self.weights = weights
@@ -73,7 +80,13 @@ class VectorScorer(Scorer):
         table, vectors = self.weights.table, self.vectors
         scores = self._decoder.against_all(vectors[anchors], relations, table, vectors)
         scores[np.arange(len(anchors)), anchors] += self.weights.reflexive[relations]
+        for query, entity, extra in self.extras(anchors, relations):
+            scores[query, entity] += extra
         return scores
+
+    def extras(self, anchors: np.ndarray, relations: np.ndarray) -> list[tuple]:
+        """Terms beside the decoder's, as (query, entity, score); `most_extra` bounds their sum."""
+        return []
 
     def pairs(self, queries: np.ndarray) -> np.ndarray:
         scores = np.empty(len(queries))

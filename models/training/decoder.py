@@ -10,6 +10,9 @@ from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.scorer import DecoderWeights
 from kgc.models.settings import Architecture
 
+# Adam moves a parameter by about its learning rate a step, and this one has far to go.
+REFLEXIVE_PACE = 5
+
 
 class DecoderModule(nn.Module):
     def __init__(self, graph: Graph, architecture: Architecture, spread: float) -> None:
@@ -38,9 +41,15 @@ class DecoderModule(nn.Module):
         return torch.cat([self.rows, self.formula.inverse(self.rows)])
 
     def reflexive(self) -> Tensor:
-        # Adam moves a parameter by about its learning rate a step, and this one has far to go.
-        scores = 5 * self.self_scores
+        scores = REFLEXIVE_PACE * self.self_scores
         return scores if self.architecture.inverse_relations else scores.repeat(2)
+
+    def load(self, weights: DecoderWeights) -> None:
+        arrays = weights.table, weights.reflexive / REFLEXIVE_PACE, weights.offset
+        for parameter, array in zip(
+            (self.rows, self.self_scores, self.offset), arrays, strict=True
+        ):
+            parameter.data.copy_(torch.tensor(array[: len(parameter)]))
 
     def weights(self) -> DecoderWeights:
         parts = self.table(), self.reflexive(), self.offset

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,20 +11,21 @@ import numpy as np
 
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule
-from kgc.models.scoring.calibration import Examples, SetAside
+from kgc.models.scoring.examples import Examples, SetAside
 from kgc.models.scoring.ranking import validation_mrr
-from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
+from kgc.models.training.carrying import Carrier, following
 from kgc.models.training.loop import Outcome, fit
 from kgc.models.training.mixing import fit_mix
+from kgc.models.training.predictor import LinkPredictor
 from kgc.models.training.waves import train_wave
 from kgc.results import TrainSummary
 
 # The second stage's epochs, as a share of those that the first one kept.
 SECOND_STAGE = 1 / 3
-# Unseen facts whose scores a model with a wave keeps, for its probabilities.
-KEPT_EXAMPLES = 3000
+# Of a full training, a changed graph gets this share, and half the share of its new facts.
+LEAST_EFFORT = 0.15
 
 
 def train_model(
@@ -46,47 +47,81 @@ def train_model(
     if interrupted and interrupted.set_aside:
         return _learn_all(interrupted, run(interrupted.graph, _second(interrupted), state))
 
-    summary: TrainSummary = {"valid_mrr_facts": graph.held_out_name}
-    outcome = run(graph, settings, state) if settings.architecture.kind.embeds else None
-    match = outcome.predictor.scorer() if outcome else None
-    if outcome and match:
-        summary |= {"valid_mrr": validation_mrr(match, graph), "best_epoch": outcome.best_epoch}
-        model = replace(outcome.predictor.trained(), resume_state=outcome.resume_state)
-    else:
-        model = TrainedModel(graph, NeighbourRule(), [], None, settings.flat())
-    model = replace(model, summary=summary)
-    if settings.wave.wave and not model.resume_state:
-        model = with_wave(model, settings, match, run.keywords)
-        if should_stop():
-            return replace(model, resume_state=outcome.state if outcome else {"step": 0})
+    model, outcome = _first_stage(graph, settings, run, state)
     if model.resume_state or not (graph.set_aside and len(graph.valid)):
         return model
 
     whole = replace(graph, train=graph.known, valid=np.empty((0, 3), np.int64))
-    summary["valid_mrr_facts"] = "set aside, before they were learned"
-    if not (outcome and match):
-        return replace(model, graph=whole)
-    model = replace(model, graph=whole, set_aside=SetAside.of(match, model.scorer(match), graph))
+    summary = model.summary | TrainSummary(valid_mrr_facts="set aside, before they were learned")
+    model = replace(model, graph=whole, summary=summary)
+    if not outcome:
+        return model
+    model = replace(model, set_aside=SetAside.of(outcome.predictor.scorer(), graph))
     return _learn_all(model, run(whole, _second(model), start=outcome.predictor.state_dict()))
 
 
-def with_wave(
-    model: TrainedModel, settings: Settings, match: VectorScorer | None, control: dict[str, Any]
+def train_further(
+    earlier: TrainedModel, graph: Graph, settings: Settings, given: Collection[str], **control: Any
 ) -> TrainedModel:
-    graph, start = model.graph, time.perf_counter()
-    wave = train_wave(graph, settings.wave, match, seed=settings.schedule.seed, **control)
-    mix, mrr = fit_mix(graph, wave, match, settings.wave.direct_link)
-    model = with_examples(replace(model, wave=wave, mix=mix), match)
-    if match:
-        model.summary["valid_mrr_match"] = model.summary["valid_mrr"]
-    model.summary["valid_mrr"] = mrr or validation_mrr(model.scorer(match), graph)
-    model.summary["wave_seconds"] = time.perf_counter() - start
-    return model
+    """Learn a changed graph from where `earlier` stands, for longer the more of it is new.
+
+    Settings that are `given` count as they are. If interrupted, this starts again from its result.
+    """
+    graph, new = following(earlier.graph, graph)
+    unfinished = (earlier.resume_state or {}).get("effort", 0)
+    effort = max(LEAST_EFFORT + new / len(graph.train) / 2, unfinished)
+    lengths = {"epochs": settings.schedule.epochs, "wave_steps": settings.wave.wave_steps}
+    shorter = {name: math.ceil(effort * n) for name, n in lengths.items() if name not in given}
+    carrier = Carrier(earlier, graph)
+    run = partial(fit, **control)
+    model, _ = _first_stage(graph, settings.changed(**shorter, validations=1), run, None, carrier)
+    kept = settings.flat() | {name: earlier.settings.get(name, n) for name, n in lengths.items()}
+    return replace(
+        model,
+        settings=kept,
+        unseen=model.unseen or carrier.examples(),
+        set_aside=None if len(graph.valid) else carrier.set_aside(),
+        resume_state={"effort": effort} if model.resume_state else None,
+    )
 
 
-def with_examples(model: TrainedModel, match: VectorScorer | None) -> TrainedModel:
-    examples = Examples.of(model.scorer(match), model.graph, model.set_aside, KEPT_EXAMPLES)
-    return replace(model, examples=examples)
+def _first_stage(
+    graph: Graph,
+    settings: Settings,
+    run: "partial[Outcome]",
+    state: dict[str, Any] | None,
+    carrier: Carrier | None = None,
+) -> tuple[TrainedModel, Outcome | None]:
+    """The embedding, the wave and their mix, with the validation facts unseen."""
+    model, outcome, match = (
+        TrainedModel(graph, NeighbourRule(), [], None, settings.flat()),
+        None,
+        None,
+    )
+    summary: TrainSummary = {"valid_mrr_facts": graph.held_out_name}
+    if settings.architecture.kind.embeds:
+        outcome = run(graph, settings, state, build=carrier.predictor if carrier else LinkPredictor)
+        match = outcome.predictor.scorer()
+        summary |= {"valid_mrr": validation_mrr(match, graph), "best_epoch": outcome.best_epoch}
+        model = replace(outcome.predictor.trained(), resume_state=outcome.resume_state)
+    if carrier and settings.wave.wave:
+        model = replace(model, wave=carrier.wave(settings), mix=carrier.mix())
+    if settings.wave.wave and not model.resume_state:
+        began, seed = time.perf_counter(), settings.schedule.seed
+        wave = train_wave(graph, settings.wave, match, seed=seed, start=model.wave, **run.keywords)
+        model, mrr = replace(model, wave=wave), 0.0
+        if len(graph.valid) or not model.mix:
+            mix, mrr = fit_mix(graph, wave, match, settings.wave.direct_link)
+            model = replace(model, mix=mix)
+        if match:
+            summary["valid_mrr_match"] = summary["valid_mrr"]
+        summary["valid_mrr"] = mrr or validation_mrr(model.scorer(match), graph)
+        summary["wave_seconds"] = time.perf_counter() - began
+        if run.keywords["should_stop"]():
+            model = replace(model, resume_state=outcome.state if outcome else {"step": 0})
+    if len(graph.valid) and not model.resume_state:
+        model = replace(model, unseen=Examples.of(model.scorer(match), graph))
+    return replace(model, summary=summary), outcome
 
 
 def _second(model: TrainedModel) -> Settings:
@@ -97,5 +132,4 @@ def _second(model: TrainedModel) -> Settings:
 def _learn_all(judged: TrainedModel, outcome: Outcome) -> TrainedModel:
     learned = outcome.predictor.trained()
     layers, decoder = learned.layers, learned.decoder
-    model = replace(judged, layers=layers, decoder=decoder, resume_state=outcome.resume_state)
-    return with_examples(model, outcome.predictor.scorer()) if model.wave else model
+    return replace(judged, layers=layers, decoder=decoder, resume_state=outcome.resume_state)

@@ -5,6 +5,7 @@ odds. The match knows the answer by heart, so the answer's lead is cut to that o
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -45,19 +46,27 @@ def train_wave(
     match: VectorScorer | None,
     *,
     seed: int,
+    taught: np.ndarray | bool = True,
+    start: Wave | None = None,
     device: str = "cpu",
     progress: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Wave:
+    """Training goes on from `start`, and asks only about the rows that are `taught`."""
     place = torch_device(device)
     with torch.random.fork_rng(devices=[]), short_spins():
         torch.default_generator.manual_seed(seed)
-        trainer = WaveTrainer(graph, settings, match, seed, place)
+        trainer = WaveTrainer(graph, settings, match, seed, place, taught, start)
         for step in progress_bar("training the wave", progress, range(settings.wave_steps)):
             trainer.run_step(step)
             if should_stop():
                 break
-    return trainer.module.spec()
+    wave, odds = trainer.module.spec(), trainer.odds
+    if not odds.match:
+        return wave
+    return replace(
+        wave, match_share=odds.share, lead_slope=odds.slope, lead_intercept=odds.intercept
+    )
 
 
 class WaveTrainer:
@@ -68,9 +77,13 @@ class WaveTrainer:
         match: VectorScorer | None,
         seed: int,
         place: torch.device,
+        taught: np.ndarray | bool = True,
+        start: Wave | None = None,
     ) -> None:
         self.settings, self.place, self.price = settings, place, FIRST_PRICE
         self.module = WaveModule(graph, settings).to(place)
+        if start:
+            self.module.load(start)
         wave = self.module.spec()
         edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
         self.wave: KernelWave | PlainWave = KernelWave(edges, Constants.of(wave))
@@ -79,9 +92,14 @@ class WaveTrainer:
             self.wave = PlainWave(edges, Constants.of(wave), place)
             self.part = max(1, PLAIN_VALUES // (len(edges.gain) * wave.channels))
         apart = unseen_facts_lie_apart(graph)
-        self.facts = _draw_facts(graph, apart, BATCH * settings.wave_steps, seed)
-        self.odds = _Odds(graph, match, settings.match_share, apart, place)
-        self.odds.compare_leads(self.facts[:LEAD_SAMPLE])
+        taught = taught & (_alone_in_pair(graph) if apart else np.ones(len(graph.train), bool))
+        self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
+        can_cut = len(graph.valid) or (start and start.lead_slope)
+        self.odds = _Odds(graph, match if can_cut else None, settings.match_share, apart, place)
+        if len(graph.valid):
+            self.odds.compare_leads(self.facts[:LEAD_SAMPLE])
+        elif start:
+            self.odds.slope, self.odds.intercept = start.lead_slope, start.lead_intercept
         learning = [each for each in self.module.parameters() if each.requires_grad]
         self.optimiser = torch.optim.Adam(learning, betas=(0.9, 0.99), eps=1e-4, fused=True)
 
@@ -123,12 +141,12 @@ def unseen_facts_lie_apart(graph: Graph) -> bool:
     return bool(alone.any() and 10 * (linked + 2) < len(apart) * (1 - alone.mean()))
 
 
-def _draw_facts(graph: Graph, apart: bool, count: int, seed: int) -> np.ndarray:
+def _draw_facts(graph: Graph, taught: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A query with n answers is drawn under n times as often: it is costly, and hard to rank."""
     queries = as_queries(graph.train, len(graph.relations))
     keys = queries[:, 0] * 2 * len(graph.relations) + queries[:, 1]
     _, query, answers = np.unique(keys, False, True, True)
-    chance = answers[query] ** (-1 / 3) * np.tile(_alone_in_pair(graph) | (not apart), 2)
+    chance = answers[query] ** (-1 / 3) * np.tile(taught, 2)
     # Evenly spaced draws see every fact about as often as its chance says.
     rng, total = np.random.default_rng(seed), chance.cumsum()
     drawn = np.searchsorted(total, (np.arange(count) + rng.random()) * (total[-1] / count))
@@ -147,7 +165,7 @@ class _Odds:
         place: torch.device,
     ) -> None:
         self.graph, self.share, self.place = graph, share, place
-        self.match = match if share and len(graph.valid) else None
+        self.match = match if share else None
         self.known = KnownAnswers(graph.train, len(graph.relations))
         self.neighbours = neighbours(graph) if apart else None
         self.slope, self.intercept = 1.0, 0.0

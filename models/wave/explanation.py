@@ -1,11 +1,13 @@
-"""Which facts carry a wave: silence each one's edges, and send the wave again."""
+"""Which facts and chains carry a wave: send it again without one, or along one alone."""
 
 import numpy as np
 
 from kgc.models.graph.graph import Graph
+from kgc.models.graph.runs import run_starts
+from kgc.models.graph.wiring import self_filter
 from kgc.models.scoring.scorer import as_queries
 from kgc.models.wave.edges import WaveEdges
-from kgc.models.wave.scoring import HostScorer
+from kgc.models.wave.scoring import HostScorer, HostWave
 
 # Facts tried, of those on walks between the two entities.
 MOST_FACTS = 200
@@ -40,6 +42,34 @@ def wave_effects(scorer: HostScorer, triple: np.ndarray, also: np.ndarray) -> di
     elif len(links) == 1:
         effects[links[0]] = effects.get(links[0], 0.0) + link
     return effects
+
+
+def chain_scores(scorer: HostScorer, triple: np.ndarray, chains: list[np.ndarray]) -> np.ndarray:
+    """What the wave would add to the score if each chain's facts were the only ones.
+
+    The chains are laid side by side as one graph, and their edges keep their gains.
+    """
+    graph, edges = scorer.graph, scorer.wave.edges
+    steps, lengths = np.concatenate(chains), np.array([len(chain) for chain in chains])
+    last = (lengths + 1).cumsum() - 1
+    before = np.arange(len(steps)) + np.arange(len(chains)).repeat(lengths)
+    entity = np.full(last[-1] + 1, triple[2])
+    entity[before] = as_queries(graph.train, scorer.relations)[steps, 0]
+    own, nodes = _edges_of(graph, edges).ravel(), np.arange(len(entity))
+    loops = np.full(edges.nodes, -1)
+    looped = np.flatnonzero(edges.filter == self_filter(scorer.relations))
+    loops[edges.source[looped]] = looped
+    copied = np.concatenate([own[steps], np.roll(own, len(graph.train))[steps], loops[entity]])
+    source = np.concatenate([before, before + 1, nodes])
+    target = np.concatenate([before + 1, before, nodes])
+    order = np.argsort(source, kind="stable")
+    gain = edges.gain[copied] * (copied >= 0)
+    columns = (column[order] for column in (source, target, edges.filter[copied], gain))
+    apart = HostWave(scorer.wave.wave, WaveEdges(run_starts(source, len(nodes)), *columns))
+    triples = np.stack([last - lengths, np.full(len(last), triple[1]), last], axis=1)
+    scores = apart.pairs(as_queries(triples, scorer.relations)).reshape(2, -1)
+    anchors, relations, _ = as_queries(triple[None], scorer.relations).T
+    return scorer.shares(anchors, relations).wave @ scores / 2
 
 
 def _walk_strength(edges: WaveEdges, subject: int, answer: int, hops: int) -> np.ndarray:

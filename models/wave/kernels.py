@@ -208,16 +208,11 @@ def _clear(s: Scratch) -> None:
 
 @kernel(nogil=True)
 def wave_scores(
-    queries: Array,
-    s: Scratch,
-    k: Constants,
-    routes: Routes,
-    w: Weights,
-    subjects: Array,
-    out: Array,
+    queries: Array, s: Scratch, k: Constants, routes: Routes, w: Weights, facts: Array, out: Array
 ) -> None:
+    """Each query's fact is hidden, unless its answer is NOBODY."""
     for query in queries:
-        _spread(k, routes, w, s, query, (subjects[query], np.int64(0), np.int64(NOBODY)))
+        _spread(k, routes, w, s, query, (facts[query, 0], facts[query, 1], facts[query, 2]))
         for node, score in enumerate(s.score):
             out[query, node] = score
         _clear(s)

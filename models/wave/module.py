@@ -82,6 +82,14 @@ class WaveModule(nn.Module):
         self.gates.clamp_(-limit, limit)
 
     @torch.no_grad()
+    def load(self, wave: Wave) -> None:
+        self.filters.copy_(torch.tensor(wave.filters / LEVELS))
+        self.mixing.copy_(torch.tensor(wave.mixing / (MIXING_PACE * LEVELS)))
+        self.gates.copy_(torch.tensor(wave.gates)).div_(self.formats.clamp(min=1))
+        self.log_caps.copy_(torch.tensor(np.log(wave.caps / SUM)))
+        self.itself.copy_(torch.tensor(wave.itself / ITSELF_PACE))
+
+    @torch.no_grad()
     def spec(self) -> Wave:
         *whole, itself = self(torch.arange(len(self.itself), device=self.itself.device))
         filters, mixing, gates, caps = (part.cpu().numpy().astype(np.int32) for part in whole)

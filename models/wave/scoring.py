@@ -9,9 +9,13 @@ from kgc.hardware.threads import in_threads, threads_for
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import KnownAnswers
 from kgc.models.scoring.scorer import SCORES_PER_BATCH, Scorer, VectorScorer
-from kgc.models.wave.edges import wave_edges
-from kgc.models.wave.kernels import Constants, Routes, Scratch, Weights, wave_scores
+from kgc.models.scoring.updated import UpdatedScorer
+from kgc.models.wave.edges import WaveEdges, wave_edges
+from kgc.models.wave.kernels import NOBODY, Constants, Routes, Scratch, Weights, wave_scores
 from kgc.models.wave.spec import Mix, Wave
+
+# The match's part for a new entity without a trained neighbour, whose vector only says its kind.
+LONE_MATCH = 0.3
 
 
 class Shares(NamedTuple):
@@ -33,19 +37,25 @@ def neighbours(graph: Graph) -> KnownAnswers:
 class HostWave(Scorer):
     """The wave's scores alone, from the kernels that trained it."""
 
-    def __init__(self, wave: Wave, graph: Graph) -> None:
-        self.edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
-        self._wave, self._constants, self._routes = wave, Constants.of(wave), Routes.of(self.edges)
-        self._nodes, self.hops = self.edges.nodes, wave.hops
-        self.relations = len(graph.relations)
+    def __init__(self, wave: Wave, over: Graph | WaveEdges) -> None:
+        self.wave, self.relations = wave, len(wave.itself) // 2
+        if isinstance(over, Graph):
+            over = wave_edges(over.train, len(over.entities), self.relations, wave.rule)
+        self.edges, self._constants, self._routes = over, Constants.of(wave), Routes.of(over)
+        self._nodes, self.hops = over.nodes, wave.hops
         self.batch_size = max(1, SCORES_PER_BATCH // self._nodes)
         self._scratch: dict[int, Scratch] = {}
 
-    def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        wave, threads = self._wave, threads_for(len(anchors))
+    def answers(
+        self, anchors: np.ndarray, relations: np.ndarray, hidden: np.ndarray | int = NOBODY
+    ) -> np.ndarray:
+        """A query's wave does not use the fact whose answer is `hidden`."""
+        facts = np.empty((len(anchors), 3), np.int64)
+        facts[:, 0], facts[:, 1], facts[:, 2] = anchors, relations, hidden
+        wave, threads = self.wave, threads_for(len(anchors))
         weights = Weights.of(wave.filters, wave.mixing, wave.gates[relations], wave.caps[relations])
         scores = np.empty((len(anchors), self._nodes), np.float32)
-        given = self._constants, self._routes, weights, np.ascontiguousarray(anchors), scores
+        given = self._constants, self._routes, weights, facts, scores
 
         def work(thread: int) -> None:
             if thread not in self._scratch:
@@ -60,8 +70,11 @@ class HostWave(Scorer):
 class MixedScorer(Scorer):
     """What the host's and the chip's scorers share: the weights of each query's parts."""
 
-    def __init__(self, graph: Graph, mix: Mix) -> None:
-        self.graph, self.mix = graph, mix
+    def __init__(self, graph: Graph, mix: Mix, match: VectorScorer | None) -> None:
+        self.graph, self.mix, self._match = graph, mix, match
+        self._familiarity = np.ones(len(graph.entities), np.float32)
+        if isinstance(match, UpdatedScorer):
+            self._familiarity[graph.trained_entities :] = match.familiarity
         self.relations = len(graph.relations)
         self.batch_size = max(1, SCORES_PER_BATCH // len(graph.entities))
 
@@ -69,18 +82,14 @@ class MixedScorer(Scorer):
     def _held(self) -> KnownAnswers:
         return KnownAnswers(self.graph.train, self.relations)
 
-    @cached_property
-    def _unheard_of(self) -> np.ndarray:
-        """New entities without a trained neighbour. Their vectors say nothing."""
-        trained = len(self.graph.entities) - self.graph.newcomers
-        unheard_of, ends = np.arange(len(self.graph.entities)) >= trained, self.graph.train[:, ::2]
-        unheard_of[ends[ends.min(axis=1) < trained]] = False
-        return unheard_of
-
     def shares(self, anchors: np.ndarray, relations: np.ndarray) -> Shares:
-        mix, alone = self.mix, self._unheard_of[anchors] & self.mix.wave.any()
+        """The less familiar the entity that asks, the more the wave counts."""
+        mix, familiar = self.mix, self._familiarity[anchors]
         match, wave = mix.match[relations], mix.wave[relations]
-        return Shares(np.where(alone, 0, match), np.where(alone, 1, wave), mix.link[relations])
+        if mix.wave.any():
+            match = np.where(familiar == 0, LONE_MATCH * match, match)
+            wave = np.maximum(wave, (1 - familiar) ** 3)
+        return Shares(match, wave, mix.link[relations])
 
     def held(
         self, anchors: np.ndarray, relations: np.ndarray, shares: Shares
@@ -93,8 +102,8 @@ class MixedScorer(Scorer):
 
 class HostScorer(MixedScorer):
     def __init__(self, graph: Graph, mix: Mix, wave: Wave, match: VectorScorer | None) -> None:
-        super().__init__(graph, mix)
-        self.wave, self._match = HostWave(wave, graph), match
+        super().__init__(graph, mix, match)
+        self.wave = HostWave(wave, graph)
         self._neighbours = neighbours(graph) if mix.link.any() else None
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:

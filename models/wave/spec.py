@@ -42,6 +42,8 @@ class Wave:
 
     So has `filters`, and a last one for the self-loop. gates[r, 0] are for the subject's relays,
     which hear `start`. One count of evidence is the score `unit`; the subject also gets `itself`.
+    It was trained beside the match's scores times `match_share`; the last two fields are the line
+    from a learned answer's lead in those to the lead that it would have unseen.
     """
 
     rule: GainRule
@@ -56,6 +58,9 @@ class Wave:
     quantum: int
     start: int
     unit: float
+    match_share: float = 0.0
+    lead_slope: float = 0.0
+    lead_intercept: float = 0.0
 
     @property
     def channels(self) -> int:

@@ -178,6 +178,7 @@ def endless(program):
     ("fault", "message", "deadline"),
     [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 8)],
 )
+@pytest.mark.alone
 def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault, message, deadline):
     before = leftovers()
     saboteur = threading.Thread(
@@ -192,6 +193,7 @@ def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault,
 
 @pytest.mark.lava
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.alone
 def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop):
     kgc.save(endless(program), tmp_path / "p.kgc")
     before = leftovers()
@@ -234,6 +236,7 @@ def run_script(script, *arguments):
 
 
 @pytest.mark.lava
+@pytest.mark.alone
 def test_lava_runs_after_torch_and_a_chosen_start_method(folder):
     before = leftovers()
     script = """

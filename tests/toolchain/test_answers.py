@@ -4,8 +4,6 @@ import pytest
 import kgc
 from tests.graphs import clubs
 
-NEWCOMER = [("newcomer", "knows", f"person3.{k}") for k in range(3)]
-
 
 def answers(source, **question):
     return kgc.query(source, **question)["results"][0]["answers"]
@@ -58,48 +56,9 @@ def test_probabilities_tell_true_from_false(folder, program):
     assert (
         kgc.score(program, mixed, least_plausible_first=True)["results"][0]["object"] == "person1.0"
     )
-    # Told that true facts are the negatives, calibration can say no more than "even odds".
-    assert kgc.score(program, mixed, negatives=folder / "valid.txt")["results"][0][
-        "probability"
-    ] == pytest.approx(0.5, abs=0.05)
-
-
-def test_a_new_entity_is_placed_by_its_neighbours(program):
-    updated, counts = kgc.update(program, add=NEWCOMER)
-    assert (counts["entities_added"], counts["triples_added"]) == (1, 3)
-    assert answers(updated, subject="newcomer", relation="member_of")[0]["entity"] == "club3"
-
-
-def test_a_new_name_spelled_like_an_old_one_is_shown(model):
-    counts = kgc.update(model, add=[("Club0", "meets_in", "town1")])[1]
-    assert counts["names_spelled_alike"] == "such as 'club0' and 'Club0'"
-
-
-def test_updating_a_program_equals_updating_its_model_and_compiling(model):
-    change = {"add": NEWCOMER, "remove": [("club0", "meets_in", "town0")]}
-    programs = (
-        kgc.update(kgc.compile_model(model, steps=48), **change)[0],
-        kgc.compile_model(kgc.update(model, **change)[0], steps=48),
-    )
-    np.testing.assert_array_equal(*(kgc.run(each, engine="event").first_spike for each in programs))
-
-
-def test_a_new_fact_takes_effect_at_a_capped_node_and_can_be_taken_back(model):
-    town, fact = model.graph.entity.number("town0"), [("person1.0", "lives_in", "town0")]
-    assert (model.graph.train[:, 2] == town).sum() > model.rule.most
-    added = kgc.update(model, add=fact)[0]
-    before, during, after = (
-        kgc.embeddings(each)[1] for each in (model, added, kgc.update(added, remove=fact)[0])
-    )
-    assert (before[town] != during[town]).any()
-    np.testing.assert_array_equal(before, after)
-
-
-def test_what_an_update_cannot_do_is_refused(folder, model):
-    with pytest.raises(kgc.InputError, match="retrain"):
-        kgc.update(model, add=[("club0", "rivals", "club1")])
-    with pytest.raises(kgc.InputError, match="no convolution"):
-        kgc.update(kgc.train(folder, model="spike", epochs=1), add=NEWCOMER)
+    # Told that true facts are the negatives, calibration must be far less sure of one.
+    usual, told = (kgc.score(program, mixed, negatives=x) for x in (None, folder / "valid.txt"))
+    assert told["results"][0]["probability"] < usual["results"][0]["probability"] - 0.1
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_a_program_of_format_1_takes_its_spikes_and_does_every_job(name, tmp_pat
 
 
 def test_a_head_and_an_interrupted_training_of_format_1_go_on():
-    results = kgc.attributes.predict(FIXTURES / "v1-head.pt")["results"]
+    results = kgc.attributes.predict(FIXTURES / "v1-head.pt", all=True)["results"]
     sides = {row["entity"]: row["value"] for row in results}
     assert (sides["club0"], sides["club1"]) == ("young", "old")
     assert kgc.run(FIXTURES / "v1.kgc", spikes=FIXTURES / "v1-spikes.npz").first_spike.max() > 0

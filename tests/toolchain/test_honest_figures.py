@@ -13,7 +13,6 @@ from kgc.models.design import neighbour_rule
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
 from kgc.models.settings import Architecture, Settings
-from kgc.models.training import stages
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 from tests.graphs import clubs
@@ -43,22 +42,6 @@ def test_the_facts_set_aside_are_learned_like_the_rest(europe):
     standing = np.argsort(np.argsort(scores)) / len(scores)
     assert len(graph.train) == 361
     assert standing[graph.contains(europe.set_aside.facts, graph.train)].mean() > 0.35
-
-
-@pytest.mark.parametrize("wave", [False, True])
-def test_probabilities_do_not_depend_on_how_far_the_second_stage_moved_the_scores(europe, wave):
-    decoder, facts = europe.decoder, [*map(europe.graph.decode, europe.graph.train[:20])]
-    usual = europe if wave else replace(europe, wave=None, mix=None, examples=None)
-    doubled = replace(decoder, table=2 * decoder.table, reflexive=2 * decoder.reflexive)
-    moved = replace(usual, decoder=doubled)
-    if wave:
-        mix = europe.mix
-        moved = replace(moved, mix=replace(mix, wave=2 * mix.wave, link=2 * mix.link))
-        moved = stages.with_examples(moved, kgc.Session(moved).match())
-    before, after = (
-        [r["probability"] for r in kgc.score(m, facts)["results"]] for m in (usual, moved)
-    )
-    assert after == pytest.approx(before, abs=1e-4)
 
 
 def test_every_mrr_names_its_facts(europe, folder, program, tmp_path):

@@ -26,7 +26,7 @@ class Asking(Running, Reading, total=False):
     pass
 
 
-def _open(source: Source, options: Asking) -> tuple[Session, Reading]:
+def open_session(source: Source, options: Asking) -> tuple[Session, Reading]:
     running = {key: options.pop(key, None) for key in Running.__annotations__}  # type: ignore[misc]
     return Session(source, **running), options
 
@@ -52,7 +52,7 @@ def embeddings(source: Source, **running: Unpack[Running]) -> tuple[list[str], n
 def evaluate(
     source: Source, graph: TripleSource, *, split: str | None = None, **options: Unpack[Asking]
 ) -> results.Evaluation:
-    session, reading = _open(source, options)
+    session, reading = open_session(source, options)
     with session:
         return session.evaluate(graph, split=split, **reading)
 
@@ -68,7 +68,7 @@ def query(
     include_known: bool = False,
     **options: Unpack[Asking],
 ) -> results.Answers:
-    session, reading = _open(source, options)
+    session, reading = open_session(source, options)
     named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
     with session:
         return session.query(**named, file=file, top=top, include_known=include_known, **reading)
@@ -76,17 +76,36 @@ def query(
 
 def score(
     source: Source,
-    triples: TripleSource,
+    triples: TripleSource = None,
     *,
     negatives: TripleSource = None,
     least_plausible_first: bool = False,
+    top: int = 0,
+    progress: bool = False,
     **options: Unpack[Asking],
 ) -> results.Scores:
-    session, reading = _open(source, options)
+    session, reading = open_session(source, options)
+    chosen: dict[str, Any] = {"least_plausible_first": least_plausible_first, "top": top}
     with session:
-        return session.score(
-            triples, negatives=negatives, least_plausible_first=least_plausible_first, **reading
-        )
+        return session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
+
+
+def suggest(
+    source: Source,
+    *,
+    top: int = 20,
+    relation: str | int | None = None,
+    progress: bool = False,
+    **running: Unpack[Running],
+) -> results.Suggestions:
+    with Session(source, **running) as session:
+        return session.suggest(top=top, relation=relation, progress=progress)
+
+
+def similar(
+    source: Source, entity: str | int, *, top: int = 10, **running: Unpack[Running]
+) -> results.Similar:
+    return Session(source, **running).similar(entity, top=top)
 
 
 def explain(

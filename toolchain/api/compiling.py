@@ -1,9 +1,12 @@
 """Compiling, and handing a program over to other software."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
+import numpy as np
 from typing_extensions import Unpack
 
 from kgc.api.calls import Running
@@ -15,7 +18,7 @@ from kgc.hardware.engines.engine import require_lava
 from kgc.hardware.network import first_steps
 from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError, unknown_name
-from kgc.outputs import PathLike, atomic_write, check_output, write_table
+from kgc.outputs import PathLike, atomic_write, check_output, open_descriptor, write_table
 from kgc.results import Exported
 from kgc.session import Session
 
@@ -63,12 +66,7 @@ def export(
         raise unknown_name("--format", format, EXPORTS)
     check_output(output, source, running.get("spikes"))
     if format == "embeddings":
-        session = Session(source, **running)
-        names, vectors = session.embeddings()
-        header = ["entity", *(f"x{k}" for k in range(vectors.shape[1]))]
-        rows = zip(names, vectors.astype(float).round(7).tolist(), strict=True)
-        write_table(output, header, ([name, *row] for name, row in rows))
-        return {"format": format, "path": str(output), "engine": session.embedded_by}
+        return _export_vectors(Session(source, **running), output)
     from kgc.compile.exporters.netx import write_netx
     from kgc.compile.exporters.nir_graph import write_nir
 
@@ -87,6 +85,27 @@ def export(
     if program.readout.convolutions:
         notes.append("The file holds the spiking layer; a hybrid's convolution runs on the host.")
     return {"format": format, "path": str(output), "notes": notes}
+
+
+def _export_vectors(session: Session, output: PathLike) -> Exported:
+    """The relations' vectors go beside the entities', unless those go to a stream."""
+    path, (names, vectors) = Path(output), session.embeddings()
+    exported: Exported = {"format": "embeddings", "path": str(output)}
+    if open_descriptor(path) is None and (path.is_file() or not path.exists()):
+        beside = path.with_name(f"{path.stem}.relations{path.suffix}")
+        if beside.exists() and not re.match(rb"relation[\t,]x0\b", beside.read_bytes()):
+            raise InputError(f"the relations' vectors would replace {beside}. Choose another -o.")
+        relations, both = session.relation_embeddings()
+        _write_vectors(beside, "relation", relations, both.reshape(len(relations), -1))
+        exported["relations_path"] = str(beside)
+    _write_vectors(output, "entity", names, vectors)
+    return {**exported, "engine": session.embedded_by}
+
+
+def _write_vectors(path: PathLike, kind: str, names: list[str], vectors: np.ndarray) -> None:
+    header = [kind, *(f"x{k}" for k in range(vectors.shape[1]))]
+    rows = zip(names, vectors.astype(float).round(7).tolist(), strict=True)
+    write_table(path, header, ([name, *row] for name, row in rows))
 
 
 def lava_graph(program: Source, *, per_chip: bool = False, readout: bool = True) -> "LavaGraph":

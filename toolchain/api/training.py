@@ -16,10 +16,10 @@ from kgc.files import archive_kind, read_toml, save
 from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph
+from kgc.models.graph.graph import Graph, Triple
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import PLAIN, Layout
-from kgc.models.settings import CONCERNS, Settings, check_fields
+from kgc.models.settings import CONCERNS, Architecture, Settings, check_fields
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, atomic_write, check_output
 from kgc.results import GraphSummary, TrainSummary, Tuning
@@ -51,32 +51,37 @@ def train(
 ) -> TrainedModel:
     """Train a model, and save it if `output` is given. Its `summary` has the figures.
 
-    `settings` overrule the TOML file `config`, which overrules the preset.
+    `settings` overrule the TOML file `config`, which overrules the preset. `resume` is a model to
+    go on from: one that was interrupted, or one whose graph has changed since.
     """
     check_output(output, graph, config)
     preset, chosen = _chosen_settings(preset, config, settings)
     earlier, layout = None, Layout(columns, encoding, delimiter)
     if resume:
         earlier = Session(resume).model
-        loaded, final = earlier.graph, Settings.of(**earlier.settings)
-        _check_resumable(earlier, open_graph(graph, final.schedule.seed, layout), chosen)
+        final = Settings.of(**earlier.settings)
+        loaded = open_graph(graph, final.schedule.seed, layout)
+        further = _learns_further(earlier, loaded, chosen)
+        loaded, final = loaded if further else earlier.graph, final.changed(**chosen)
     else:
-        loaded = open_graph(graph, chosen.get("seed", 0), layout)
+        loaded, further = open_graph(graph, chosen.get("seed", 0), layout), False
         final = choose_settings(loaded, preset, chosen)
     if progress and "first_fact" in loaded.notes:
         print("The first fact, as read:", loaded.notes["first_fact"], file=sys.stderr)
     require_training_memory(loaded, final)
-    from kgc.models.training.stages import train_model
+    from kgc.models.training.stages import train_further, train_model
 
     start = time.perf_counter()
     with _catching_interrupt() as interrupted:
-        model = train_model(
-            loaded, final, earlier, device=device, progress=progress, should_stop=interrupted.is_set
-        )
+        control: Any = {"device": device, "progress": progress, "should_stop": interrupted.is_set}
+        if earlier and further:
+            model = train_further(earlier, loaded, final, chosen, **control)
+        else:
+            model = train_model(loaded, final, earlier, **control)
     summary: TrainSummary = {
         "model": final.architecture.model,
         "decoder": model.decoder.name if model.decoder else "none",
-        **graph_summary(loaded),
+        **graph_summary(model.graph if further else loaded),
         **model.summary,
         "seconds": time.perf_counter() - start,
     }
@@ -157,16 +162,31 @@ def _chosen_settings(
     return preset or stored_preset, stored | given
 
 
-def _check_resumable(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> None:
-    if not earlier.resume_state:
-        raise InputError("--resume: that model's training has finished. Leave the option out.")
-    same_facts = np.array_equal(graph.known, earlier.graph.known)
-    if graph.entities != earlier.graph.entities or not same_facts:
-        raise InputError("--resume: that model was trained on another graph.")
+def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> bool:
+    """Whether to learn a changed graph; or else to finish a first training."""
+    state, old = earlier.resume_state or {}, earlier.graph
+    further = "step" not in state
+    if not further and not (
+        graph.entities == old.entities and np.array_equal(graph.known, old.known)
+    ):
+        raise InputError("--resume: that model was interrupted on another graph. Finish it first.")
+    if {*old.entities, *old.relations}.isdisjoint(graph.entities + graph.relations):
+        raise InputError("--resume: that model's graph shares no name with this one.")
+    if not state and old.learned is None and _named(graph) == _named(old):
+        raise InputError("--resume: that model's training has finished, on these very facts.")
     settings = Settings.of(**earlier.settings).flat()
-    differing = [name for name, value in chosen.items() if settings[name] != value]
-    if differing:
+    fixed = (
+        {*vars(Architecture()), "wave", "channels", "hops", "gain_exponent"}
+        if further
+        else settings
+    )
+    if differing := [x for x, value in chosen.items() if x in fixed and settings[x] != value]:
         raise InputError(f"--resume keeps the earlier {', '.join(differing)}. Leave that out.")
+    return further
+
+
+def _named(graph: Graph) -> set[Triple]:
+    return {*map(graph.decode, graph.known.tolist())}
 
 
 @contextmanager

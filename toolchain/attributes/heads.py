@@ -8,12 +8,14 @@ import numpy as np
 from kgc.api.training import open_graph
 from kgc.attributes.vectors import given_vectors
 from kgc.files import read_item, save
+from kgc.labels import with_labels
 from kgc.models.attributes.embeddings import train_embedding
 from kgc.models.attributes.head import Head, check_column, fit_head
 from kgc.models.attributes.literals import Column, Literals, read_literals
 from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.graph.readers import TripleSource
 from kgc.models.graph.text import Layout
+from kgc.models.scoring.similarity import alike_in_roles
 from kgc.models.settings import check_fields
 from kgc.outputs import PathLike, check_output, write_table
 from kgc.results import Predictions
@@ -69,13 +71,18 @@ def target_column(literals: Literals, attribute: str, settings: HeadSettings) ->
     return column
 
 
-def predict(head: PathLike | Head, output: PathLike | None = None) -> Predictions:
-    """A value for each of the graph's entities that has none."""
+def predict(
+    head: PathLike | Head, output: PathLike | None = None, *, all: bool = False
+) -> Predictions:
+    """A value for each entity that has none, and is like those that have one; or for `all`."""
     check_output(output, head)
     loaded = head if isinstance(head, Head) else read_item(head, Head)
-    lacking = np.setdiff1d(np.arange(len(loaded.graph.entities)), loaded.valued)
+    without = np.setdiff1d(np.arange(len(loaded.graph.entities)), loaded.valued)
+    lacking = without if all else without[alike_in_roles(loaded.graph, loaded.valued)[without]]
     values = loaded.coding.decode(loaded.outputs(lacking)).tolist() if len(lacking) else []
     rows = list(zip((loaded.graph.entities[entity] for entity in lacking), values, strict=True))
     if output:
         write_table(output, ("entity", "value"), rows)
-    return {"results": [{"entity": entity, "value": value} for entity, value in rows]}
+    results = [{"entity": entity, "value": value} for entity, value in rows]
+    found: Predictions = {"unlike_entities": len(without) - len(lacking), "results": results}
+    return with_labels(loaded.graph, found)

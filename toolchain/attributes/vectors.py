@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from kgc.files import archive_kind
+from kgc.formatting import from_text
 from kgc.models.attributes.numbers import parse_numbers
 from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import is_path, only_file
 from kgc.models.graph.text import PLAIN, Layout, Row, read_rows
-from kgc.outputs import from_text
 from kgc.session import Session
 
 

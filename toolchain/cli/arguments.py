@@ -14,7 +14,7 @@ POSITIONALS = {
     "source": "a trained model.pt or a compiled model.kgc",
     "model": "a trained model.pt",
     "program": "a compiled model.kgc",
-    "triples": "the facts to judge",
+    "facts": "a triples file",
     "head": "a head.pt",
     "plan": "a TOML file of the grid",
 }
@@ -104,9 +104,17 @@ def _add_building(commands: Any) -> None:
     output(demo, "a folder to keep the files in")
     option(demo, "--engine", "what runs the program", choices=("lava", "event"))
 
+    split = command(commands, "split facts", "one file into train, valid and test files")
+    output(split, "a folder for the three files", required=True)
+    option(split, "--test SHARE", "of the facts (default: 0.1)", type=float)
+    option(split, "--valid SHARE", "of the facts (default: as --test)", type=float)
+    option(split, "--seed N", "of the draw (default: 0)", type=int)
+    reading(split)
+
     train = command(commands, "train graph", "train a model")
     output(train, "the model", default="model.pt")
-    option(train, "--resume PATH", "go on after Ctrl-C (default: -o)", nargs="?", const=True)
+    going_on = "go on from this model (default: -o), after Ctrl-C or on a changed graph"
+    option(train, "--resume PATH", going_on, nargs="?", const=True)
     _settings(train)
 
     tune = command(commands, "tune graph", "search training settings on validation data")
@@ -140,25 +148,36 @@ def _add_asking(commands: Any) -> None:
     evaluate = command(commands, "evaluate source graph", "filtered ranking in both directions")
     splits = "test", "valid", "train"
     option(evaluate, "--split", "the folder's file (default: test)", choices=splits)
+    option(evaluate, "--by", "add this breakdown", choices=("relation",))
 
     query = command(commands, "query source", "rank the answers to a query")
     option(query, "--subject NAME", "ask for this entity's objects")
-    option(query, "--relation NAME", "the relation asked about")
+    option(query, "--relation NAME", "leave it out to ask what links the other two")
     option(query, "--object NAME", "ask for this entity's subjects")
     option(query, "--file QUERIES", "many queries: triples with ? for the unknown")
     option(query, "--top N", "answers to list; 0 for all (default: 10)", type=int)
     option(query, "--include-known", "keep the facts that the graph holds")
 
-    score = command(commands, "score source triples", "judge given facts")
+    score = command(commands, "score source", "judge claims, or audit the graph's own facts")
+    claims = "a file of claims, or - for a stream; none for an audit"
+    score.add_argument("triples", nargs="?", help=claims)
     option(score, "--negatives TRIPLES", "false facts to calibrate against")
-    option(score, "--least-plausible-first", "sort, to find anomalies")
+    option(score, "--least-plausible-first", "sort, as an audit does")
+    option(score, "--top N", "rows to list (default: all)", type=int)
+
+    suggest = command(commands, "suggest source", "list the most probable missing facts")
+    option(suggest, "--top N", "facts to list; 0 for all above 0.5 (default: 20)", type=int)
+    option(suggest, "--relation NAME", "only of this relation")
+
+    similar = command(commands, "similar source entity", "list the entities most like one")
+    option(similar, "--top N", "entities to list; 0 for all (default: 10)", type=int)
 
     fact = "subject relation object"
     explain = command(commands, f"explain source {fact}", "list the facts that carry a prediction")
-    option(explain, "--top N", "facts to list (default: all)", type=int)
+    option(explain, "--top N", "chains and facts to list (default: 10 and all)", type=int)
     for parser in (evaluate, query, score):
         reading(parser)
-    for parser in (run, verify, evaluate, query, score, explain):
+    for parser in (run, verify, evaluate, query, score, suggest, similar, explain):
         engine(parser)
 
 
@@ -197,6 +216,7 @@ def _add_attributes(commands: Any) -> None:
 
     predict = command(actions, "predict head", "values for the entities that lack one")
     output(predict, "also write the values there, as CSV or TSV")
+    option(predict, "--all", "also for entities unlike those that have a value")
 
     study = command(actions, "study plan", "run a grid of experiments")
     output(study, "a folder for results and caches", default="study")

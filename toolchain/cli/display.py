@@ -7,12 +7,18 @@ from tabulate import tabulate
 
 from kgc.formatting import cell
 
+SHOWN_KNOWN = 10
+
+
+def named_cell(key: str, value: Any) -> str:
+    return f"{value:.3f}" if key == "probability" and value is not None else cell(value)
+
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
     if not rows:
         return "(none)"
     align = ["left" if isinstance(value, str | bool) else "right" for value in rows[0].values()]
-    cells = [[cell(value) for value in row.values()] for row in rows]
+    cells = [[named_cell(key, value) for key, value in row.items()] for row in rows]
     titles = [key.replace("_", " ") for key in rows[0]]
     return tabulate(cells, titles, disable_numparse=True, colalign=align)
 
@@ -60,8 +66,44 @@ def show_answers(result: Mapping[str, Any]) -> str:
     parts = [show({key: result[key] for key in ("engine", "ran")})]
     for each in result["results"]:
         question = "  ".join(cell(each[part] or "?") for part in ("subject", "relation", "object"))
-        parts.append(f"{question}\n{table(each['answers'])}")
+        known = each["known"][:SHOWN_KNOWN]
+        more = len(each["known"]) - len(known)
+        left_out = (
+            f"known, and left out: {', '.join(map(cell, known))}"
+            + f" and {more:,} more" * bool(more)
+        )
+        lines = [question, *[left_out] * bool(known), table(each["answers"])]
+        parts.append("\n".join(lines))
     return "\n\n".join(parts)
+
+
+def _fact(fact: Mapping[str, Any]) -> str:
+    return " ".join(fact[part] for part in ("subject", "relation", "object"))
+
+
+def claim_row(claim: Mapping[str, Any]) -> dict[str, Any]:
+    row = {key: value for key, value in claim.items() if key not in ("conflicts", "unknown")}
+    notes = [f"unknown name {name}" for name in claim["unknown"]]
+    notes += [f"contradicts {_fact(fact)}" for fact in claim["conflicts"][:SHOWN_KNOWN]]
+    return {**row, "note": "; ".join(notes)}
+
+
+def show_claims(result: Mapping[str, Any]) -> str:
+    return show({**result, "results": [claim_row(claim) for claim in result["results"]]})
+
+
+def show_explanation(result: Mapping[str, Any]) -> str:
+    chains = [
+        {"effect": path["effect"], "chain": ", ".join(map(_fact, path["edges"]))}
+        for path in result["paths"]
+    ]
+    return "\n\n".join(
+        [
+            show({key: value for key, value in result.items() if key not in ("paths", "edges")}),
+            f"Chains of facts, strongest first:\n{table(chains)}",
+            f"How much the score falls without each fact:\n{table(result['edges'])}",
+        ]
+    )
 
 
 def show_report(result: Mapping[str, Any], by: str | None = None) -> str:

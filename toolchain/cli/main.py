@@ -44,6 +44,8 @@ CALLS: dict[str, Callable[..., Result]] = {
     "tune": lambda **options: kgc.tune(progress=True, **options),
     "compile": lambda **options: kgc.compile_model(**options).summary,
     "run": lambda **options: kgc.run(**options).summary,
+    "score": lambda **options: kgc.score(progress=True, **options),
+    "suggest": lambda **options: kgc.suggest(progress=True, **options),
     "update": lambda **options: kgc.update(**options)[1],
     "attributes": _attributes,
 }
@@ -57,7 +59,18 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
         return "\n\n".join(steps)
     if command == "report":
         return display.show_report(result, by)
-    special = {"compile": display.show_compiled, "query": display.show_answers}
+    if "labels" in result:
+        from kgc.labels import as_labelled
+
+        result = as_labelled(result, result["labels"])
+    if command == "evaluate" and not by:
+        result = {key: value for key, value in result.items() if key != "by_relation"}
+    special = {
+        "compile": display.show_compiled,
+        "query": display.show_answers,
+        "score": display.show_claims,
+        "explain": display.show_explanation,
+    }
     return special.get(command, display.show)(result)
 
 
@@ -88,6 +101,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("choose a command; `kgc demo` is a good start")
     try:
         with naming_lack_of_memory():
+            if command == "score" and options.get("triples") == "-":
+                from kgc.cli.streaming import score_stream
+
+                del options["triples"]
+                score_stream(as_json=as_json, **options)
+                return 0
             result = (CALLS.get(command) or getattr(kgc, command))(**options)
         text = json.dumps(result) if as_json else _as_text(command, result, by)
         # An output that is standard output gets nothing after it.

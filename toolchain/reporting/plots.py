@@ -12,7 +12,13 @@ from matplotlib.figure import Figure
 
 from kgc.hardware.chips.target import RESOURCES
 from kgc.models.encoders.stack import float_vectors
-from kgc.models.scoring.ranking import evenly, filtered_ranks, mean_reciprocal, validation_mrr
+from kgc.models.scoring.ranking import (
+    KnownAnswers,
+    evenly,
+    filtered_ranks,
+    mean_reciprocal,
+    validation_mrr,
+)
 from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
 
@@ -83,14 +89,15 @@ def _spike_times(report: Report) -> Figure:
 
 def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
     """The MRR if the run ended after a step, with later spikes taken to come next."""
-    facts, spikes = report.program.model.graph.held_out, report.spikes.first_spike
-    triples, last = evenly(facts, CURVE_TRIPLES), report.network.steps - 1
+    graph, spikes = report.program.model.graph, report.spikes.first_spike
+    known = KnownAnswers(graph.known, len(graph.relations))
+    triples, last = evenly(graph.held_out, CURVE_TRIPLES), report.network.steps - 1
     steps = np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS)
     steps, scores = np.unique(steps.round().astype(int)), []
     for step in steps:
         waiting = ((spikes < 0) | (spikes > step)) & (step < last)
         scorer = report.program.match(np.where(waiting, step + 1, spikes))
-        scores.append(mean_reciprocal(filtered_ranks(scorer, triples, report.session.known)))
+        scores.append(mean_reciprocal(filtered_ranks(scorer, triples, known)))
     return steps, scores
 
 

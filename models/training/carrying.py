@@ -1,0 +1,127 @@
+"""What an earlier model hands on to the training of a changed graph. Names say what is the same."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from kgc.models.encoders.stack import LayerStack
+from kgc.models.graph.graph import Graph
+from kgc.models.layers import Filters, GraphLayer
+from kgc.models.scoring.examples import Examples, Sample, SetAside
+from kgc.models.settings import Settings
+from kgc.models.trained import TrainedModel
+from kgc.models.training.predictor import LinkPredictor
+from kgc.models.wave.module import WaveModule
+from kgc.models.wave.spec import Mix, Wave
+
+Array = np.ndarray
+
+
+def renumbered(facts: Array, source: Graph, target: Graph) -> Array:
+    """Facts in another graph's numbers; a row of -1 for one with a name that it lacks."""
+    entity, relation = _numbers(source.entities, target.entities), _relations(source, target)
+    rows = np.stack([entity[facts[:, 0]], relation[facts[:, 1]], entity[facts[:, 2]]], axis=1)
+    return np.where((rows >= 0).all(axis=1, keepdims=True), rows, -1)
+
+
+def _numbers(names: list[str], among: list[str]) -> Array:
+    number = {name: k for k, name in enumerate(among)}
+    return np.array([number.get(name, -1) for name in names])
+
+
+def _relations(source: Graph, target: Graph) -> Array:
+    return _numbers(source.relations, target.relations)
+
+
+def following(earlier: Graph, graph: Graph) -> tuple[Graph, int]:
+    """The graph with the facts that `earlier` learned first; and how many others are to learn.
+
+    Entities thus keep their neighbours. No learned fact can validate, nor can one file's new facts
+    stand for all of them, so those are all trained on.
+    """
+    learned = renumbered(earlier.trained_facts, earlier, graph)
+    learned = learned[graph.contains(graph.known, learned)]
+    valid = graph.valid[~(graph.contains(learned, graph.valid) | graph.set_aside)]
+    new = graph.known[~graph.contains(np.concatenate([learned, valid]), graph.known)]
+    return replace(graph, train=np.concatenate([learned, new]), valid=valid), len(new)
+
+
+class Carrier:
+    def __init__(self, earlier: TrainedModel, graph: Graph) -> None:
+        self.earlier, self.graph = earlier, graph
+        self._entities = _numbers(graph.entities, earlier.graph.entities)
+        old, relations = _relations(graph, earlier.graph), len(earlier.graph.relations)
+        # For each relation, each inverse one and the self-loop: its earlier row, or -1.
+        self._rows = np.concatenate([old, np.where(old < 0, -1, old + relations), [2 * relations]])
+
+    def _over(self, fresh: Array, old: Array) -> Array:
+        rows, carried = self._rows[: len(fresh)], fresh.copy()
+        carried[rows >= 0] = old[rows[rows >= 0]]
+        return carried
+
+    @torch.no_grad()
+    def predictor(self, graph: Graph, settings: Settings) -> LinkPredictor:
+        predictor, decoder = LinkPredictor(graph, settings), self.earlier.decoder
+        assert decoder
+        kept = np.flatnonzero(self._entities >= 0)
+        weights = self.earlier.first.weights[self._entities[kept]]
+        predictor.source.load(torch.tensor(kept), torch.tensor(weights, dtype=torch.float32))
+        layers: list[Any] = [module.spec() for module in predictor.stack.layers]
+        for depth, old in enumerate(self.earlier.layers):
+            if isinstance(old, GraphLayer):
+                filters = self._filters(layers[depth].filters, old.filters, layers[depth].spiking)
+                layers[depth] = replace(layers[depth], filters=filters)
+        predictor.stack = LayerStack(layers)
+        fresh = predictor.decoder.weights()
+        table = self._over(fresh.table, decoder.table)
+        reflexive = self._over(fresh.reflexive, decoder.reflexive)
+        predictor.decoder.load(replace(decoder, table=table, reflexive=reflexive))
+        return predictor
+
+    def _filters(self, fresh: Filters, old: Filters, whole: bool) -> Filters:
+        """In the fresh scales, which leave room for this graph's parallel edges."""
+        sizes = (each.weights * each.scales[:, None, None] for each in (fresh, old))
+        weights = self._over(*sizes) / fresh.scales[:, None, None]
+        shifts = self._over(fresh.shifts, old.shifts)
+        return Filters(shifts, np.rint(weights) if whole else weights, fresh.scales)
+
+    def wave(self, settings: Settings) -> Wave:
+        old = self.earlier.wave
+        assert old
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.schedule.seed)
+            fresh = WaveModule(self.graph, settings.wave).spec()
+        parts = "filters", "gates", "caps", "itself"
+        carried: Any = {x: self._over(getattr(fresh, x), getattr(old, x)) for x in parts}
+        return replace(old, **carried)
+
+    def mix(self) -> Mix:
+        """A new relation gets the commonest weights."""
+        old = self.earlier.mix
+        assert old
+        weights = np.stack([old.match, old.wave, old.link], axis=1)
+        kinds, counts = np.unique(weights, axis=0, return_counts=True)
+        usual = np.tile(kinds[counts.argmax()], (len(self._rows) - 1, 1))
+        match, wave, link = self._over(usual, weights).T.copy()
+        return Mix(match, wave, link, old.held)
+
+    def examples(self) -> Examples | None:
+        number = _relations(self.earlier.graph, self.graph)
+
+        def carried(sample: Sample) -> Sample:
+            kept = number[sample.relations] >= 0
+            return Sample(
+                sample.clues[:, kept], number[sample.relations[kept]], sample.weights[kept]
+            )
+
+        old = self.earlier.unseen
+        new = Examples(*map(carried, vars(old).values())) if old else None
+        return new if new and len(new.true.weights) else None
+
+    def set_aside(self) -> SetAside | None:
+        if not (old := self.earlier.set_aside):
+            return None
+        moved = replace(old, facts=renumbered(old.facts, self.earlier.graph, self.graph))
+        return moved[self.graph.contains(self.graph.train, moved.facts)]

@@ -1,0 +1,32 @@
+"""Answering claims from standard input, each as it arrives."""
+
+import json
+import sys
+from typing import Any
+
+from kgc.api.calls import open_session
+from kgc.cli.display import claim_row, named_cell
+from kgc.labels import as_labelled, with_labels
+from kgc.models.errors import InputError
+
+
+def score_stream(source: str, as_json: bool, **options: Any) -> None:
+    """The JSON is still one object. Each result has a line to itself, and so has each comma."""
+    if {"least_plausible_first", "top"} & options.keys():
+        raise InputError("a stream is answered in its order. Leave out --top and the sorting.")
+    session, rest = open_session(source, options)  # type: ignore[arg-type]
+    with session:
+        results = session.score_stream(sys.stdin.buffer, **rest)
+        if as_json:
+            print(json.dumps(session.ran)[:-1] + ', "results": [', flush=True)
+        try:
+            for number, result in enumerate(results):
+                if as_json:
+                    print(",\n" * bool(number) + json.dumps(result), flush=True)
+                    continue
+                labels = with_labels(session.model.graph, result).get("labels", {})
+                row = claim_row(as_labelled(result, labels))  # type: ignore[arg-type]
+                print("\t".join(map(named_cell, row, row.values())).rstrip(), flush=True)
+        finally:
+            if as_json:
+                print("]}", flush=True)

@@ -1,0 +1,66 @@
+"""Filtered ranking of a user's facts, in all and by relation."""
+
+from typing import Any
+
+import numpy as np
+
+from kgc.models.errors import InputError, unknown_name
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.readers import SPLITS, TripleSource, read_splits, split_files
+from kgc.models.graph.text import Layout
+from kgc.models.scoring.ranking import KnownAnswers, mean_reciprocal, ranks_and_ties
+from kgc.models.scoring.scorer import Scorer
+
+
+def ranking(
+    scorer: Scorer, graph: Graph, source: TripleSource, split: str | None, layout: Layout
+) -> dict[str, Any]:
+    triples, known, notes = facts_to_rank(graph, source, split, layout)
+    ranks, tied = ranks_and_ties(scorer, triples, known)
+    relation_of = np.tile(triples[:, 1], 2)
+    numbers, counts = np.unique(relation_of, return_counts=True)
+    by_relation = [
+        {"relation": graph.relations[k], "queries": count, **_figures(ranks[relation_of == k])}
+        for k, count in zip(numbers.tolist(), counts.tolist(), strict=True)
+    ]
+    by_relation.sort(key=lambda row: -row["queries"])
+    return {**_figures(ranks), "tie_rate": float(tied.mean()), **notes, "by_relation": by_relation}
+
+
+def _figures(ranks: np.ndarray) -> dict[str, Any]:
+    hits = {f"hits@{k}": float((ranks <= k).mean()) for k in (1, 3, 10)}
+    return {"mrr": mean_reciprocal(ranks), **hits}
+
+
+def facts_to_rank(
+    graph: Graph, source: TripleSource, split: str | None, layout: Layout
+) -> tuple[np.ndarray, KnownAnswers, dict[str, Any]]:
+    """A split's facts; the true answers of all splits; and what `evaluate` says of the facts."""
+    chosen = split or "test"
+    if chosen not in SPLITS:
+        raise unknown_name("--split", chosen, SPLITS)
+    parts = read_splits(source, [chosen, *(other for other in SPLITS if other != chosen)], layout)
+    listed = {name: graph.encode(part.facts) for name, part in parts.items()}
+    usable = {name: rows[(rows >= 0).all(axis=1)] for name, rows in listed.items()}
+    triples, origin = graph.distinct(usable[chosen]), parts[chosen].origin
+    if not len(triples):
+        raise InputError(f"{origin} has no triple whose names the model knows. Is it of its graph?")
+    learned = int(graph.contains(graph.train, triples).sum())
+    one_file = split_files(source, [chosen]) is None
+    if one_file and split in ("valid", "test") and 2 * learned > len(triples):
+        raise InputError(
+            f"--split {split}: {origin} is one file, and the model has learned {learned} of its "
+            f"{len(triples)} facts. Give a folder with a {split} file, or a file of unseen facts. "
+            "`kgc info` shows the model's validation MRR."
+        )
+    unseen = "unseen" if one_file else "validation" if chosen == "valid" else "test"
+    kinds = {0: unseen, len(triples): "training"}
+    notes = {
+        "mrr_facts": kinds.get(learned, f"{unseen}, and {learned} training"),
+        "queries": 2 * len(triples),
+        "skipped": 2 * (len(listed[chosen]) - len(usable[chosen])),
+        "repeated_triples": len(usable[chosen]) - len(triples),
+        "triples_also_in_train": learned,
+    }
+    known = KnownAnswers(np.concatenate([graph.known, *usable.values()]), len(graph.relations))
+    return triples, known, notes

@@ -1,0 +1,40 @@
+"""The labels that tables show for RDF names. Results keep the full names."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, cast
+
+from kgc.models.graph.graph import Graph
+
+Result = TypeVar("Result", bound=Mapping[str, Any])
+# The keys under which results have names.
+NAMES = {"subject", "relation", "object", "entity", "known"}
+
+
+def with_labels(graph: Graph, result: Result) -> Result:
+    if not graph.prefixes:
+        return result
+    labels = {}
+    for name in dict.fromkeys(_names(result)):
+        vocabulary = graph.entity if graph.entity.find(name) >= 0 else graph.relation
+        labels[name] = vocabulary.shown(name)
+    return cast(Result, {**result, "labels": labels})
+
+
+def _names(value: Any, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner, part in value.items():
+            yield from _names(part, inner)
+    elif isinstance(value, list):
+        for part in value:
+            yield from _names(part, key)
+    elif key in NAMES and isinstance(value, str):
+        yield value
+
+
+def as_labelled(value: Any, labels: Mapping[str, str], key: str = "") -> Any:
+    """A result with labels in place of its names."""
+    if isinstance(value, dict):
+        return {k: as_labelled(part, labels, k) for k, part in value.items() if k != "labels"}
+    if isinstance(value, list):
+        return [as_labelled(part, labels, key) for part in value]
+    return labels.get(value, value) if key in NAMES else value
