@@ -8,7 +8,7 @@ import numpy as np
 
 from kgc.models.reasoner import Reasoner
 from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import as_facts
+from kgc.models.scoring.scorer import as_facts, as_queries
 from kgc.progress import progress_bar
 
 Array = np.ndarray
@@ -34,9 +34,18 @@ def suggest(
     order = np.argsort(-log_odds, kind="stable")
     order = order if top else order[log_odds[order] >= WORTH_JUDGING]
     triples = graph.distinct(triples[order])[: JUDGED + JUDGED_EACH * top if top else None]
-    log_odds = reasoner.suggestions(triples)
+    log_odds = _as_rivals(reasoner.schema, triples, reasoner.suggestions(triples))
     best = np.argsort(-log_odds, kind="stable")[: top or (log_odds >= 0).sum()]
     return triples[best], log_odds[best]
+
+
+def _as_rivals(schema: Schema, triples: Array, log_odds: Array) -> Array:
+    """Facts that offer values for a role with only one cannot all be true, and share their odds."""
+    anchors, roles, _ = as_queries(triples, len(schema.graph.relations)).T
+    query = np.unique(anchors * len(schema.members) + roles, return_inverse=True)[1]
+    odds = np.tile(np.exp(log_odds), 2) * schema.one_valued[roles]
+    others = (np.bincount(query, odds)[query] - odds).clip(min=0)
+    return log_odds - np.log1p(others).reshape(2, -1).max(axis=0)
 
 
 def _roomiest(schema: Schema, roles: Array, count: int) -> Array:

@@ -19,6 +19,8 @@ SEVERAL_VALUES = 0.1
 # A relation is one-way if it has this many facts, and at most this share of them hold both ways.
 ONE_WAY_FACTS, BOTH_WAYS = 10, 0.01
 LEAST_ROOM = 0.002
+# A new entity has at least the room that the least telling of its roles gives; others, this share.
+LITTLE_KNOWN = 0.3
 # The commonest roles, which foretell the others, and the ridge of that regression.
 TELLING_ROLES, RIDGE = 1024, 1.0
 
@@ -68,17 +70,25 @@ class Schema:
         return chance.clip(LEAST_ROOM, 1), values
 
     def _fit(self, entities: Array, roles: Array) -> Array:
-        row, weights = self._regression
+        """The regression reads what an entity lacks too, and so wrongs a little-known one."""
+        row, weights, together = self._role_tables
         begins = self._starts[entities]
         asked, own = run_members(begins, self._starts[entities + 1] - begins)
-        told = weights[row[self._role[own]], roles[asked]]
-        return weights[-2, roles] + np.bincount(asked, told, len(roles))
+        cells = row[self._role[own]], roles[asked]
+        least = np.full(len(roles), np.inf)
+        np.minimum.at(
+            least, asked, np.where(self._role[own] == roles[asked], np.inf, together[cells])
+        )
+        regressed = weights[-2, roles] + np.bincount(asked, weights[cells], len(roles))
+        trust = np.where(entities < self.graph.trained_entities, LITTLE_KNOWN, 1)
+        return np.maximum(regressed, trust * np.nan_to_num(least, posinf=0))
 
     @cached_property
-    def _regression(self) -> tuple[Array, Array]:
-        """Each role from an entity's other roles, in closed form (Steck 2019).
+    def _role_tables(self) -> tuple[Array, Array, Array]:
+        """Each role's row in two tables, whose last rows are for all entities and for rare roles.
 
-        Returns each role's row of the weights. Their last two rows are the intercept and zeros.
+        One foretells each role from an entity's others, by a closed-form regression (Steck 2019).
+        The other has the share of a role's entities that have each role.
         """
         from scipy.sparse import csr_array, hstack
 
@@ -86,13 +96,15 @@ class Schema:
         has = csr_array((np.ones(len(self._role)), self._role, self._starts), shape)
         telling = np.argsort(-self.members, kind="stable")[:TELLING_ROLES]
         given, rows = hstack([has[:, telling], np.ones((shape[0], 1))]), np.arange(len(telling))
-        inverse = np.linalg.inv((given.T @ given).toarray() + RIDGE * np.eye(len(rows) + 1))
-        weights = inverse @ (given.T @ has).toarray()
+        among, both = (given.T @ given).toarray(), (given.T @ has).toarray()
+        inverse = np.linalg.inv(among + RIDGE * np.eye(len(among)))
+        weights = inverse @ both
         # No role may foretell itself.
         weights[:, telling] -= inverse[:, rows] * (weights[rows, telling] / inverse[rows, rows])
-        row = np.full(shape[1], -1)
+        row, nothing = np.full(shape[1], -1), np.zeros(shape[1])
         row[telling] = rows
-        return row, np.vstack([weights, np.zeros(shape[1])])
+        together = both / (among.diagonal()[:, None] + 1)
+        return row, np.vstack([weights, nothing]), np.vstack([together, nothing])
 
     def conflicts(self, triples: Array) -> tuple[Array, Array]:
         """The known facts that the triples contradict, each with its triple's number."""

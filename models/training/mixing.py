@@ -19,7 +19,9 @@ from kgc.models.wave.spec import Mix, Wave
 Array = np.ndarray
 MOST_FACTS = 10_000
 # The wave's weight over the match's. Neither is ever left out, so that new facts always count.
-RATIOS, USUAL_RATIO = (0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0, 8.0), 0.1
+RATIOS = 0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0, 8.0
+# The usual ratio falls across this range of facts: from a few, the match learns mostly by heart.
+FEW_FACTS, USUAL_RATIOS = (500, 1000), (0.6, 0.1)
 LINKS = (0.0, -2.0, -20.0)
 # Standard errors that a gain must pass; more for a direct link, and for relations to differ.
 DOUBT, MORE_DOUBT = 1.25, 2.0
@@ -35,7 +37,9 @@ def fit_mix(
     shares = [(min(1 / ratio, 1), min(ratio, 1)) for ratio in RATIOS] if match else [(0, 1)]
     pairs = itertools.product(LINKS if direct_link else LINKS[:1], shares)
     candidates = np.array([(*share, link) for link, share in pairs], np.float32)
-    rows, usual = 2 * len(graph.relations), RATIOS.index(USUAL_RATIO) if match else 0
+    ratio = np.interp(len(graph.train), FEW_FACTS, USUAL_RATIOS)
+    rows = 2 * len(graph.relations)
+    usual = int(np.abs(np.subtract(RATIOS, ratio)).argmin()) if match else 0
     host = HostWave(wave, graph)
     facts = as_queries(evenly(graph.valid, MOST_FACTS), len(graph.relations))
     # The answers to one query share their rivals, so together they are one piece of evidence.

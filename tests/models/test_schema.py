@@ -7,9 +7,10 @@ import pytest
 from kgc.models.graph.chains import chains_between
 from kgc.models.graph.graph import build_graph
 from kgc.models.scoring.ranking import KnownAnswers, ranks_and_ties
-from kgc.models.scoring.schema import RIDGE, Schema
+from kgc.models.scoring.schema import LITTLE_KNOWN, RIDGE, Schema
 from tests.models.test_scoring import line_scorer
 from tests.models.test_wave import random_graph
+from tests.rule_graphs import plant
 
 STAFF = [(f"p{k}", "boss", f"p{(k - 1) // 2}") for k in range(1, 13)]
 STAFF += [(f"p{k}", "speaks", f"l{j}") for k in range(6) for j in range(1 + k % 2)]
@@ -43,15 +44,20 @@ def test_the_room_for_another_value_worked_by_hand():
     assert schema.room(people, roles, held=1)[0][1] == pytest.approx((2 + 1 / 9) / 7)
 
 
-def test_the_room_for_a_first_value_is_a_ridge_regression_on_the_other_roles():
-    graph = random_graph(0)
-    has = np.zeros((len(graph.entities), 6))
-    has[graph.train[:, 0], graph.train[:, 1]] = has[graph.train[:, 2], graph.train[:, 1] + 3] = 1
-    others = np.column_stack([np.delete(has, 4, axis=1), np.ones(len(has))])
-    weights = np.linalg.solve(others.T @ others + RIDGE * np.eye(6), others.T @ has[:, 4])
-    lacking = np.flatnonzero(has[:, 4] == 0)
-    room = Schema(graph).room(lacking, np.full(len(lacking), 4))[0]
-    assert room == pytest.approx((others @ weights)[lacking].clip(0.002, 1))
+def test_the_room_for_a_first_value_follows_from_the_other_roles():
+    graph = build_graph(plant().hiding(30)[0], [])
+    has, role = np.zeros((len(graph.entities), 18)), graph.relation.number("stands_in")
+    has[graph.train[:, 0], graph.train[:, 1]] = has[graph.train[:, 2], graph.train[:, 1] + 9] = 1
+    others = np.column_stack([np.delete(has, role, axis=1), np.ones(len(has))])
+    weights = np.linalg.solve(others.T @ others + RIDGE * np.eye(18), others.T @ has[:, role])
+    lacking = np.flatnonzero(has[:, role] == 0)
+    room = Schema(graph).room(lacking, np.full(len(lacking), role))[0]
+    together = has.T @ has[:, role] / (has.sum(axis=0) + 1)
+    least = LITTLE_KNOWN * np.array([together[own > 0].min() for own in has[lacking]])
+    regressed = (others @ weights)[lacking]
+    assert room == pytest.approx(np.maximum(regressed, least).clip(0.002, 1))
+    machines = [graph.entities[k].startswith("machine") for k in lacking]
+    assert (room > 0.5).tolist() == machines != [False] * len(machines)
 
 
 @pytest.mark.parametrize("seed", range(3))

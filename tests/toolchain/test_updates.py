@@ -112,7 +112,8 @@ def test_new_entities_linked_only_to_each_other_get_answers_of_their_own(company
     assert len(np.unique(kgc.embeddings(island)[1][-4:], axis=0)) == 4
     updated = kgc.update(company, add=INPUTS / "twohop.csv")[0]
     for part in ("X1", "X2"):
-        assert answers(updated, subject=part, relation="made_in")[0]["entity"] == "China"
+        best = answers(updated, subject=part, relation="made_in")[0]
+        assert best["entity"] == "China" and best["probability"] > 0.3
 
 
 @pytest.mark.parametrize("model", ["sr-gcn", "rgcn", "wave"])
