@@ -1,5 +1,7 @@
+import itertools
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,13 +17,31 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def test_the_tutorial_runs(cli, tmp_path):
-    outputs = {}
-    for block in blocks(ROOT / "docs/tutorial.md", "sh"):
+def verdicts(table):
+    """Each row's words, and whether its probability is high."""
+    rows = [line.split() for line in table.splitlines()]
+    titles, number = rows[0], re.compile(r"-?[\d.]*")
+    at = titles.index("probability") if "probability" in titles else None
+    return {
+        (*itertools.filterfalse(number.fullmatch, row), at and row[at] > "0.5") for row in rows[2:]
+    }
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_tutorial_gives_the_answers_that_it_shows(cli, tmp_path, seed):
+    shutil.copy(ROOT / "docs/plant.csv", tmp_path)
+    text, compared = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), 0
+    for block, shown in re.findall(
+        r"^```sh\n(.*?)^```\n(?:```text\n(.*?)^```)?", text, re.M | re.S
+    ):
         for shell, command in re.findall(r"(.*?)^kgc ([^\n]*)\n", block, re.M | re.S):
             subprocess.run(shell, shell=True, check=True)
-            outputs[command.split()[0]] = cli(*shlex.split(command))
-    assert "Graphs" in outputs["query"]
+            output = cli(*shlex.split(command), *["--seed", seed] * command.startswith("train"))
+        if shown:
+            table = re.search(r"^.*\n---.*\n(.+\n)+", output, re.M)[0]
+            assert verdicts(table) == verdicts(shown)
+            compared += 1
+    assert compared == 6
     assert (tmp_path / "report.html").exists()
 
 
