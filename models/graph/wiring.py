@@ -10,6 +10,8 @@ from kgc.models.graph.runs import position_in_run, run_starts
 
 # The three queues for a place at a node.
 _TRAINED, _ADDED, _BLANK = range(3)
+# A fainter edge would round to no synapse. At a hub, so many added edges are raised to this.
+FAINTEST, AUDIBLE_EDGES = 1 / 128, 4
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class NeighbourRule:
     are whole multiples of 1 / `gain_steps`.
 
     Training has fitted each entity to its mean. With an `added_share`, facts from updates stay out
-    of it, and get that share of their part of all the node's facts. A new entity's mean covers
-    `usual` edges at least, so that a few facts move it only a little.
+    of it, and get that share of their part of all the node's facts. A new entity with fewer than
+    the `usual` edges hears them no louder than a mean of that many.
     """
 
     most: int = 0
@@ -144,8 +146,10 @@ def _with_added_gains(graph: Graph, rule: NeighbourRule, edges: Edges, offered: 
 
     added = edges.triple < graph.added
     has_mean = np.isin(edges.target, edges.target[~added])
-    beside_mean = rule.added_share / at_target(offered)
-    alone = 1 / np.maximum(at_target(edges), rule.usual)
+    audible = position_in_run(edges.target * 2 + added) < AUDIBLE_EDGES
+    beside_mean = np.maximum(rule.added_share / at_target(offered), FAINTEST * audible)
+    heard = at_target(edges)
+    alone = 1 / np.maximum(heard, np.sqrt(heard * rule.usual))
     return replace(edges, gain=added * np.where(has_mean, beside_mean, alone))
 
 
