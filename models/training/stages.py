@@ -13,6 +13,7 @@ from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule
 from kgc.models.scoring.examples import Examples, SetAside
 from kgc.models.scoring.ranking import validation_mrr
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.models.training.carrying import Carrier, following
@@ -93,35 +94,41 @@ def _first_stage(
     carrier: Carrier | None = None,
 ) -> tuple[TrainedModel, Outcome | None]:
     """The embedding, the wave and their mix, with the validation facts unseen."""
-    model, outcome, match = (
-        TrainedModel(graph, NeighbourRule(), [], None, settings.flat()),
-        None,
-        None,
-    )
+    outcome, match = None, None
     summary: TrainSummary = {"valid_mrr_facts": graph.held_out_name}
+    model = TrainedModel(graph, NeighbourRule(), [], None, settings.flat(), summary)
     if settings.architecture.kind.embeds:
         outcome = run(graph, settings, state, build=carrier.predictor if carrier else LinkPredictor)
         match = outcome.predictor.scorer()
         summary |= {"valid_mrr": validation_mrr(match, graph), "best_epoch": outcome.best_epoch}
-        model = replace(outcome.predictor.trained(), resume_state=outcome.resume_state)
+        model = outcome.predictor.trained()
+        model = replace(model, summary=summary, resume_state=outcome.resume_state)
     if carrier and settings.wave.wave:
         model = replace(model, wave=carrier.wave(settings), mix=carrier.mix())
     if settings.wave.wave and not model.resume_state:
-        began, seed = time.perf_counter(), settings.schedule.seed
-        wave = train_wave(graph, settings.wave, match, seed=seed, start=model.wave, **run.keywords)
-        model, mrr = replace(model, wave=wave), 0.0
-        if len(graph.valid) or not model.mix:
-            mix, mrr = fit_mix(graph, wave, match, settings.wave.direct_link)
-            model = replace(model, mix=mix)
-        if match:
-            summary["valid_mrr_match"] = summary["valid_mrr"]
-        summary["valid_mrr"] = mrr or validation_mrr(model.scorer(match), graph)
-        summary["wave_seconds"] = time.perf_counter() - began
+        model = _with_wave(model, settings, match, run.keywords)
         if run.keywords["should_stop"]():
             model = replace(model, resume_state=outcome.state if outcome else {"step": 0})
     if len(graph.valid) and not model.resume_state:
         model = replace(model, unseen=Examples.of(model.scorer(match), graph))
-    return replace(model, summary=summary), outcome
+    return model, outcome
+
+
+def _with_wave(
+    model: TrainedModel, settings: Settings, match: VectorScorer | None, control: dict[str, Any]
+) -> TrainedModel:
+    """A wave that the model has is trained further. Its mix stays unless facts can validate it."""
+    graph, seed, began = model.graph, settings.schedule.seed, time.perf_counter()
+    wave = train_wave(graph, settings.wave, match, seed=seed, start=model.wave, **control)
+    mix, mrr = model.mix, 0.0
+    if len(graph.valid) or not mix:
+        mix, mrr = fit_mix(graph, wave, match, settings.wave.direct_link)
+    model, summary = replace(model, wave=wave, mix=mix), model.summary.copy()
+    if match:
+        summary["valid_mrr_match"] = summary["valid_mrr"]
+    summary["valid_mrr"] = mrr or validation_mrr(model.scorer(match), graph)
+    summary["wave_seconds"] = time.perf_counter() - began
+    return replace(model, summary=summary)
 
 
 def _second(model: TrainedModel) -> Settings:
