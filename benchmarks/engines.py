@@ -9,12 +9,10 @@ import numpy as np
 import psutil
 
 import kgc
-from benchmarks.common import Row, Workspace, main, measured
-from kgc.compile.exporters.matrices import chain_of
+from benchmarks.common import Row, Workspace, command_line, main, measured
+from kgc.compile.exporters.scripts import for_brian2
 from kgc.compile.program import Program
 from kgc.hardware.engines.engine import Engine
-from kgc.hardware.fixed_point import DECAY_UNITY, STATE_SHIFT
-from kgc.hardware.network import first_steps
 
 # The stock processes alone: no readout, and the weights expanded before the clock starts.
 BARE = """
@@ -105,39 +103,33 @@ def _run_brian2(program: Program, threads: int) -> tuple[float, np.ndarray]:
 
     b.set_device("cpp_standalone", build_on_run=False)
     b.device.reinit()
-    b.device.activate(build_on_run=False)
     b.prefs.devices.cpp_standalone.openmp_threads = threads
-    b.defaultclock.dt = b.ms
-    network, inputs = program.network, first_steps(program.stimulus["input"])[0]
-    sender = b.SpikeGeneratorGroup(len(inputs), np.arange(len(inputs)), inputs * b.ms)
-    parts = [sender]
-    for lif, weights in chain_of(network, "Brian2"):
-        inhibition = lif.inhibition << lif.inhibition_exponent + STATE_SHIFT
-        group = b.NeuronGroup(
-            weights.shape[0],
-            "u : integer\nv : integer\na : integer",
-            threshold=f"v > {lif.threshold << STATE_SHIFT}",
-            reset=f"v = 0\na -= {inhibition}",
-        )
-        group.run_regularly(
-            f"u = int(u * {(DECAY_UNITY - 1 - lif.decay) / DECAY_UNITY!r}) + a\nv += u\na = 0"
-        )
-        matrix, synapses = (
-            weights.T.tocsr().tocoo(),
-            b.Synapses(sender, group, "w : integer", on_pre="a += w"),
-        )
-        synapses.connect(i=matrix.row, j=matrix.col)
-        synapses.w = matrix.data << STATE_SHIFT
-        parts += [group, synapses]
-        sender = group
-    monitor = b.SpikeMonitor(sender)
-    b.Network(*parts, monitor).run(network.steps * b.ms)
     with tempfile.TemporaryDirectory() as folder:
-        b.device.build(directory=folder, with_output=False)
-        first = np.full(len(sender), -1)
-        first[monitor.i[:][::-1]] = np.rint(monitor.t[:] / b.ms)[::-1]
-        return b.device._last_run_time, first
+        kgc.export(program, Path(folder, "net.py"), format="brian2")
+        first = for_brian2.first_spikes(np.load(Path(folder, "net.network.npz")), f"{folder}/cpp")
+        return b.device._last_run_time, first.ravel()
+
+
+def exports(space: Workspace) -> Iterator[Row]:
+    """The exported scripts, as a user runs them."""
+    for name, form in (("codex-s", "brian2"), ("umls", "pynn")):
+        program, script, spikes = (
+            space.program(name),
+            space.models / "net.py",
+            space.models / "s.npz",
+        )
+        exporting = command_line("export", program, "--format", form, "-o", script)[:2]
+        running = measured(script, spikes)[:2]
+        apart = np.load(spikes)["first_spike"] - kgc.run(program, engine="event").first_spike
+        yield {
+            "graph": name,
+            "format": form,
+            "equal spikes": float((apart == 0).mean()),
+            "most steps apart": int(np.abs(apart).max()),
+            "export": "{:.0f} s, {:.1f} GB".format(*exporting),
+            "run": "{:.0f} s, {:.1f} GB".format(*running),
+        }
 
 
 if __name__ == "__main__":
-    main(lava, reruns, repeated_runs, brian2)
+    main(lava, reruns, repeated_runs, brian2, exports)

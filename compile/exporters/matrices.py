@@ -1,4 +1,4 @@
-"""What both exporters need: a chain of spiking populations, with one matrix into each."""
+"""What the exporters need: a chain of spiking populations, with one matrix into each."""
 
 import numpy as np
 from scipy import sparse

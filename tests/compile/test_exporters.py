@@ -88,6 +88,20 @@ def test_nir_reads_back_and_fires_within_a_step(program, tmp_path):
     assert np.abs(ours - theirs).max() <= 1
 
 
+@pytest.mark.parametrize(("form", "steps_apart"), [("brian2", 0), ("pynn", 1)])
+@pytest.mark.parametrize("settings", [{}, {"layers": 2, "inputs": 3}], ids=str)
+def test_an_exported_script_gives_our_first_spikes(folder, tmp_path, form, steps_apart, settings):
+    program = kgc.compile_model(kgc.train(folder, wave=False, dimension=16, epochs=30, **settings))
+    kgc.export(program, script := tmp_path / "brian2.py", format=form)
+    subprocess.run([sys.executable, script, tmp_path / "s.npz"], check=True, timeout=200)
+    ours, theirs = kgc.run(program, engine="event"), np.load(tmp_path / "s.npz")
+    assert theirs["entities"].tolist() == ours.entities
+    assert np.abs(theirs["first_spike"] - ours.first_spike).max() <= steps_apart * settings.get(
+        "layers", 1
+    )
+    assert (theirs["first_spike"] == ours.first_spike).mean() > 0.8 < ours.first_spike.std()
+
+
 def test_what_a_format_cannot_hold_is_refused(folder, tmp_path):
     graded, large = kgc.train(folder, model="frozen-rgcn", epochs=1), kgc.train(clubs(50), epochs=1)
     for form in ("netx", "nir"):
