@@ -22,7 +22,7 @@ LATE_EXAMPLES = 1000
 class Reasoner:
     """`scorer` gives every score that is shown. `host` does the searching and the fitting."""
 
-    def __init__(self, model: TrainedModel, scorer: Scorer, host: Scorer) -> None:
+    def __init__(self, model: TrainedModel, scorer: Scorer, host: Callable[[], Scorer]) -> None:
         self.model, self.graph, self.scorer, self.host = model, model.graph, scorer, host
         self.schema = Schema(self.graph)
 
@@ -30,7 +30,7 @@ class Reasoner:
     def _examples(self) -> Examples | None:
         if self.model.unseen or not len(self.graph.valid):
             return self.model.unseen
-        return Examples.of(self.host, self.graph, LATE_EXAMPLES)
+        return Examples.of(self.host(), self.graph, LATE_EXAMPLES)
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -40,7 +40,7 @@ class Reasoner:
         """For log odds as if true claims were as common as false ones, such as `negatives`."""
         nothing_to_fit = negatives is not None and not self._examples
         if len(self.graph.known) < FEWEST_FACTS or nothing_to_fit:
-            return partial(self._by_score, *score_line(self.host, self.graph, negatives))
+            return partial(self._by_score, *score_line(self.host(), self.graph, negatives))
         if negatives is None or not self._examples:
             return partial(self._by_clues, self.calibration)
         examples = self._examples.against(self.scorer, self.schema, negatives)

@@ -63,7 +63,7 @@ def _roomiest(schema: Schema, roles: Array, count: int) -> Array:
 
 def _best_answers(reasoner: Reasoner, queries: Array, progress: bool) -> tuple[Array, Array]:
     """Facts that the graph lacks, and their log odds from one direction."""
-    host, schema, triples, log_odds = reasoner.host, reasoner.schema, [], []
+    host, schema, triples, log_odds = reasoner.host(), reasoner.schema, [], []
     each = min(max(ANSWERS_EACH, ANSWERS // len(queries)), len(schema.graph.entities))
     for begin in progress_bar("searching", progress, range(0, len(queries), host.batch_size)):
         anchors, relations = queries[begin : begin + host.batch_size].T

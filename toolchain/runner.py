@@ -1,8 +1,9 @@
 """A loaded model or program with its runs and scorers: the one place that picks an engine."""
 
 import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Runner:
     def scorer(self) -> Scorer:
         chip = None if self.source is self.model else self.program.chip_scorer(self.match())
         if not chip:
-            return self._host
+            return self._host()
         loaded = self._engines.enter_context(_load(self._engine("answer"), chip.network))
         chip.run = loaded.run_many
         return chip
@@ -134,8 +135,9 @@ class Runner:
         return {"engine": engine, "ran": where | self.program.parts(engine)}
 
     @cached_property
-    def _host(self) -> Scorer:
-        return self.model.scorer(self.match())
+    def _host(self) -> Callable[[], Scorer]:
+        """The host's scorer, which a program seldom needs."""
+        return cache(partial(self.model.scorer, self.match()))
 
     @cached_property
     def _reasoner(self) -> Reasoner:

@@ -152,8 +152,8 @@ class Session(Runner):
         if not (self.model.convolutions or self.model.wave):
             raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
         self.match("inspect")
-        effects = fact_effects(self.model, self._host, triple, self._vectors)
-        chains = chain_effects(self.model, self._host, triple, effects)[: top or SHOWN_CHAINS]
+        effects = fact_effects(self.model, self._host(), triple, self._vectors)
+        chains = chain_effects(self.model, self._host(), triple, effects)[: top or SHOWN_CHAINS]
 
         def fact(row: int) -> results.Fact:
             return answers.named(graph, graph.train[row])
@@ -162,7 +162,7 @@ class Session(Runner):
         on_board = self.source is not self.model and self._engine("answer").name == "loihi"
         return self._result(
             **answers.named(graph, triple),
-            score=float((self._host if on_board else self.scorer).facts(triple[None])[0]),
+            score=float((self._host() if on_board else self.scorer).facts(triple[None])[0]),
             engine="torch" if self.source is self.model else self._engine("inspect").name,
             paths=[{"edges": [*map(fact, chain)], "effect": effect} for chain, effect in chains],
             edges=[{**fact(row), "effect": effects[row]} for row in rows],

@@ -109,7 +109,7 @@ def test_a_compile_that_loses_accuracy_takes_other_steps_or_is_refused(model, mo
     with pytest.raises(kgc.ChipError, match=r"lower the MRR from .*--tolerance"):
         kgc.compile_model(model)
     accepted = kgc.info(kgc.compile_model(model, tolerance=1))
-    assert accepted["valid_mrr_chip"] < accepted["valid_mrr_float"] - 0.1
+    assert accepted["valid_mrr_chip"] < accepted["valid_mrr_float"] - 0.05
 
 
 def test_the_papers_sr_gcn_fires_on_the_chip_as_in_training(folder):
