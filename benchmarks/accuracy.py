@@ -49,7 +49,7 @@ def _variants(model: TrainedModel) -> dict[str, TrainedModel]:
     return {
         "default": model,
         "--no-direct-link": replace(model, mix=unlinked),
-        "--frozen-wave": with_wave(model, frozen, match, {}),
+        "--frozen-wave": with_wave(replace(model, wave=None, mix=None), frozen, match, {}),
         "--no-wave": replace(model, wave=None, mix=None),
     }
 

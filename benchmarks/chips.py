@@ -7,7 +7,7 @@ import numpy as np
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main
 from kgc.compile.exporters.matrices import chain_of
-from kgc.hardware.chips.activity import CORES_PER_TILE
+from kgc.hardware.chips.activity import CORES_PER_ROUTER
 from kgc.hardware.fixed_point import DECAY_UNITY
 from kgc.hardware.network import first_steps
 
@@ -95,7 +95,7 @@ def sana_fe(space: Workspace) -> Iterator[Row]:
             ).tolist()
         }
     )
-    senders[0].map_to_core(cores[-CORES_PER_TILE])
+    senders[0].map_to_core(cores[-CORES_PER_ROUTER])
     for layer, (lif, weights) in zip(
         network.populations, chain_of(network, "SANA-FE"), strict=True
     ):

@@ -56,8 +56,7 @@ class Options:
 class Job:
     """What every pass is told. `stimuli` are the inputs for which the program must be right.
 
-    `advice` is for a network that does not fit. `fill` is the share of a chip that a part of it
-    aims for: METIS balances only roughly, and cores end half full.
+    `advice` is for a network that does not fit.
     """
 
     target: "Target"
@@ -66,4 +65,3 @@ class Job:
     advice: str = (
         "Train with a smaller --dimension, fewer --neighbours or --layers, or sparse --filters."
     )
-    fill: float = 0.95

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from kgc.compile.accuracy import Judge, fewest_steps, final_mrrs, finer_steps
 from kgc.compile.answering.lowering import compile_answering
 from kgc.compile.lowering import Lowered, lower
 from kgc.compile.options import Job, Options
-from kgc.compile.passes import hubs, inhibition, placement, ranges, shrink
+from kgc.compile.passes import hubs, inhibition, ranges, shrink, tiling
 from kgc.compile.program import Program
 from kgc.compile.readout import Readout
 from kgc.hardware.chips.target import Target
 from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Graded, Network
-from kgc.memory import require_expansion_memory
+from kgc.hardware.tiles import Tile
+from kgc.memory import require_simulation_memory
 from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary, Saving
@@ -30,24 +32,27 @@ PASSES = {
     "stop-early": shrink.stop_early,
     "check-fields": ranges.check_fields,
     "check-state": ranges.check_state,
-    "place": placement.place,
 }
 
 
 def compile_program(model: TrainedModel, target: Target, options: Options) -> Program:
     lowered, exact = Lowered(Network(1, [], [], [], []), {}, Readout("")), None
     sizes: CompileSummary = {"steps": 0, "steps_run": 0, "neurons": 0, "synapses": 0}
-    sizes |= {"cores": 0, "chips": 0, "passes": []}
+    sizes |= {"cores": 0, "chips": 0, "tiles": 0, "passes": []}
+    job, tiles = Job(target, [], options), []
+    if not model.layers:
+        _check_possible({Graded.kind}, False, target, options)
+    # Only this network can be too large, and the user should hear of that soon.
+    answering, about = compile_answering(model, job)
     if model.layers:
         lowered, sizes, exact = _compile_embedding(model, target, options)
-    else:
-        _check_possible({Graded.kind}, False, target, options)
-    summary: CompileSummary = {"target": options.target, "chip": target.name, **sizes}
-    answering, about = compile_answering(model, Job(target, [], options))
-    summary |= about
+        tiles = tiling.cut_tiles(lowered.network, job)
+        sizes = {**sizes, **_tiled_size(lowered.network, tiles, target)}
+    summary: CompileSummary = {"target": options.target, "chip": target.name, **sizes, **about}
+    summary["passes"] = summary.pop("passes")
     summary["ranges_checked"] = ranges.COVERAGE + ranges.QUERY_COVERAGE * bool(answering)
     parts = lowered.network, lowered.stimulus, lowered.readout, replace(model, resume_state=None)
-    program = Program(target, *parts, options, summary, _fingerprint(lowered), answering)
+    program = Program(target, *parts, options, summary, _fingerprint(lowered), answering, tiles)
     summary["valid_mrr_float"], summary["valid_mrr_chip"] = final_mrrs(program, exact)
     summary["mrr_facts"], summary["ran"] = model.graph.held_out_name, program.parts("chip")
     return program
@@ -59,7 +64,7 @@ def _compile_embedding(
     lowered = lower(model, model.wiring, target.formats, model.steps)
     kinds = {population.neuron.kind for population in lowered.network.populations}
     _check_possible(kinds, bool(lowered.readout.times), target, options)
-    require_expansion_memory(lowered.network, "compiling")
+    require_simulation_memory(lowered.network)
     judge, steps = Judge(model, target), options.steps or model.steps
     if isinstance(steps, str):
         steps = fewest_steps(judge, options.tolerance)
@@ -75,10 +80,17 @@ def _compile_embedding(
     sizes: CompileSummary = {
         "steps": steps or network.steps,
         "steps_run": network.steps,
-        **placed_size(network, target),
         "passes": savings,
     }
     return lowered, sizes, judge.exact
+
+
+def _tiled_size(whole: Network, tiles: list[Tile], target: Target) -> CompileSummary:
+    """Neurons and synapses of all tiles, copies included; the rest of the largest tile."""
+    sizes: list[Any] = [placed_size(tile.network(whole), target) for tile in tiles]
+    totals: Any = {key: max(size[key] for size in sizes) for key in sizes[0]}
+    totals |= {key: sum(size[key] for size in sizes) for key in ("neurons", "synapses")}
+    return totals | {"tiles": len(tiles), "read_through": tiles[0].reader or "spikes"}
 
 
 def _check_possible(kinds: set[str], timed: bool, target: Target, options: Options) -> None:

@@ -1,6 +1,7 @@
 """A compiled program: all that a run and its answers need, as values, and no output of a run."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from kgc.compile.options import Options
 from kgc.compile.readout import Readout
 from kgc.hardware.chips.target import Target
 from kgc.hardware.network import Network, Stimulus
+from kgc.hardware.tiles import Tile, check_tiles
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary
@@ -20,9 +22,9 @@ from kgc.stored import require, within
 class Program:
     """`model` gives the names and the decoder; an update compiles it again with `options`.
 
-    `network` is the embedding network; a wave alone has an empty one. `fingerprint` is
-    equal among programs whose runs of it are interchangeable. Without `answering`, the host
-    answers queries.
+    `network` is the whole embedding network, which its `tiles` place on chips; a wave alone has an
+    empty one. `fingerprint` is equal among programs whose runs of it are interchangeable. Without
+    `answering`, the host answers queries.
     """
 
     target: Target
@@ -34,6 +36,14 @@ class Program:
     summary: CompileSummary
     fingerprint: str
     answering: AnswerNetwork | None = None
+    tiles: list[Tile] = field(default_factory=list)
+
+    def placed(self) -> Iterator[tuple[Tile, Network]]:
+        """Each tile with its network. A file without tiles has a placed network."""
+        whole, tiles = self.network, self.tiles
+        if whole.populations and not tiles:
+            tiles = [Tile.of(whole, {p.name: np.arange(p.nodes) for p in whole.populations})]
+        return ((tile, tile.network(whole)) for tile in tiles)
 
     def match(self, output: np.ndarray) -> VectorScorer:
         """From the output of a run."""
@@ -75,3 +85,5 @@ class Program:
         for each in self.network.populations:
             owned = each.entity.shape == (each.nodes,) and within(each.entity, 0, entities)
             require(owned, f"{each.name} belongs to entities that do not exist")
+        if self.tiles:
+            check_tiles(self.tiles, self.network)

@@ -83,6 +83,11 @@ class Population:
         return isinstance(self.neuron, Lif)
 
     @property
+    def blank(self) -> np.generic:
+        """The output of a neuron that never sends."""
+        return np.int16(SILENT) if self.spiking else np.int32(0)
+
+    @property
     def inhibited(self) -> bool:
         return isinstance(self.neuron, Lif) and self.neuron.inhibition != 0
 
@@ -99,7 +104,7 @@ class Projection:
     For edge e with filter f, and each diagonal k, neuron i hears neuron
     offset + (i + shifts[f, k]) % span of node source[e], with the weight
     rint(levels[f, k, i] * gain[e]) * quantum. Each step's sum is scaled by 2^exponent.
-    A `gate` feeds a Product's second input, from a single node and to all nodes alike.
+    A `gate` feeds a Product's second input.
     """
 
     name: str
@@ -160,7 +165,7 @@ class Projection:
             and within(self.filter, 0, len(self.levels))
             and within(self.shifts, 0, self.span)
             and bool(((self.gain >= 0) & (self.gain <= 1)).all())
-            and not (self.gate and not (gated and sender.nodes == 1 and self.alike))
+            and (gated or not self.gate)
         )
 
 
@@ -219,7 +224,8 @@ class Storage:
 class Network:
     """A run lasts `steps` steps, and gives the populations named in `outputs`.
 
-    Core c lies on chip chip_of_core[c].
+    Core c lies on chip chip_of_core[c]. A `reader` is the last population, through which the host
+    reads the one before it.
     """
 
     steps: int
@@ -229,6 +235,7 @@ class Network:
     outputs: list[str]
     storage: Storage = Storage()
     chip_of_core: np.ndarray | None = None
+    reader: str = ""
 
     @cached_property
     def groups(self) -> dict[str, Input | Population]:
@@ -262,7 +269,7 @@ class Network:
         return replace(self, populations=populations)
 
     def showing_all(self) -> "Network":
-        return replace(self, outputs=[population.name for population in self.populations])
+        return replace(self, outputs=[p.name for p in self.populations if p.name != self.reader])
 
     def miniature(self) -> "Network":
         """A network of the same types with next to nothing to do: running it loads the kernels."""

@@ -1,5 +1,6 @@
 """Expanding filters and edge lists into single synapses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 Array = np.ndarray
+# Passes over a whole network expand about this many synapses at a time.
+SLICE = 2**23
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,20 @@ class Synapses:
 
 def expand(network: Network, projection: Projection, with_filters: bool = False) -> Synapses:
     """The synapses of one projection into the used neurons of its receiver."""
-    sender, used = network.groups[projection.sender], network.population(projection.receiver).used
+    used = network.population(projection.receiver).used
+    return _expand(network, projection, used, with_filters)
+
+
+def expand_in_slices(network: Network, projection: Projection) -> Iterator[Synapses]:
+    """The same, for one run of the receiver's nodes after another."""
+    used = network.population(projection.receiver).used
+    slices = len(projection.source) * projection.levels[0].size // SLICE + 1
+    for nodes in np.array_split(np.arange(len(used)), min(slices, len(used))):
+        yield _expand(network, projection.of_nodes(nodes), used[nodes], with_filters=False)
+
+
+def _expand(network: Network, projection: Projection, used: Array, with_filters: bool) -> Synapses:
+    sender = network.groups[projection.sender]
     storage, starts = network.storage, np.zeros(used.size + 1, np.int64)
     given = projection.arguments, used, sender.width, storage.drop_zeros, storage.merge_edges
     nothing = np.empty(0, np.int32)

@@ -124,6 +124,19 @@ class GraphLayer:
         require(fits and self.width % (self.message_neurons or 1) == 0, "the filters do not fit")
         return self.width
 
+    def bank(self, loop: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The self-loop's shifts and weights, without empty diagonals; or the other filters'."""
+        shifts, weights = self.filters.shifts, self.filters.weights
+        if not loop:
+            return shifts[:-1], weights[:-1]
+        diagonals = np.flatnonzero(weights[-1].any(axis=1))
+        return shifts[-1:, diagonals], weights[-1:, diagonals]
+
+    def heard(self, loop: bool) -> tuple[int, int]:
+        """The first of a node's neurons that the self-loop or a neighbour hears, and how many."""
+        messages = 0 if loop else self.message_neurons
+        return self.width * bool(messages), messages or self.width
+
     def sources(self, before: Array, wiring: Wiring) -> tuple[Array, Wiring]:
         """The layer before as rows of this one's width: message neurons get rows of their own."""
         if not self.message_neurons:

@@ -1,6 +1,9 @@
 """Small graphs and networks for the tests."""
 
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -31,6 +34,26 @@ def clubs(count=6, size=6):
 def write(path, rows):
     path.write_text("".join("\t".join(map(str, row)) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def chip_file(path, link="", **limits):
+    usual = {"cores": 8, "neurons": 200, "synapse_entries": 2000, "synapses_per_entry": 3}
+    usual |= {"input_axons": 1000, "output_axons": 400, "thresholds": 1}
+    lines = ['name = "small"', *(f"{key} = {value}" for key, value in (usual | limits).items())]
+    path.write_text("\n".join([*lines, *["[link]", link] * bool(link), ""]))
+    return path
+
+
+def run_python(*arguments):
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        cwd=Path(__file__).parents[1],
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def single_synapses(edges, nodes, exponent=0):

@@ -8,12 +8,14 @@ from .api.calls import (
     score,
     similar,
     suggest,
+    traces,
     update,
     verify,
 )
-from .api.compiling import compile_model, export, lava_graph
+from .api.compiling import compile_model, lava_graph
 from .api.demonstration import demo
 from .api.describing import info, report
+from .api.exporting import export
 from .api.splitting import split
 from .api.training import TrainingInterrupted, train, tune
 from .files import load, save
@@ -25,4 +27,4 @@ from .spikes import Spikes
 __all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
 __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]
 __all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "score", "train"]
-__all__ += ["similar", "split", "suggest", "tune", "update", "verify"]
+__all__ += ["similar", "split", "suggest", "traces", "tune", "update", "verify"]

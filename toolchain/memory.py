@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 # Peak bytes per synapse once they are expanded: by the compiler or a report, and by Lava.
 EXPANDED_BYTES = 26
 LAVA_BYTES = 90
-NEURON_BYTES = 120
+# And per neuron: beside those, or where none are.
+NEURON_BYTES, SIMULATED_BYTES = 120, 30
 # Addresses that training takes beside its arrays: for modules and kernels, and for each thread.
 LIBRARY_ADDRESSES, THREAD_ADDRESSES = 400 << 20, 140 << 20
 # Synapses and neurons are numbered with 32 bits.
@@ -115,13 +116,20 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
     require_memory(training_bytes(graph, settings), "training", advice, reserved)
 
 
+def require_simulation_memory(network: "Network") -> None:
+    """For a compile, which expands the synapses of a whole network only a slice at a time."""
+    require_expansion_memory(network, "compiling", bytes_per_synapse=0)
+
+
 def require_expansion_memory(
     network: "Network", job: str, bytes_per_synapse: int = EXPANDED_BYTES, advice: str = ""
 ) -> None:
     from kgc.hardware.synapses import most_synapses
 
     synapses = most_synapses(network)
-    needed = synapses * bytes_per_synapse + network.neurons * NEURON_BYTES
+    needed = synapses * bytes_per_synapse + network.neurons * (
+        NEURON_BYTES if bytes_per_synapse else SIMULATED_BYTES
+    )
     factor = max(needed / max(available_memory(), 1), synapses / MAX_SYNAPSES)
     width = network.populations[-1].width
     # Dense filters grow with the square of the dimension, so this errs on the safe side.

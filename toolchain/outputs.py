@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -70,7 +71,7 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
             stream.write(buffer.getbuffer())
         return
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+    partial = _hidden_beside(target)
     try:
         with open(partial, "xb") as file:
             if target.exists():
@@ -84,6 +85,25 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         raise InputError(f"cannot write {path}: {error.strerror}. {unchanged}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """Fill a folder beside the path, and then put it in the place of whatever is there."""
+    target = Path(os.path.realpath(path))
+    scratch = _hidden_beside(target)
+    (scratch / "new").mkdir(parents=True)
+    try:
+        yield scratch / "new"
+        if target.exists():
+            target.rename(scratch / "old")
+        (scratch / "new").rename(target)
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _hidden_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
 
 
 def write_table(

@@ -43,10 +43,15 @@ Saving = TypedDict("Saving", {"pass": str, "unit": str, "before": int, "after": 
 
 
 class NetworkSize(TypedDict, total=False):
+    """`inputs` and `outputs` are neurons that face the host, which reads them in `batches`."""
+
     neurons: int
     synapses: int
     cores: int
     chips: int
+    inputs: int
+    outputs: int
+    batches: int
 
 
 class _Compiled(NetworkSize, total=False):
@@ -56,6 +61,8 @@ class _Compiled(NetworkSize, total=False):
     chip: str
     steps: int
     steps_run: int
+    tiles: int
+    read_through: str
     ranges_checked: str
     valid_mrr_float: float
     valid_mrr_chip: float
@@ -69,7 +76,16 @@ class CompileSummary(_Compiled, total=False):
     ran: dict[str, str]
 
 
+class Constant(TypedDict):
+    population: str
+    constant: str
+    trained: float | None
+    rounded: float | None
+    chip: int | None
+
+
 class Info(TrainSummary, CompileSummary, total=False):
+    constants: list[Constant]
     kind: str
     settings: dict[str, Any]
     interrupted: bool
@@ -84,6 +100,16 @@ class RunSummary(TypedDict):
     steps_run: int
     spikes: int
     seconds: float
+
+
+class Traces(TypedDict):
+    """`current` and `potential` are arrays of steps x `neurons`, in the units of `threshold`."""
+
+    engine: str
+    neurons: list[int]
+    threshold: int
+    current: Any
+    potential: Any
 
 
 class Verification(TypedDict):
@@ -217,6 +243,7 @@ class Exported(TypedDict, total=False):
     format: str
     path: str
     relations_path: str
+    files: list[str]
     engine: str
     notes: list[str]
 
@@ -225,6 +252,7 @@ class RunFigures(TypedDict, total=False):
     """Of a whole run, or of one layer."""
 
     layer: int
+    population: str
     neurons: int
     synapses: int
     spikes: int
@@ -264,6 +292,8 @@ class Figures(RunFigures, _Compiled, total=False):  # type: ignore[misc]
     neuron_updates: int
     messages: int
     messages_between_chips: int
+    messages_from_host: int
+    messages_to_host: int
     latency_seconds: float
     cost_basis: str
     layers: list[RunFigures]

@@ -1,7 +1,7 @@
 """A loaded model or program with its runs and scorers: the one place that picks an engine."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache, cached_property, partial
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self, Unpack
 
-from kgc import results
+from kgc import results, verification
 from kgc.answers import Reading
 from kgc.compile.program import Program
 from kgc.files import Source, load
 from kgc.hardware.engines.engine import Engine, Loaded, lava_installed
+from kgc.hardware.fixed_point import STATE_SHIFT
 from kgc.hardware.network import Network, Outputs, Stimulus
 from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError
@@ -25,8 +26,7 @@ from kgc.models.reasoner import Reasoner
 from kgc.models.scoring.scorer import Scorer, VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike
-from kgc.spikes import Spikes, saved_spikes
-from kgc.verification import verify
+from kgc.spikes import Spikes, saved_spikes, traced_part
 
 VERIFIED_QUERIES = 8
 
@@ -82,13 +82,21 @@ class Runner:
         usual = "lava" if job == "verify" or (job == "run" and lava_installed()) else "event"
         if self.program.options.target == "loihi" and job != "inspect":
             usual = "loihi"
-        return Engine(self._chosen or usual, self.program.target.generation, self._deadline)
+        return Engine(self._chosen or usual, self.program.target.board, self._deadline)
 
     def _run(self, engine: Engine) -> Spikes:
+        """`event` takes the network whole. A board is asked for the last population alone."""
         self.require_embedding()
-        network = self.program.network.showing_all()
-        outputs, seconds = _run_once(engine, network, self.program.stimulus)
-        return Spikes(self.program, outputs, engine.name, seconds)
+        program, seconds = self.program, 0.0
+        outputs: Outputs = {}
+        if engine.name == "event":
+            outputs, seconds = _run_once(engine, program.network.showing_all(), program.stimulus)
+        for tile, network in program.placed() if engine.name != "event" else ():
+            shown = network if engine.on_board else network.showing_all()
+            given, taken = _run_once(engine, shown, program.stimulus)
+            tile.enter(program.network, given, outputs)
+            seconds += taken
+        return Spikes(program, outputs, engine.name, seconds)
 
     def spikes(self, job: str = "answer") -> Spikes:
         """The run that answers come from."""
@@ -116,7 +124,10 @@ class Runner:
         chip = None if self.source is self.model else self.program.chip_scorer(self.match())
         if not chip:
             return self._host()
-        loaded = self._engines.enter_context(_load(self._engine("answer"), chip.network))
+        engine = self._engine("answer")
+        loaded = self._engines.enter_context(_load(engine, chip.network))
+        if engine.on_board:
+            verification.require_agreement(chip, loaded)
         chip.run = loaded.run_many
         return chip
 
@@ -156,11 +167,31 @@ class Runner:
         """
         if queries is not None and queries < 0:
             raise InputError(f"--queries must be 0 or more, not {queries}.")
-        engine, runs = self._engine("verify"), None
-        if self.model.layers:
-            runs = self._saved or self._run(engine), self._run(Engine("event"))
         count = VERIFIED_QUERIES * (not self._saved) if queries is None else queries
-        return verify(self.program, runs, count, engine.name, partial(_load, engine))
+        engine = self._engine("verify")
+        event = self._run(Engine("event")) if self.model.layers else None
+        load = partial(_load, engine)
+        return verification.verify(self.program, event, self._saved, count, engine, load)
+
+    def traces(
+        self, entity: str | int, neurons: Sequence[int] | None = None, layer: int | None = None
+    ) -> results.Traces:
+        """The current and the potential of an entity's neurons after each step, as on the chip.
+
+        By default, of all its neurons in the last layer. A neuron fires above the threshold.
+        """
+        self.require_embedding()
+        engine, number = self._engine("inspect"), self.model.graph.entity.number(entity)
+        network, chosen = traced_part(self.program.network, number, neurons, layer)
+        with _load(engine, network) as loaded:
+            current, potential = loaded.membranes(self.program.stimulus)[:, :, 0, chosen]
+        return {
+            "engine": engine.name,
+            "neurons": chosen,
+            "threshold": network.populations[-1].neuron.threshold << STATE_SHIFT,
+            "current": current,
+            "potential": potential,
+        }
 
     def _vectors(self, model: TrainedModel, wiring: Wiring) -> np.ndarray:
         """A variant of our model, computed the way that this session computes."""

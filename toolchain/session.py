@@ -159,7 +159,7 @@ class Session(Runner):
             return answers.named(graph, graph.train[row])
 
         rows = sorted(effects, key=lambda row: (-effects[row], row))[: top or None]
-        on_board = self.source is not self.model and self._engine("answer").name == "loihi"
+        on_board = self.source is not self.model and self._engine("answer").on_board
         return self._result(
             **answers.named(graph, triple),
             score=float((self._host() if on_board else self.scorer).facts(triple[None])[0]),

@@ -1,5 +1,6 @@
 """One run of a program, and the `spikes.npz` that keeps it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from kgc.compile.program import Program
 from kgc.files import read_stored
-from kgc.hardware.network import SILENT, Outputs
+from kgc.hardware.network import SILENT, Network, Outputs
+from kgc.hardware.tiles import needed_nodes, part_of, without_unheard
 from kgc.models.errors import InputError
 from kgc.outputs import PathLike, atomic_write
 from kgc.results import RunSummary
@@ -16,7 +18,7 @@ from kgc.stored import require, within
 
 @dataclass(frozen=True)
 class Spikes:
-    """`outputs` has every population's first spikes, or graded values."""
+    """`outputs` has each population's first spikes, or graded values; from a board, the last's."""
 
     program: Program = field(repr=False)
     outputs: Outputs
@@ -29,7 +31,7 @@ class Spikes:
 
     @property
     def layers(self) -> list[np.ndarray]:
-        return list(self.outputs.values())
+        return [values for name, values in self.outputs.items() if name.startswith("layer")]
 
     @property
     def first_spike(self) -> np.ndarray:
@@ -39,7 +41,7 @@ class Spikes:
     @property
     def summary(self) -> RunSummary:
         network = self.program.network
-        sent = (self.outputs[p.name] != (SILENT if p.spiking else 0) for p in network.populations)
+        sent = (values != network.population(name).blank for name, values in self.outputs.items())
         return {
             "engine": self.engine,
             "steps": self.program.summary["steps"],
@@ -49,7 +51,7 @@ class Spikes:
         }
 
     def save(self, path: PathLike) -> None:
-        arrays: Any = {key: self.outputs[name] for name, key in _keys(self.program).items()}
+        arrays: Any = {_keys(self.program)[name]: values for name, values in self.outputs.items()}
         arrays |= {"entities": self.entities, "program": self.program.fingerprint}
         with atomic_write(path) as file:
             np.savez(file, engine=self.engine, **arrays)
@@ -72,8 +74,9 @@ def saved_spikes(program: Program, saved: PathLike | Spikes) -> Spikes:
     def read(file: IO[bytes]) -> Spikes:
         with np.load(file, allow_pickle=False) as archive:
             require_same(str(archive["program"]))
-            outputs = {name: archive[key] for name, key in _keys(program).items()}
-            for each in program.network.populations:
+            outputs = {name: archive[key] for name, key in _keys(program).items() if key in archive}
+            require(program.readout.population in outputs, "no output")
+            for each in map(program.network.population, outputs):
                 span = (SILENT, program.network.steps) if each.spiking else (-(2**31), 2**31)
                 values = outputs[each.name]
                 require(values.shape == each.used.shape and within(values, *span), "other spikes")
@@ -83,3 +86,25 @@ def saved_spikes(program: Program, saved: PathLike | Spikes) -> Spikes:
         return read_stored(saved, "a spikes file from `kgc run -o`", read)
     require_same(saved.program.fingerprint)
     return Spikes(program, saved.outputs, saved.engine, saved.seconds)
+
+
+def traced_part(
+    network: Network, entity: int, neurons: Sequence[int] | None, layer: int | None
+) -> tuple[Network, list[int]]:
+    """The network that ends in these neurons of an entity, and their numbers."""
+    if not network.spiking:
+        raise InputError("a graded neuron keeps no state. `run` gives its value.")
+    depth = len(network.populations)
+    if layer not in (None, *range(1, depth + 1)):
+        raise InputError(f"layer must be from 1 to {depth}, not {layer!r}.")
+    population = network.populations[(layer or depth) - 1]
+    existing = np.flatnonzero(population.used[entity]).tolist()
+    chosen = existing if neurons is None else list(neurons)
+    if not chosen or not {*chosen} <= {*existing}:
+        raise InputError(
+            f"in that layer, the entity has {len(existing)} neurons, numbered within 0 to "
+            f"{population.width - 1}: the compiler leaves out those that feed nothing."
+        )
+    part = part_of(network, needed_nodes(network, population.name, np.array([entity])))
+    traced = np.isin(np.arange(population.width), chosen)[None]
+    return without_unheard(part.changed(part.populations[-1], used=traced)), chosen

@@ -1,6 +1,6 @@
 """Where two engines' spikes differ."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from kgc.compile.answering.asking import ChipScorer
 from kgc.compile.program import Program
 from kgc.hardware.engines.engine import Engine, Loaded
+from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network, Outputs
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import evenly
@@ -17,55 +18,80 @@ from kgc.results import Verification
 from kgc.spikes import Spikes
 
 Difference = dict[str, Any]
+TRIAL_QUERIES = QUERIES_AT_ONCE = 8
 
 
 def verify(
     program: Program,
-    runs: tuple[Spikes, Spikes] | None,
+    event: Spikes | None,
+    saved: Spikes | None,
     queries: int,
-    engine: str,
+    engine: Engine,
     load: Callable[[Network], AbstractContextManager[Loaded]],
 ) -> Verification:
-    """`runs` are the target's and `event`'s, of any embedding network. `load` is the target's."""
-    graph, match = program.model.graph, None
+    """Compare `event`'s run of any embedding network with a `saved` one, or else tile by tile."""
+    graph = program.model.graph
     found: list[Difference] = []
-    if runs:
-        engine, match = runs[0].engine, program.match(runs[1].first_spike)
-        labels = range(1, len(runs[1].outputs) + 1)
-        found += _differences(program.network, labels, graph, runs[0].outputs, runs[1].outputs)
+    if event and saved:
+        found += _differences(program.network, graph, saved.outputs, event.outputs)
+    elif event:
+        for tile, network in program.placed():
+            with load(network.showing_all()) as target:
+                theirs = target.run(program.stimulus)
+            ours = tile.share(program.network, event.outputs)
+            found += _differences(network, graph, theirs, ours)
     asked = np.empty((0, 3), np.int64)
-    if queries and (chip := program.chip_scorer(match)):
-        asked = evenly(as_queries(graph.held_out, len(graph.relations)), queries)
-        network = chip.network.showing_all()
-        with load(network) as target, Engine("event").load(network) as event:
-            found += _query_differences(chip, asked, target, event)
+    if queries and (
+        chip := program.chip_scorer(program.match(event.first_spike) if event else None)
+    ):
+        asked = _held_out_queries(graph, queries)
+        # A board would be loaded once for each batch of the other neurons, and every query.
+        network = chip.network if engine.on_board else chip.network.showing_all()
+        with load(network) as target:
+            found += _query_differences(chip, network, asked, target)
     return {
-        "engine": engine,
-        "neurons": program.network.neurons,
+        "engine": saved.engine if saved else engine.name,
+        "neurons": program.summary["neurons"],
         "queries": len(asked),
         "differing": len(found),
         "differences": found,
     }
 
 
+def require_agreement(chip: ChipScorer, board: Loaded) -> None:
+    """Nobody has seen a board keep the answer network's 24-bit sums, so each is asked to."""
+    asked = _held_out_queries(chip.graph, TRIAL_QUERIES)
+    if differing := sum(1 for _ in _query_differences(chip, chip.network, asked, board)):
+        raise ChipError(
+            f"on {len(asked)} trial queries, {differing:,} of the board's scores differ from the "
+            "simulation's. `kgc verify` lists them. Use --engine event."
+        )
+
+
+def _held_out_queries(graph: Graph, count: int) -> np.ndarray:
+    return evenly(as_queries(graph.held_out, len(graph.relations)), count)
+
+
 def _differences(
-    network: Network, labels: Iterable[object], graph: Graph, theirs: Outputs, ours: Outputs
+    network: Network, graph: Graph, theirs: Outputs, ours: Outputs, query: int = 0
 ) -> Iterator[Difference]:
-    for label, population in zip(labels, network.populations, strict=True):
-        target, event = theirs[population.name], ours[population.name]
+    for name, target in theirs.items():
+        entity, event = network.population(name).entity, ours[name]
+        depth = name.removeprefix("layer")
+        label = f"{name}, query {query}" if query else int(depth) if depth.isdecimal() else name
         for node, neuron in np.argwhere(target != event).tolist():
-            where = {"layer": label, "entity": graph.entities[population.entity[node]]}
-            values = {"target": int(target[node, neuron]), "event": int(event[node, neuron])}
-            yield {**where, "neuron": neuron, **values}
+            where = {"layer": label, "entity": graph.entities[entity[node]], "neuron": neuron}
+            yield where | {"target": int(target[node, neuron]), "event": int(event[node, neuron])}
 
 
 def _query_differences(
-    chip: ChipScorer, queries: Iterable[np.ndarray], target: Loaded, event: Loaded
+    chip: ChipScorer, network: Network, queries: np.ndarray, target: Loaded
 ) -> Iterator[Difference]:
     """Compares the sum of each neuron's graded spikes."""
-    for number, query in enumerate(queries, 1):
-        stimuli = chip.encode(query[:1], query[1:2]).stimuli
-        runs = (engine.run_many(stimuli) for engine in (target, event))
-        theirs, ours = ({name: values[0] for name, values in run.items()} for run in runs)
-        labels = (f"{each.name}, query {number}" for each in chip.network.populations)
-        yield from _differences(chip.network, labels, chip.graph, theirs, ours)
+    with Engine("event").load(network) as event:
+        for begin in range(0, len(queries), QUERIES_AT_ONCE):
+            stimuli = chip.encode(*queries[begin : begin + QUERIES_AT_ONCE, :2].T).stimuli
+            runs = [engine.run_many(stimuli) for engine in (target, event)]
+            for k in range(stimuli.runs):
+                theirs, ours = ({name: values[k] for name, values in x.items()} for x in runs)
+                yield from _differences(network, chip.graph, theirs, ours, begin + k + 1)

@@ -115,6 +115,11 @@ def with_match(network: Network, levels: np.ndarray, quantum: int) -> Network:
     return replace(network, projections=[*network.projections, match])
 
 
+def with_any_match(network: Network, dimension: int) -> Network:
+    """A match with every synapse, to be placed."""
+    return with_match(network, np.ones((network.population(ANSWER).nodes, dimension), np.int8), 1)
+
+
 def without_match(network: Network) -> Network:
     return replace(network, projections=[p for p in network.projections if p.name != MATCH])
 

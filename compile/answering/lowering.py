@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from kgc.compile.answering import bounds, layout
+from kgc.compile.answering import bounds, fitting, layout
 from kgc.compile.answering.layout import AnswerNetwork
 from kgc.compile.options import Job
-from kgc.compile.passes import placement, ranges
+from kgc.compile.passes import ordering, placement, ranges
 from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.errors import ChipError, CoreError
 from kgc.hardware.network import Graded
 from kgc.memory import require_expansion_memory
 from kgc.models.scoring.decoders import DECODERS, Bilinear
+from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary
 
@@ -52,8 +51,13 @@ def _placed(model: TrainedModel, dimension: int, job: Job) -> AnswerNetwork:
     ranges.check_fields(network, job)
     if wave:
         bounds.check_wave(network, wave, weight, formats)
-    if dimension:
-        anything = np.ones((len(model.graph.entities), dimension), np.int8)
-        network = layout.with_match(network, anything, formats.quantum)
-    # All of this network is on the board at once, so a chip saved counts for more than packets.
-    return AnswerNetwork(placement.place(network, replace(job, advice=SHRINK, fill=0.99)), weight)
+    network = layout.with_any_match(network, dimension) if dimension else network
+    job = replace(job, advice=SHRINK)
+    placed, packing = placement.place(network, job, ordering.entity_rank(network, job))
+    if (chips := job.options.max_chips) and placed.core_chips.max() >= chips:
+        sizes = fitting.fitting_sizes(model.graph, Settings.of(**model.settings), job)
+        advice = "No sizes would fit."
+        if sizes:
+            advice = f"Train with {fitting.as_options(sizes)}, or with --max-chips {chips}."
+        raise ChipError(f"the whole {placement.shortage(packing, job.target, chips)} {advice}")
+    return AnswerNetwork(placed, weight)

@@ -7,20 +7,23 @@ from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Lif, Network
 from kgc.hardware.synapses import expand
 
-SMALLER = "Train with a smaller --dimension or on fewer entities, or export embeddings."
+
+def require_spiking(network: Network, format_name: str) -> None:
+    if not network.spiking:
+        raise ChipError(
+            f"{format_name} has no neuron that computes this model's graded sums. Export a "
+            "spiking model, or embeddings."
+        )
 
 
 def chain_of(network: Network, format_name: str) -> list[tuple[Lif, sparse.csr_matrix]]:
     """Each population's neuron, and its weights from the one before, with exponents applied."""
+    require_spiking(network, format_name)
     chain, before = [], network.inputs[0].name
     heard = np.arange(sizes_of(network)[0])
     for population in network.populations:
         projections = network.into(population)
-        if not isinstance(population.neuron, Lif):
-            raise ChipError(
-                f"{format_name} has no neuron that computes this model's graded sums. Export a "
-                "spiking model, or embeddings."
-            )
+        assert isinstance(population.neuron, Lif)
         if {projection.sender for projection in projections} != {before}:
             raise ChipError(f"only a chain of populations can be exported as {format_name}.")
         first, *rest = (expand(network, p).matrix() * 2**p.exponent for p in projections)

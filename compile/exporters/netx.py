@@ -6,19 +6,20 @@ large for it, the sending layer is copied, and the copies share the weight betwe
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import IO, Any
 
 import h5py
 import numpy as np
 from scipy import sparse
 
-from kgc.compile.exporters.matrices import SMALLER, chain_of, sizes_of
+from kgc.compile.exporters.matrices import chain_of
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import LOIHI
 from kgc.hardware.network import Network
 
 # The loader holds several 64-bit copies of each dense matrix: some 3 GB at this size.
-MAX_NEURONS = 8192
+MOST_NEURONS = 8192
 LOWEST, HIGHEST = LOIHI.mixed_sign_weight
 NOTES = [
     "Send input neuron k one spike at step kgc/input_steps[k], and run for kgc/steps steps.",
@@ -26,8 +27,12 @@ NOTES = [
 ]
 
 
-def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> list[str]:
-    _require_size(sizes_of(network)[1:] if network.spiking else [0])
+def widest_layer(network: Network) -> int:
+    matrices = [matrix for _, matrix in chain_of(network, "NetX")]
+    return max(n * matrix.shape[0] for n, matrix in zip(_copies(matrices), matrices, strict=True))
+
+
+def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> None:
     neurons, matrices = zip(*chain_of(network, "NetX"), strict=True)
     unusable = any((matrix.data & 1).any() or not matrix.count_nonzero() for matrix in matrices)
     if unusable or abs(matrices[0]).max() > HIGHEST:
@@ -35,8 +40,7 @@ def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> l
             f"NetX needs even weights, some in every layer, and at most {HIGHEST} from the inputs. "
             "This program's are not so."
         )
-    copies = [_copies(into, onward) for into, onward in itertools.pairwise(matrices)] + [1]
-    _require_size([count * matrix.shape[0] for count, matrix in zip(copies, matrices, strict=True)])
+    copies = _copies(matrices)
     with h5py.File(file, "w") as root:
         for depth, (lif, matrix) in enumerate(zip(neurons, matrices, strict=True)):
             group, last = root.create_group(f"layer/{depth}"), depth == len(matrices) - 1
@@ -53,21 +57,15 @@ def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> l
             neuron = {"type": np.bytes_("CUBA"), "vThMant": lif.threshold, **decays}
             group.create_group("neuron").update(neuron)
         root.create_group("kgc").update(metadata)
-    return NOTES
 
 
-def _require_size(sizes: list[int]) -> None:
-    if max(sizes) > MAX_NEURONS:
-        raise ChipError(
-            f"NetX stores weights densely, so a layer may have {MAX_NEURONS:,} neurons; this one "
-            f"needs {max(sizes):,}. {SMALLER}"
-        )
-
-
-def _copies(into: sparse.csr_matrix, onward: sparse.csr_matrix) -> int:
+def _copies(matrices: Sequence[sparse.csr_matrix]) -> list[int]:
     """Enough copies to cancel all of a neuron's excitation, and to carry its largest weight."""
-    excitation = into.maximum(0).sum(axis=1).max()
-    return max(math.ceil(excitation / -LOWEST), math.ceil(abs(onward).max() / HIGHEST))
+    needs = (
+        max(into.maximum(0).sum(axis=1).max() / -LOWEST, abs(onward).max() / HIGHEST)
+        for into, onward in itertools.pairwise(matrices)
+    )
+    return [*map(math.ceil, needs), 1]
 
 
 def _shared(matrix: sparse.csr_matrix, copies: int) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""NIR: each layer as Delay -> Linear -> LI (the current) -> IF, with a loop that inhibits it."""
+"""NIR: each layer as Linear -> CubaLIF, with a diagonal loop that inhibits all but the last.
+
+These are the nodes that Norse, snnTorch and Rockpool all have. None of them shares a Delay.
+"""
 
 import itertools
 from typing import IO, Any
@@ -6,49 +9,66 @@ from typing import IO, Any
 import nir
 import numpy as np
 
-from kgc.compile.exporters.matrices import SMALLER, chain_of, sizes_of
-from kgc.hardware.errors import ChipError
+from kgc.compile.exporters.matrices import chain_of, sizes_of
 from kgc.hardware.fixed_point import DECAY_UNITY
 from kgc.hardware.network import Network
 
-MAX_WEIGHTS = 2**29
-NOTES = [
-    "The unit of time is one step. Forward Euler with dt = 1 gives first spikes within a step of "
-    "the chip's.",
-    "NIR cannot express integer rounding, wrap-around and saturation, sparse storage, or the "
-    "placement on cores.",
-    "NIR has no refractory period; a loop through a Scale node keeps each neuron to one spike.",
-    "Send input neuron k one spike at step metadata['input_steps'][k].",
-]
+# The dense weights of one file: 270 MB once it is loaded.
+MOST_WEIGHTS = 2**26
+# The membrane's time constant, in steps: it hardly leaks.
+NO_LEAK = 1e6
+# snnTorch has this dt built in, and insists on r = tau_mem / dt. The threshold makes up for it.
+SNNTORCH_DT = 1e-4
 
 
-def write_nir(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> list[str]:
+def weights_in_nir(network: Network) -> int:
     sizes = sizes_of(network)
-    weights = sum(a * b for a, b in itertools.pairwise(sizes))
-    if weights > MAX_WEIGHTS and network.spiking:
-        raise ChipError(
-            f"NIR stores weights densely: this program needs {weights:,}, and the limit is "
-            f"{MAX_WEIGHTS:,}. {SMALLER}"
-        )
+    forward = sum(before * size for before, size in itertools.pairwise(sizes))
+    return forward + sum(2 * size**2 for size in sizes[1:-1])
+
+
+def nir_notes(dt: float) -> list[str]:
+    return [
+        f"Simulate with dt = {dt:g}, for metadata['steps'] steps. Send input neuron k one spike at "
+        "step metadata['input_steps'][k].",
+        *[f"snnTorch and Rockpool need --dt {SNNTORCH_DT:g}."] * (dt != SNNTORCH_DT),
+        "Without delays, spikes come metadata['steps_early'] steps before the chip's.",
+        "The last layer has no inhibition: only each neuron's first spike counts.",
+        "NIR cannot express integer rounding, wrap-around and saturation, sparse storage, or the "
+        "placement on cores.",
+    ]
+
+
+def write_nir(network: Network, metadata: dict[str, Any], file: IO[bytes], dt: float) -> None:
+    sizes = sizes_of(network)
     nodes: dict[str, nir.NIRNode] = {"input": nir.Input(np.array(sizes[:1]))}
-    nodes["output"] = nir.Output(np.array(sizes[-1:]))
     edges: list[tuple[str, str]] = []
     sender = "input"
-    for depth, (lif, matrix) in enumerate(chain_of(network, "NIR")):
-        ones = np.ones(sizes[depth + 1])
-        tau = ones * DECAY_UNITY / (lif.decay + 1)
-        chain = {
-            "delay": nir.Delay(np.ones(sizes[depth])),
-            "weights": nir.Linear(matrix.astype(np.float32).toarray()),
-            "current": nir.LI(tau=tau, r=tau, v_leak=0 * ones),
-            "neurons": nir.IF(r=ones, v_threshold=ones * lif.threshold),
-            "loop_delay": nir.Delay(ones),
-            "inhibition": nir.Scale(-ones * (lif.inhibition << lif.inhibition_exponent)),
-        }
-        names = [f"{name}{depth + 1}" for name in chain]
-        nodes |= dict(zip(names, chain.values(), strict=True))
-        edges += zip([sender, *names], [*names, names[2]], strict=True)
-        sender = names[3]
-    metadata["entities"] = np.array([name.encode() for name in metadata["entities"]])
-    nir.write(file, nir.NIRGraph(nodes, [*edges, (sender, "output")], metadata=metadata))
-    return NOTES
+    for depth, (lif, matrix) in enumerate(chain_of(network, "NIR"), 1):
+        weights, neurons, copy, loop = (
+            f"{x}{depth}" for x in ("weights", "neurons", "copy", "loop")
+        )
+        ones, tau = np.ones(sizes[depth]), DECAY_UNITY / (lif.decay + 1)
+        nodes[weights] = nir.Linear(matrix.astype(np.float32).toarray())
+        nodes[neurons] = nir.CubaLIF(
+            tau_syn=ones * tau * dt,
+            w_in=ones * tau,
+            tau_mem=ones * NO_LEAK * dt,
+            r=ones * NO_LEAK * dt / SNNTORCH_DT,
+            v_leak=ones * 0,
+            v_threshold=ones * lif.threshold * dt / SNNTORCH_DT,
+        )
+        edges += [(sender, weights), (weights, neurons)]
+        if depth < len(network.populations):
+            # snnTorch takes a loop of one node for a subgraph, which it then fails to load.
+            inhibition = np.float32(lif.inhibition << lif.inhibition_exponent)
+            identity = np.eye(len(ones), dtype=np.float32)
+            nodes[copy], nodes[loop] = nir.Linear(identity), nir.Linear(-inhibition * identity)
+            edges += [(neurons, copy), (copy, loop), (loop, neurons)]
+        sender = neurons
+    nodes["output"] = nir.Output(np.array(sizes[-1:]))
+    more = {"dt": dt, "steps_early": len(network.populations)}
+    names = {"entities": np.array([name.encode() for name in metadata["entities"]])}
+    nir.write(
+        file, nir.NIRGraph(nodes, [*edges, (sender, "output")], metadata=metadata | more | names)
+    )

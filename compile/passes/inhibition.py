@@ -7,7 +7,7 @@ import numpy as np
 
 from kgc.compile.options import Job
 from kgc.hardware.network import Lif, Network
-from kgc.hardware.synapses import expand
+from kgc.hardware.synapses import expand_in_slices
 from kgc.jit import kernel
 
 
@@ -24,8 +24,10 @@ def fire_once(network: Network, job: Job) -> Network:
             continue
         excitation = np.zeros(population.used.size, np.int64)
         for projection in network.into(population):
-            synapses = expand(network, projection)
-            excitation += _positive_sums(synapses.starts, synapses.weight) << projection.exponent
+            sums = [
+                _positive_sums(x.starts, x.weight) for x in expand_in_slices(network, projection)
+            ]
+            excitation += np.concatenate(sums) << projection.exponent
         needed = max(int(excitation.max()), 1)
         exponent = min(math.ceil(math.log2(max(needed / largest, 1))), formats.exponent[1])
         mantissa = min(math.ceil(needed / 2**exponent), largest)

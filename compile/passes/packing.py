@@ -21,12 +21,11 @@ class Packing:
     """`cores` has each population's core per neuron, -1 where unused; `use` is cores x LIMITS."""
 
     cores: list[Array]
-    part_of_core: Array
     use: Array
 
 
-def pack(network: Network, job: Job, rank: Array, part: Array) -> Packing:
-    """Take entities by `rank`. A core holds one population of one `part`, and may cut a node.
+def pack(network: Network, job: Job, rank: Array) -> Packing:
+    """Take entities by `rank`. A core holds one population, and may cut a node.
 
     Populations go from last to first, as a neuron's output axons depend on where its targets lie.
     In a loop that is not known yet, and each synapse counts as an axon.
@@ -42,7 +41,6 @@ def pack(network: Network, job: Job, rank: Array, part: Array) -> Packing:
         counts += np.bincount(expand(network, projection).source, minlength=len(counts))
     cores: list[Array] = []
     uses: list[Array] = []
-    parts = []
     for population in reversed(network.populations):
         projections = network.into(population)
         expanded = [expand(network, projection) for projection in projections]
@@ -50,14 +48,13 @@ def pack(network: Network, job: Job, rank: Array, part: Array) -> Packing:
         axons = np.zeros((len(expanded), max(each.sources for each in expanded)), np.int32)
         nodes = np.argsort(rank[population.entity], kind="stable")
         neurons = population.used, fan_out[population.name], int(population.inhibited)
-        core, use, owner = _fill(synapses, neurons, nodes, part[population.entity], rules, axons)
+        core, use = _fill(synapses, neurons, nodes, rules, axons)
         _require_fit(use, budget, job, population.name)
         for projection, opened in zip(projections, axons, strict=True):
             fan_out[projection.sender] += opened[: len(fan_out[projection.sender])]
         cores.insert(0, np.where(core >= 0, core + sum(map(len, uses)), -1).astype(np.int32))
-        parts.append(owner)
         uses.append(use)
-    return Packing(cores, np.concatenate(parts), np.concatenate(uses))
+    return Packing(cores, np.concatenate(uses))
 
 
 def _require_fit(use: Array, budget: Array, job: Job, population: str) -> None:
@@ -71,9 +68,9 @@ def _require_fit(use: Array, budget: Array, job: Job, population: str) -> None:
 
 @kernel()
 def _fill(
-    synapses: tuple, neurons: tuple, nodes: Array, part: Array, rules: tuple, axons_out: Array
-) -> tuple[Array, Array, Array]:
-    """Each neuron's core, and each core's use and part. Senders' axons go into `axons_out`."""
+    synapses: tuple, neurons: tuple, nodes: Array, rules: tuple, axons_out: Array
+) -> tuple[Array, Array]:
+    """Each neuron's core, and each core's use. Senders' axons go into `axons_out`."""
     used, fan_out, loop = neurons
     shared, per_entry, budget = rules
     core = np.full(used.shape, -1, np.int32)
@@ -81,7 +78,7 @@ def _fill(
     mark, marks, sizes = 1, np.zeros_like(axons_out), np.zeros_like(axons_out)
     opened = np.empty((axons_out.size, 2), np.int32)
     use, need = np.zeros(len(budget), np.int64), np.zeros(len(budget), np.int64)
-    uses, owners = [use], [part[nodes[0]]]
+    uses = [use]
     for node in nodes:
         mark += not shared
         for i in range(used.shape[1]):
@@ -100,19 +97,18 @@ def _fill(
                         sizes[p, sender] = size + 1
                 need[NEURONS], need[ENTRIES] = 1, entries + loop
                 need[AXONS_IN], need[AXONS_OUT] = axons + loop, fan_out[neuron] + loop
-                fits = owners[-1] == part[node]
+                fits = True
                 for resource in range(len(budget)):
                     fits = fits and use[resource] + need[resource] <= budget[resource]
                 if fits or use[NEURONS] == 0:
                     use += need
-                    core[node, i], owners[-1] = len(uses) - 1, part[node]
+                    core[node, i] = len(uses) - 1
                     for k in range(axons):
                         axons_out[opened[k, 0], opened[k, 1]] += 1
                     break
                 use, mark = np.zeros_like(use), mark + 1
                 uses.append(use)
-                owners.append(part[node])
     table = np.empty((len(uses), len(budget)), np.int64)
     for k, row in enumerate(uses):
         table[k] = row
-    return core, table, np.array(owners)
+    return core, table

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from kgc.compile.options import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import Formats, Range
 from kgc.hardware.network import Lif, Network, Projection
-from kgc.hardware.synapses import expand
+from kgc.hardware.synapses import expand_in_slices
 
 COVERAGE = "stored fields: any input; sums, currents and spike counts: the program's own stimulus"
 QUERY_COVERAGE = "; the answer network: every query"
@@ -29,7 +31,8 @@ def check_fields(network: Network, job: Job) -> Network:
             require_range(
                 f"{name}: the inhibition", [neuron.inhibition], formats.single_sign_weight
             )
-        require_range(f"{name}: a weight exponent", exponents, formats.exponent)
+        # Lava's model rounds a sum where nengo-loihi's rounds each weight, so none may be negative.
+        require_range(f"{name}: a weight exponent", exponents, (0, formats.exponent[1]))
     for projection in network.projections:
         _check_weights(network, projection, formats)
     return network
@@ -40,9 +43,8 @@ def check_state(network: Network, job: Job) -> Network:
     formats = job.target.formats
     for stimulus in job.stimuli:
         for name, trace in simulate(network, stimulus, watch=True).items():
-            inputs = formats.input if network.groups[name].spiking else formats.state
             for what, values, allowed in (
-                ("input in one step", trace.input_extremes, inputs),
+                ("input in one step", trace.input_extremes, formats.input),
                 ("current", trace.current_extremes, formats.state),
                 ("spike count", [trace.most_spikes], (0, 1)),
             ):
@@ -54,12 +56,14 @@ def check_state(network: Network, job: Job) -> Network:
 def _check_weights(network: Network, projection: Projection, formats: Formats) -> None:
     # Lava's matrices add up parallel synapses, whether or not we have merged them.
     merged = replace(network, storage=replace(network.storage, merge_edges=True))
-    weights = expand(merged, projection).weight
-    low, high = int(weights.min(initial=0)), int(weights.max(initial=0))
+    low = high = bits = 0
+    for weights in (synapses.weight for synapses in expand_in_slices(merged, projection)):
+        low, high = int(weights.min(initial=low)), int(weights.max(initial=high))
+        bits |= int(np.bitwise_or.reduce(weights))
     mixed, what = low < 0 < high, f"{projection.receiver}: a {projection.name} weight"
     allowed = formats.mixed_sign_weight if mixed else formats.single_sign_weight
     require_range(what, [low, high], allowed, "Train the model again on its present graph.")
-    if mixed and (weights & (formats.quantum - 1)).any():
+    if mixed and bits & (formats.quantum - 1):
         raise ChipError(f"{what} is no multiple of {formats.quantum}, as mixed signs need.")
 
 

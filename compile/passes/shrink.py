@@ -7,7 +7,7 @@ import numpy as np
 from kgc.compile.options import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.network import Network
-from kgc.hardware.synapses import expand
+from kgc.hardware.synapses import expand_in_slices
 
 
 def drop_unused(network: Network, job: Job) -> Network:
@@ -16,7 +16,8 @@ def drop_unused(network: Network, job: Job) -> Network:
         heard = np.full(population.used.size, population.name in network.outputs)
         for projection in network.projections:
             if projection.sender == population.name:
-                heard[expand(network, projection).source] = True
+                for synapses in expand_in_slices(network, projection):
+                    heard[synapses.source] = True
         used = population.used & heard.reshape(population.used.shape)
         network = network.changed(population, used=used)
     return network

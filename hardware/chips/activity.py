@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kgc.hardware import readers
 from kgc.hardware.network import SILENT, Network, Outputs, Population, Stimulus, first_steps
 from kgc.hardware.synapses import expand
 from kgc.jit import kernel
 
 Array = np.ndarray
-# SANA-FE's Loihi: tiles of four cores on a mesh eight tiles long and four wide.
-CORES_PER_TILE = 4
+# SANA-FE's Loihi: four cores share a router, on a mesh eight routers long and four wide.
+CORES_PER_ROUTER = 4
 MESH_WIDTH = 4
 
 
@@ -19,11 +20,13 @@ class PopulationActivity:
     """A synaptic event is a spike crossing a synapse before the run ends; the chip pays for each.
 
     It is causal if it arrives no later than the step in which its neuron fires. Arrays with two
-    columns hold delivered and causal events, without those of the self-inhibition.
+    columns hold delivered and causal events, without those of the self-inhibition. `spikes` has
+    each neuron's.
     """
 
     synapses: int
     nonzero_synapses: int
+    spikes: Array
     inhibition_events: int
     by_node: Array
     by_filter: dict[str, Array]
@@ -31,7 +34,10 @@ class PopulationActivity:
 
 @dataclass(frozen=True)
 class Traffic:
-    """`events`, `spikes`, `received` and `sent` (both packets) are cores x steps."""
+    """`events`, `spikes`, `received` and `sent` (both packets) are cores x steps.
+
+    `sent` includes the packets `to_host`.
+    """
 
     neurons: Array
     events: Array
@@ -39,6 +45,8 @@ class Traffic:
     received: Array
     sent: Array
     hops: Array
+    from_host: int
+    to_host: int
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,10 @@ def _firing_steps(network: Network, stimulus: Stimulus, outputs: Outputs) -> dic
     """A graded neuron sends in the step after it hears, unless its value is zero."""
     fired = {name: first_steps(raster) for name, raster in stimulus.items()}
     for population in network.populations:
-        output = outputs[population.name]
-        if not population.spiking:
+        output = outputs.get(population.name)
+        if output is None:
+            output = np.full(population.used.shape, SILENT)
+        elif not population.spiking:
             heard = max(fired[projection.sender].max() for projection in network.into(population))
             output = np.where(output != 0, heard + 1, SILENT)
         fired[population.name] = output
@@ -63,20 +73,25 @@ def _firing_steps(network: Network, stimulus: Stimulus, outputs: Outputs) -> dic
 
 
 def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Activity:
-    """For a run in which no neuron sends twice. `outputs` must cover every population."""
+    """For a run in which only collectors send twice. `outputs` cover all but a reader."""
     chips, steps = network.core_chips.astype(np.int64), network.steps
     events, spikes, received, sent = (np.zeros((len(chips), steps), np.int64) for _ in range(4))
-    neurons, hops, crossings = (np.zeros(size, np.int64) for size in (len(chips), 2, 1))
-    tiles = tiles_of(network)
+    neurons, hops, crossings = (np.zeros(size, np.int64) for size in (len(chips), 2, 2))
+    to_host = np.zeros_like(sent)
+    routers = routers_of(network)
     fired, populations = _firing_steps(network, stimulus, outputs), []
     for population in network.populations:
         order = np.flatnonzero(population.used)
         order = order[np.argsort(population.cores[order], kind="stable")]
         homes, when = population.cores[order].astype(np.int64), fired[population.name][order]
         neurons += np.bincount(homes, minlength=len(chips))
-        firing = np.bincount((homes * steps + when)[when >= 0], minlength=spikes.size)
-        spikes += firing.reshape(spikes.shape)
-        inhibiting = firing.reshape(spikes.shape)[:, :-1] * population.inhibited
+        firing, by_neuron = _firing(network, population, fired)
+        spikes += firing
+        if population in readers.sending_to_host(network):
+            to_host += firing
+        elif population.name == network.reader:
+            to_host[:, -1] += np.bincount(homes, minlength=len(chips))
+        inhibiting = firing[:, :-1] * population.inhibited
         sent[:, :-1] += inhibiting
         events[:, 1:] += inhibiting
         received[:, 1:] += inhibiting
@@ -91,24 +106,39 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
             _tally(
                 (synapses.starts, synapses.source, synapses.filter),
                 (order, homes, when, population.width, network.storage.share_axons),
-                (sent_at, origins, chips, tiles),
+                (sent_at, origins, chips, routers),
                 (events, received, sent, hops, crossings, by_node, by_filter[projection.name]),
             )
             total += len(synapses.weight)
             nonzero += int(np.count_nonzero(synapses.weight))
-        counts = total, nonzero, int(inhibiting.sum())
+        counts = total, nonzero, by_neuron, int(inhibiting.sum())
         populations.append(PopulationActivity(*counts, by_node, by_filter))
-    by_core = neurons, events, spikes, received, sent
-    return Activity(*by_core, hops, populations, fired, int(crossings[0]))
+    between_chips, from_host = crossings.tolist()
+    traffic = neurons, events, spikes, received, sent + to_host, hops, from_host, int(to_host.sum())
+    return Activity(*traffic, populations, fired, between_chips)
 
 
-def tiles_of(network: Network) -> Array:
-    """Each core's tile on its chip."""
+def _firing(
+    network: Network, population: Population, fired: dict[str, Array]
+) -> tuple[Array, Array]:
+    """A population's spikes, as cores x steps and by neuron."""
+    neuron = np.flatnonzero(fired[population.name] != SILENT)
+    step, read = fired[population.name][neuron], readers.read_population(network)
+    if read and population.name == readers.COLLECTORS:
+        neuron, step = readers.collector_spikes(network, fired[read.name].reshape(read.used.shape))
+    cells = population.cores[neuron].astype(np.int64) * network.steps + step
+    counts = np.bincount(cells, minlength=len(network.core_chips) * network.steps)
+    by_neuron = np.bincount(neuron, minlength=population.used.size).astype(np.int8)
+    return counts.reshape(-1, network.steps), by_neuron
+
+
+def routers_of(network: Network) -> Array:
+    """Each core's router on its chip."""
     chips = network.core_chips.astype(np.int64)
     order = np.argsort(chips, kind="stable")
     position = np.empty_like(order)
     position[order] = np.arange(len(order)) - np.searchsorted(chips[order], chips[order])
-    return position // CORES_PER_TILE
+    return position // CORES_PER_ROUTER
 
 
 @kernel(inline="always")
@@ -122,7 +152,7 @@ def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> No
     """Walk the targets core by core; a source's first synapse on an axon is also a packet."""
     starts, source, filters = synapses
     order, homes, when, width, shared = targets
-    sent_at, origins, chips, tiles = sources
+    sent_at, origins, chips, routers = sources
     events, received, sent, hops, crossings, by_node, by_filter = totals
     last_axon, axon = np.full(len(sent_at), -1, np.int32), 0
     for k in range(len(order)):
@@ -143,8 +173,9 @@ def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> No
                 continue
             last_axon[sender], origin = axon, origins[sender]
             received[core, step + 1] += 1
+            crossings[1] += origin < 0
             if origin >= 0:
                 sent[origin, step] += 1
-                east, north = mesh_hops(tiles[origin], tiles[core])
+                east, north = mesh_hops(routers[origin], routers[core])
                 hops[0], hops[1] = hops[0] + east, hops[1] + north
                 crossings[0] += chips[origin] != chips[core]

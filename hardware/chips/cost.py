@@ -7,7 +7,7 @@ from kgc.hardware.chips.target import Prices
 
 
 def core_energy(traffic: Traffic, prices: Prices) -> np.ndarray:
-    """Dynamic energy in joules by core, without the hops between cores."""
+    """Dynamic energy in joules by core, without the hops between cores and the host's packets."""
     by_step = (
         traffic.events * prices.synapse_joules
         + traffic.neurons[:, None] * prices.neuron_joules
@@ -18,7 +18,8 @@ def core_energy(traffic: Traffic, prices: Prices) -> np.ndarray:
 
 
 def energy(traffic: Traffic, prices: Prices) -> float:
-    return float(core_energy(traffic, prices).sum() + np.dot(traffic.hops, prices.hop_joules))
+    off_cores = np.dot(traffic.hops, prices.hop_joules) + traffic.from_host * prices.send_joules
+    return float(core_energy(traffic, prices).sum() + off_cores)
 
 
 def latency(traffic: Traffic, prices: Prices) -> float:

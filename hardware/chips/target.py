@@ -8,6 +8,7 @@ import tomli
 
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import LOIHI, Formats
+from kgc.hardware.link import Board, Link
 from kgc.stored import require, restore
 
 BUILT_IN = ("loihi2", "loihi1")
@@ -61,11 +62,19 @@ class Target:
     formats: Formats = LOIHI
     prices: Prices = Prices()
     sources: dict[str, str] = field(default_factory=dict)
+    link: Link | None = None
+
+    @property
+    def board(self) -> Board:
+        """Loihi 1 has no direct route to the host."""
+        return Board(self.generation, self.cores, self.link or Link.usual(self.generation == 1))
 
     def budget(self, resource: str) -> int:
         """How much of a core's resource a placement may use."""
         limit = getattr(self, resource)
-        return max(1, math.floor(limit * (1 - self.headroom))) if limit else 2**62
+        usable = max(1, math.floor(limit * (1 - self.headroom))) if limit else 2**62
+        # The host must be able to read a whole core.
+        return min(usable, self.board.link.outputs) if resource == "neurons" else usable
 
     def check(self) -> None:
         require(min(getattr(self, name) for name in RESOURCES) >= 0, "a limit is negative")
@@ -82,6 +91,8 @@ def load_target(name: str | Path) -> Target:
         values = tomli.loads(path.read_text(encoding="utf-8-sig"))
         generation = values.get("generation", 2)
         require(generation in NEURON_KINDS, f"generation must be 1 or 2, not {generation}")
+        link = values.get("link", {})
+        values["link"] = vars(Link.usual(link.get("adapters", generation == 1))) | link
         return restore(Target, {"neuron_kinds": NEURON_KINDS[generation], **values}, {})
     except (ValueError, TypeError, AttributeError) as error:
         raise ChipError(f"{path} is not a chip description: {error}.") from error

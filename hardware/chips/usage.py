@@ -6,6 +6,7 @@ from scipy import sparse
 from kgc.hardware.chips.target import RESOURCES, Target
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network, Population, Projection
+from kgc.hardware.readers import sending_to_host
 from kgc.hardware.synapses import expand
 from kgc.results import NetworkSize
 
@@ -77,4 +78,7 @@ def placed_size(network: Network, target: Target) -> NetworkSize:
         "synapses": int(check_placement(network, target)["synapses"].sum()),
         "cores": len(network.core_chips),
         "chips": int(network.core_chips.max()) + 1,
+        "inputs": sum(each.nodes * each.width for each in network.inputs),
+        "outputs": sum(int(each.used.sum()) for each in sending_to_host(network)),
+        "batches": target.board.link.batches(network),
     }

@@ -4,30 +4,36 @@ import importlib.util
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from kgc.hardware.engines.event import simulate
+from kgc.hardware.engines.event import membranes, simulate
 from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.errors import NO_EXTENSION, ChipError
+from kgc.hardware.link import Board
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
 
-# `loihi` is the chip itself, reached through Lava.
-ENGINES = ("event", "lava", "loihi")
+# `loihi` is the chip itself, reached through Lava. `lava-board` is its graph on Lava's CPU models.
+BOARDS = ("loihi", "lava-board")
+ENGINES = ("event", "lava", *BOARDS)
 
 
 class Loaded(Protocol):
-    """`seconds` counts all work so far, starting and stopping too, but no imports."""
-
-    seconds: float
+    @property
+    def seconds(self) -> float:
+        """All work so far, starting and stopping too, but no imports."""
 
     def run(self, stimulus: Stimulus) -> Outputs: ...
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
         """For a graded network. Each output has a first axis for the runs."""
+
+    def membranes(self, stimulus: Stimulus) -> np.ndarray:
+        """The last population's currents and potentials: 2 x steps x nodes x width."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Engine:
     """`deadline` is the seconds that Lava may take for a run; by default it follows the size."""
 
     name: str
-    generation: int = 2
+    board: Board = field(default_factory=Board)
     deadline: float | None = None
 
     def __post_init__(self) -> None:
@@ -44,20 +50,28 @@ class Engine:
         if self.deadline is not None and not 0 < self.deadline < math.inf:
             raise ChipError(f"--deadline must be a positive number, not {self.deadline}.")
 
+    @property
+    def on_board(self) -> bool:
+        return self.name in BOARDS
+
     @contextmanager
     def load(self, network: Network) -> Iterator[Loaded]:
         network.check()
         if self.name == "event":
             yield _Simulation(network)
             return
+        from kgc.hardware.engines.batches import InBatches
         from kgc.hardware.engines.supervisor import supervised
 
         if self.name == "loihi" and not lava_installed():
             raise ChipError(NO_EXTENSION)
         require_lava()
-        board = self.generation if self.name == "loihi" else None
-        with supervised(network, board, self.deadline) as worker:
-            yield worker
+        load = partial(supervised, network, self.name, self.board, self.deadline)
+        with ExitStack() as kept:
+            if self.on_board:
+                yield InBatches(network, self.board.link.batches(network), load, kept)
+            else:
+                yield kept.enter_context(load())
 
 
 class _Simulation:
@@ -81,6 +95,9 @@ class _Simulation:
         outputs = self._pushing.run_many(stimuli)
         self.seconds += time.perf_counter() - start
         return outputs
+
+    def membranes(self, stimulus: Stimulus) -> np.ndarray:
+        return membranes(self._network, stimulus)
 
 
 def lava_installed() -> bool:

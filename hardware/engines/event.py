@@ -1,5 +1,7 @@
 """The `event` engine: Lava's integer arithmetic in Numba, step by step for any network."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from kgc.hardware.engines import windows
@@ -21,6 +23,20 @@ def simulate(network: Network, stimulus: Stimulus, watch: bool = False) -> dict[
 
 
 def simulate_steps(network: Network, stimulus: Stimulus) -> dict[str, Trace]:
+    *_, states = _stepping(network, stimulus)
+    return {name: Trace.of(state.output, state.summary) for name, state in states.items()}
+
+
+def membranes(network: Network, stimulus: Stimulus) -> Array:
+    """The last population's currents and potentials after each step: 2 x steps x nodes x width."""
+    network.check_stimulus(stimulus)
+    last = network.populations[-1]
+    seen = [states[last.name].lif[:2].copy() for states in _stepping(network, stimulus)]
+    return np.stack(seen, axis=1).reshape(2, network.steps, *last.used.shape)
+
+
+def _stepping(network: Network, stimulus: Stimulus) -> Iterator[dict[str, "_State"]]:
+    """Every population's state, after each step."""
     states = {population.name: _State(population) for population in network.populations}
     sent: dict[str, Array] = {}
     for step in range(network.steps):
@@ -35,15 +51,15 @@ def simulate_steps(network: Network, stimulus: Stimulus) -> dict[str, Trace]:
                     total = gate if projection.gate else arriving
                     over_nodes(_deliver, total.shape, projection.arguments, values, total)
                 sent[name] = state.advance(step, arriving * state.population.used, gate)
-    return {name: Trace.of(state.output, state.summary) for name, state in states.items()}
+        yield states
 
 
 class _State:
     def __init__(self, population: Population) -> None:
         self.population, shape = population, population.used.shape
-        self.output = np.full(shape, np.int16(SILENT) if population.spiking else np.int32(0))
+        self.output = np.full(shape, population.blank)
         self.summary = np.zeros(SUMMARY_COLUMNS, np.int64)
-        self._lif = np.zeros((4, population.used.size * population.spiking), np.int32)
+        self.lif = np.zeros((4, population.used.size * population.spiking), np.int32)
 
     def advance(self, step: int, arriving: Array, gate: Array) -> Array:
         """What the population sends in this step."""
@@ -58,7 +74,7 @@ class _State:
             values *= abs(values) > neuron.threshold
             self.output += values
             return values
-        fired = _advance_lif(arriving.ravel(), used, lif_arguments(neuron), self._lif, self.summary)
+        fired = _advance_lif(arriving.ravel(), used, lif_arguments(neuron), self.lif, self.summary)
         fired = fired.reshape(arriving.shape)
         self.output[(fired != 0) & (self.output == SILENT)] = step
         return fired

@@ -58,6 +58,8 @@ def lay_out(network: Network) -> Layout:
         link["sender"], link["receiver"] = names.index(p.sender), names.index(p.receiver)
         link["offset"], link["span"], link["scale"] = p.offset, p.span, p.quantum << p.exponent
         link["kind"] = kind = _kind(p, sender.nodes, receiver.width)
+        if p.gate and kind != GATE:
+            raise ChipError("many runs at once need gates that all nodes share.")
         if kind == TABLE:
             link["weights"] = sum(map(len, tables)) // LANES
             tables.append(lanes.padded(p.levels[..., 0], lanes.whole_rows(p.span), np.int8).ravel())

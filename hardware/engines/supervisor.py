@@ -20,17 +20,21 @@ import numpy as np
 import psutil
 
 from kgc.hardware.errors import ChipError, EngineError
+from kgc.hardware.link import Board
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
 from kgc.hardware.synapses import most_synapses
 
 WORKER = [sys.executable, "-m", "kgc.hardware.lava.worker"]
 # Time for Python's resource tracker to free the shared memory of a killed run.
 GRACE_SECONDS = 3
+# A board is shared: a job may wait for hours, and Intel's compiler is slow too.
+QUEUE_SECONDS = 12 * 3600
 
 
-def default_deadline(network: Network) -> float:
+def default_deadline(network: Network, engine: str) -> float:
     """Some twenty times what two cores need."""
-    return 90 + network.steps * (most_synapses(network) * 1e-7 + network.neurons * 2e-6)
+    running = network.steps * (most_synapses(network) * 1e-7 + network.neurons * 2e-6)
+    return {"loihi": QUEUE_SECONDS, "lava-board": 600, "lava": 90}[engine] + running
 
 
 class Worker:
@@ -53,9 +57,15 @@ class Worker:
             )
 
     def run(self, stimulus: Stimulus) -> Outputs:
+        return self._on("run_on", stimulus)
+
+    def membranes(self, stimulus: Stimulus) -> np.ndarray:
+        return self._on("membranes", stimulus)
+
+    def _on(self, method: str, stimulus: Stimulus) -> Any:
         self._network.check_stimulus(stimulus)
-        outputs, self._waited = self.ask(stimulus), 0.0
-        return outputs
+        result, self._waited = self.ask((method, stimulus)), 0.0
+        return result
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
         self._network.check_stimuli(stimuli)
@@ -101,13 +111,15 @@ class Worker:
 
 
 @contextlib.contextmanager
-def supervised(network: Network, board: int | None, deadline: float | None) -> Iterator[Worker]:
-    """Load the network on a Loihi of the generation `board`, or else in Lava's simulation."""
+def supervised(
+    network: Network, engine: str, board: Board, deadline: float | None, batch: int = 0
+) -> Iterator[Worker]:
+    """Load the network in Lava's simulation; or on a board, which reads one `batch` of outputs."""
     with tempfile.TemporaryDirectory(prefix="kgc-") as folder:
-        worker = Worker(network, Path(folder), deadline or default_deadline(network))
+        worker = Worker(network, Path(folder), deadline or default_deadline(network, engine))
         with contextlib.closing(worker):
             worker.wait()
-            worker.ask((network, board))
+            worker.ask((network, engine, board, batch))
             yield worker
             worker.ask(None)
 

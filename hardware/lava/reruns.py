@@ -1,4 +1,4 @@
-"""Lava's fixed-point CPU models, made to begin every run at rest with a new stimulus.
+"""Lava's fixed-point CPU models, made to begin every run at rest.
 
 All arithmetic stays Lava's. `Var.set` would do the same, but takes longer than a new start.
 """
@@ -8,20 +8,10 @@ from typing import Any
 from lava.magma.core.run_configs import Loihi2SimCfg
 from lava.proc.dense.models import PyDenseModelBitAcc
 from lava.proc.dense.process import Dense
-from lava.proc.io.source import PySendModelFixed, RingBuffer
 from lava.proc.lif.models import PyLifModelBitAcc
 from lava.proc.lif.process import LIF
 from lava.proc.sparse.models import PySparseModelBitAcc
 from lava.proc.sparse.process import Sparse
-
-
-class _FedSource(PySendModelFixed):
-    def run_spk(self) -> None:
-        self.data = self.proc_params["data"]  # The process's own array, in shared memory.
-        super().run_spk()
-
-
-FED_SOURCE = {RingBuffer: _FedSource}
 
 
 def rerunning_config(steps: int) -> Loihi2SimCfg:
@@ -39,4 +29,4 @@ def rerunning_config(steps: int) -> Loihi2SimCfg:
         Dense: cleared(PyDenseModelBitAcc, "a_buff"),
         Sparse: cleared(PySparseModelBitAcc, "a_buff"),
     }
-    return Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=models | FED_SOURCE)
+    return Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=models)

@@ -16,8 +16,8 @@ from typing import Any
 import psutil
 
 from kgc.hardware.errors import ChipError
-from kgc.hardware.lava.board import board_graph
-from kgc.hardware.lava.graph import build_graph
+from kgc.hardware.lava.board import board_graph, rehearsal
+from kgc.hardware.lava.building import Builder
 from kgc.hardware.lava.reruns import rerunning_config
 from kgc.hardware.synapses import expand
 
@@ -57,7 +57,7 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def serve(line: Connection) -> None:
-    """Take a network, then stimuli until None. Each is answered with the seconds of work so far."""
+    """Take a network, then calls on its graph until None. Answers have the seconds so far."""
     seconds, stopping = 0.0, threading.Event()
 
     def work(stage: str, job: Callable[[], Any]) -> Any:
@@ -71,19 +71,21 @@ def serve(line: Connection) -> None:
         line.send(("done", (result, seconds)))
         return line.recv()
 
-    network, board = answer(None)
+    network, engine, board, batch = answer(None)
     small = network.miniature()
     expand(small, small.projections[0])
-    if board is None:
-        graph = work("building its graph", lambda: build_graph(network))
+    if engine == "lava":
+        graph = work("building its graph", Builder(network).build)
         graph.config = rerunning_config(network.steps)
     else:
-        graph = work("compiling for the board", lambda: board_graph(network, board))
+        build = board_graph if engine == "loihi" else rehearsal
+        graph = work("compiling for the board", lambda: build(network, board, batch))
     _end_with_first_failure(stopping)
-    work("starting its processes", graph.start)
-    stimulus = answer(None)
-    while stimulus is not None:
-        stimulus = answer(work("running", functools.partial(graph.run_on, stimulus)))
+    work("waiting for the board" if engine == "loihi" else "starting its processes", graph.start)
+    call = answer(None)
+    while call is not None:
+        method, stimulus = call
+        call = answer(work("running", functools.partial(getattr(graph, method), stimulus)))
     stopping.set()
     work("stopping", graph.source.stop)
     answer(None)

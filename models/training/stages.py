@@ -106,7 +106,7 @@ def _first_stage(
     if carrier and settings.wave.wave:
         model = replace(model, wave=carrier.wave(settings), mix=carrier.mix())
     if settings.wave.wave and not model.resume_state:
-        model = _with_wave(model, settings, match, run.keywords)
+        model = with_wave(model, settings, match, run.keywords)
         if run.keywords["should_stop"]():
             model = replace(model, resume_state=outcome.state if outcome else {"step": 0})
     if len(graph.valid) and not model.resume_state:
@@ -114,7 +114,7 @@ def _first_stage(
     return model, outcome
 
 
-def _with_wave(
+def with_wave(
     model: TrainedModel, settings: Settings, match: VectorScorer | None, control: dict[str, Any]
 ) -> TrainedModel:
     """A wave that the model has is trained further. Its mix stays unless facts can validate it."""

@@ -242,7 +242,7 @@ def test_a_querys_traffic_counted_by_hand():
     traffic = TrafficCounter(network).count(Pushing(network).rasters(stimuli))
     assert traffic.events.tolist() == [[0, 2, 2, 0], [0, 0, 2, 2]]
     assert traffic.spikes.tolist() == traffic.sent.tolist() == [[0, 1, 1, 0], [0, 0, 1, 1]]
-    joules = (8 * 33.6 + 16 * 72.8 + 4 * 69.3 + 4 * 111) * 1e-12
+    joules = (8 * 33.6 + 16 * 72.8 + 4 * 69.3 + (4 + 2) * 111) * 1e-12
     assert cost.energy(traffic, Prices()) == pytest.approx(joules, rel=1e-9, abs=0)
 
 

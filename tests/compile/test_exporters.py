@@ -5,8 +5,10 @@ import sys
 import nir
 import numpy as np
 import pytest
+import torch
 
 import kgc
+from kgc.compile.exporters import dense, netx, nir_graph
 from tests.graphs import clubs
 
 RUN_NETX = """
@@ -15,7 +17,7 @@ from lava.lib.dl.netx.hdf5 import Network
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg
 from lava.proc.io.source import RingBuffer
-from kgc.hardware.lava.recorder import Recorder
+from kgc.hardware.lava.host import Recorder
 with h5py.File(sys.argv[1]) as file:
     steps, inputs = int(file["kgc/steps"][()]), file["kgc/input_steps"][:]
 network = Network(sys.argv[1])
@@ -46,46 +48,62 @@ def test_lava_dl_runs_netx_to_the_same_first_spikes(tmp_path, settings):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), spikes.ravel())
 
 
-def euler(graph):
-    """First output spikes of NIR's own equations, with dt = 1."""
-    sizes = {name: int(node.output_type["output"][0]) for name, node in graph.nodes.items()}
-    state, out = ({name: np.zeros(size) for name, size in sizes.items()} for _ in range(2))
-    first, order = (
-        np.full(sizes["output"], -1),
-        [nir.Delay, nir.Input, nir.Linear, nir.Scale, nir.LI, nir.IF, nir.Output],
-    )
-    for step in range(int(graph.metadata["steps"])):
-        for name, node in sorted(graph.nodes.items(), key=lambda item: order.index(type(item[1]))):
-            value = sum(out[source] for source, target in graph.edges if target == name)
-            if isinstance(node, nir.Input):
-                value = (graph.metadata["input_steps"] == step) * 1.0
-            elif isinstance(node, nir.Delay):
-                assert (node.delay == 1).all()  # Delays come first, so they see the step before.
-            elif isinstance(node, nir.Linear):
-                value = node.weight @ value.astype(np.float32)
-            elif isinstance(node, nir.Scale):
-                value = node.scale * value
-            elif isinstance(node, nir.LI):
-                value = state[name] = (
-                    state[name] + (node.v_leak - state[name] + node.r * value) / node.tau
-                )
-            elif isinstance(node, nir.IF):
-                state[name] += node.r * value
-                value = (state[name] > node.v_threshold) * 1.0
-                state[name] *= 1 - value
-            out[name] = value
-        first[(out["output"] > 0) & (first < 0)] = step
-    return first
+def first_spikes_of(step, graph, state=None):
+    """Run a library's own module, which takes one step's input spikes and its state."""
+    sent = np.arange(graph.metadata["steps"])[:, None] == graph.metadata["input_steps"]
+    raster = []
+    with torch.no_grad():
+        for spikes in torch.tensor(sent).float():
+            fired, state = step(spikes[None], state)
+            raster.append(fired.numpy().ravel())
+    first = np.argmax(raster, axis=0) + graph.metadata["steps_early"]
+    return np.where(np.any(raster, axis=0) & (first < len(sent)), first, -1)
 
 
-def test_nir_reads_back_and_fires_within_a_step(program, tmp_path):
-    kgc.export(program, tmp_path / "net.nir", format="nir")
-    ours, theirs = (
-        kgc.run(program, engine="event").first_spike.ravel(),
-        euler(nir.read(tmp_path / "net.nir")),
-    )
-    assert (ours == theirs).mean() > 0.8
-    assert np.abs(ours - theirs).max() <= 1
+@pytest.fixture(scope="module")
+def compact(folder):
+    return kgc.compile_model(kgc.train(folder, wave=False, dimension=16, epochs=30))
+
+
+def test_norse_gives_our_first_spikes_tile_by_tile(compact, tmp_path, monkeypatch):
+    import norse.torch as norse
+
+    monkeypatch.setattr(nir_graph, "MOST_WEIGHTS", 500_000)
+    files = kgc.export(compact, tmp_path / "net.nir", format="nir")["files"]
+    ours, seen = kgc.run(compact, engine="event"), []
+    for graph in map(nir.read, files):
+        theirs = first_spikes_of(norse.from_nir(graph, dt=graph.metadata["dt"]), graph)
+        rows = [ours.entities.index(name.decode()) for name in graph.metadata["entities"]]
+        assert (theirs == ours.first_spike[rows].ravel()).mean() > 0.9
+        assert np.abs(theirs - ours.first_spike[rows].ravel()).max() <= 1
+        seen += rows
+    assert len(files) > 1 and sorted(seen) == list(range(44))
+
+
+def test_snntorch_and_rockpool_load_nir_and_run_it_at_their_own_dt(compact, tmp_path):
+    from rockpool.nn.modules.torch.nir import from_nir
+    from snntorch.import_nir import import_from_nir
+
+    ours, path = kgc.run(compact, engine="event").first_spike.ravel(), tmp_path / "net.nir"
+    for dt in (1, 1e-4):
+        kgc.export(compact, path, format="nir", dt=dt)
+        snntorch, rockpool = import_from_nir(nir.read(path)), from_nir(nir.read(path))
+    theirs = first_spikes_of(lambda x, state: snntorch(x, *[state] * bool(state)), nir.read(path))
+    assert (theirs == ours).mean() > 0.9
+    theirs = first_spikes_of(lambda x, state: rockpool(x[None], state), nir.read(path))
+    assert (np.abs(theirs - ours) <= 2).mean() > 0.9
+
+
+def test_a_folder_of_tiles_replaces_only_an_earlier_export(compact, tmp_path, monkeypatch):
+    kgc.export(compact, output := tmp_path / "net", format="netx")
+    for most in (300, 600):
+        monkeypatch.setattr(netx, "MOST_NEURONS", most)
+        files = kgc.export(compact, output, format="netx")["files"]
+        assert len(files) > 1 and sorted(map(str, output.iterdir())) == files
+    (output / "notes.txt").write_text("mine")
+    with pytest.raises(kgc.InputError, match="folder"):
+        kgc.export(compact, output, format="netx")
+    assert [path.name for path in tmp_path.iterdir()] == ["net"]
 
 
 @pytest.mark.parametrize(("form", "steps_apart"), [("brian2", 0), ("pynn", 1)])
@@ -102,8 +120,9 @@ def test_an_exported_script_gives_our_first_spikes(folder, tmp_path, form, steps
     assert (theirs["first_spike"] == ours.first_spike).mean() > 0.8 < ours.first_spike.std()
 
 
-def test_what_a_format_cannot_hold_is_refused(folder, tmp_path):
+def test_what_a_format_cannot_hold_is_refused(folder, tmp_path, monkeypatch):
     graded, large = kgc.train(folder, model="frozen-rgcn", epochs=1), kgc.train(clubs(50), epochs=1)
+    monkeypatch.setattr(dense, "MOST_FILES", 1)
     for form in ("netx", "nir"):
         for model, cause in ((graded, "graded"), (large, "densely")):
             with pytest.raises(kgc.ChipError, match=cause):

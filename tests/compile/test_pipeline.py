@@ -13,28 +13,11 @@ from kgc.hardware.chips.target import Target, load_target
 from kgc.hardware.chips.usage import check_placement, core_usage
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.network import Lif, Storage
-from tests.graphs import chain, clubs, random_network, single_synapses, spikes_at
+from tests.graphs import chain, chip_file, clubs, random_network, single_synapses, spikes_at
 
 
 def first_spikes(program):
     return kgc.run(program, engine="event").first_spike
-
-
-def chip_file(path, **limits):
-    usual = {
-        "cores": 8,
-        "neurons": 200,
-        "synapse_entries": 2000,
-        "synapses_per_entry": 3,
-        "input_axons": 1000,
-        "output_axons": 400,
-        "thresholds": 1,
-    }
-    path.write_text(
-        'name = "small"\n'
-        + "".join(f"{key} = {value}\n" for key, value in (usual | limits).items())
-    )
-    return path
 
 
 def test_the_program_is_as_accurate_as_the_model(folder, model, program):
@@ -103,7 +86,7 @@ def test_the_packers_count_equals_the_checkers(seed):
     network = network.changed(first := network.populations[0], used=np.ones_like(first.used))
     neurons, entries, axons = rng.integers([10, 90, 90], [60, 600, 400]).tolist()
     target = Target("random", 999, neurons, entries, 2.8, axons, 300, 1, [])
-    packing = pack(network, Job(target, []), rng.permutation(12), np.zeros(12, np.int64))
+    packing = pack(network, Job(target, []), rng.permutation(12))
     for population, core in zip(network.populations, packing.cores, strict=True):
         network = network.changed(population, core=core)
     usage = check_placement(replace(network, chip_of_core=np.zeros(len(packing.use), int)), target)
@@ -135,8 +118,9 @@ def test_a_chip_file_may_set_formats_prices_and_neuron_kinds(model, program, tmp
 
 
 def test_the_checker_catches_an_overfull_core(program):
-    first = program.network.populations[0]
-    crowded = program.network.changed(first, core=np.zeros_like(first.core))
+    ((_, crowded),) = program.placed()
+    for population in crowded.populations:
+        crowded = crowded.changed(population, core=np.zeros_like(population.core))
     with pytest.raises(kgc.ChipError, match=r"core 0 needs [\d,]+ neurons"):
         check_placement(crowded, program.target)
 
@@ -147,7 +131,8 @@ def test_a_hub_is_copied_until_its_axons_fit(tmp_path):
         model, chip=chip_file(tmp_path / "chip.toml", neurons=9, output_axons=40)
     )
     assert program.network.populations[0].nodes > 201
-    assert core_usage(program.network, program.target)["output_axons"].max() <= 36
+    for _, network in program.placed():
+        assert core_usage(network, program.target)["output_axons"].max() <= 36
     np.testing.assert_array_equal(first_spikes(program), first_spikes(kgc.compile_model(model)))
 
 
@@ -187,6 +172,7 @@ def job(*stimuli):
         (network_of([1], threshold=2**17), "threshold"),
         (network_of([1], decay=4096), "decay"),
         (network_of([1], exponent=8), "exponent"),
+        (network_of([2], exponent=-1), "exponent"),
         (network_of([255, 255], exponent=7), "input in one step"),
         (network_of([200]), "spike count"),
     ],

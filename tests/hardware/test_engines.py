@@ -22,6 +22,7 @@ from tests.graphs import (
     random_network,
     random_stimuli,
     random_stimulus,
+    run_python,
     single_synapses,
     spikes_at,
 )
@@ -111,27 +112,6 @@ def test_stimuli_that_do_not_fit_are_refused(column):
     stimuli.spikes[-1, column] = 2**23
     with Engine("event").load(network) as event, pytest.raises(ValueError, match="do not fit"):
         event.run_many(stimuli)
-
-
-@pytest.mark.lava
-def test_a_boards_way_of_clearing_gives_runs_from_rest_too():
-    script = """
-import numpy
-from lava.magma.core.run_configs import Loihi2SimCfg
-from kgc.hardware.engines.event import simulate
-from kgc.hardware.lava.graph import build_graph
-from kgc.hardware.lava.reruns import FED_SOURCE
-from tests.graphs import random_network, random_stimulus
-network = random_network(0)
-graph = build_graph(network)
-graph.config = Loihi2SimCfg(select_tag="fixed_pt", exception_proc_model_map=FED_SOURCE)
-graph.clear_by_vars = True
-graph.start()
-for stimulus in (random_stimulus(network, k) for k in range(2)):
-    print((graph.run_on(stimulus)["layer2"] == simulate(network, stimulus)["layer2"].output).all())
-graph.source.stop()
-"""
-    assert run_script(script).split() == ["True", "True"]
 
 
 def test_answers_come_from_the_simulation(program):
@@ -224,17 +204,6 @@ runpy.run_module("kgc.hardware.lava.worker", run_name="__main__")
         kgc.run(program, engine="lava", deadline=60)
 
 
-def run_script(script, *arguments):
-    return subprocess.run(
-        [sys.executable, "-c", script, *arguments],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        cwd=Path(__file__).parents[2],
-        check=True,
-    ).stdout
-
-
 @pytest.mark.lava
 @pytest.mark.alone
 def test_lava_runs_after_torch_and_a_chosen_start_method(folder):
@@ -245,7 +214,7 @@ multiprocessing.set_start_method("spawn")
 torch.ones(500, 500) @ torch.ones(500, 500)
 print(kgc.verify(sys.argv[1])["differing"])
 """
-    assert run_script(script, folder / "model.kgc") == "0\n"
+    assert run_python("-c", script, folder / "model.kgc") == "0\n"
     assert leftovers() == before
 
 
@@ -263,45 +232,18 @@ def test_users_own_lava_code_records_the_spikes_that_we_report(tmp_path):
     program = kgc.compile_model(model, tmp_path / "p.kgc", chip=chip)
     script = """
 import sys, numpy, kgc
-from lava.magma.core.run_conditions import RunSteps
 from lava.proc.io.sink import RingBuffer
 graph = kgc.lava_graph(sys.argv[1], per_chip=True)
 blocks = [block for layer in graph.layers for block in layer]
 sinks = [RingBuffer(shape=block.port.shape, buffer=graph.network.steps) for block in blocks]
 for block, sink in zip(blocks, sinks):
     block.port.connect(sink.a_in)
-graph.source.run(RunSteps(graph.network.steps), graph.config)
-raster = numpy.concatenate([sink.data.get() for sink in sinks])
-graph.source.stop()
+with graph:
+    graph.run()
+    raster = numpy.concatenate([sink.data.get() for sink in sinks])
 print(len(blocks), int(raster.sum()), int(raster.sum(axis=1).max()), graph.outputs()[-1].tolist())
 """
-    blocks, spikes, most, first = run_script(script, tmp_path / "p.kgc").strip().split(" ", 3)
+    blocks, spikes, most, first = run_python("-c", script, tmp_path / "p.kgc").strip().split(" ", 3)
     assert int(blocks) > 2
     assert (int(spikes), int(most)) == (kgc.report(program)["spikes"], 1)
     assert first == str(kgc.run(program, engine="event").first_spike.tolist())
-
-
-@pytest.mark.lava
-def test_the_board_graph_refuses_to_fall_back_to_the_cpu(folder):
-    """Pass-through adapters and a configuration of CPU models stand in for Intel's extension."""
-    script = """
-import sys, types, kgc
-from lava.magma.core.run_configs import Loihi2SimCfg
-from lava.proc.graded.process import GradedVec
-from kgc.hardware.lava import board
-made = []
-def adapter(shape):
-    made.append(GradedVec(shape=shape))
-    return types.SimpleNamespace(inp=made[-1].a_in, out=made[-1].s_out)
-adapters = types.SimpleNamespace(PyToNxAdapter=adapter, NxToPyAdapter=adapter)
-sys.modules["lava.proc.embedded_io.spike"] = adapters
-board.loihi.is_installed = lambda: True
-board.Loihi2HwCfg = lambda **more: Loihi2SimCfg(select_tag="fixed_pt", **more)
-try:
-    board.board_graph(kgc.load(sys.argv[1]).network, 2)
-except kgc.ChipError as error:
-    print(len(made), error)
-"""
-    assert run_script(script, folder / "model.kgc").startswith(
-        "2 Lava would run 7 processes (Dense, LIF, Sparse) on the CPU"
-    )

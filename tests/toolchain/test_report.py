@@ -26,7 +26,7 @@ def test_figures_of_a_network_counted_by_hand():
     network = network.changed(network.populations[1], core=np.ones((2, 1), int))
     network = replace(network, storage=Storage(share_axons=True), chip_of_core=np.array([0, 1]))
     outputs = {name: trace.output for name, trace in simulate(network, stimulus).items()}
-    figures = run_figures(network, count_activity(network, stimulus, outputs), Prices())
+    figures = run_figures([(network, count_activity(network, stimulus, outputs))], Prices())
     expected = {
         "spikes": 4,
         "silent_fraction": 1 / 5,
@@ -39,7 +39,9 @@ def test_figures_of_a_network_counted_by_hand():
         "last_spike_step": 5,
         "messages": 2 + 2 + 3,
         "messages_between_chips": 2,
-        "energy_joules": (10 * 33.6 + 30 * 72.8 + 4 * 69.3 + 5 * 111) * 1e-12,
+        "messages_from_host": 2,
+        "messages_to_host": 4,
+        "energy_joules": (10 * 33.6 + 30 * 72.8 + 4 * 69.3 + (5 + 2 + 4) * 111) * 1e-12,
     }
     assert {key: figures[key] for key in expected} == pytest.approx(expected, rel=1e-9, abs=0)
     assert [layer["synaptic_events"] for layer in figures["layers"]] == [5, 5]

@@ -1,5 +1,6 @@
 """The commands that are one call on a new `Session`, whose methods describe them."""
 
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -43,6 +44,17 @@ def verify(
     program: Source, *, queries: int | None = None, **running: Unpack[Running]
 ) -> results.Verification:
     return Session(program, **running).verify(queries)
+
+
+def traces(
+    program: Source,
+    entity: str | int,
+    *,
+    neurons: Sequence[int] | None = None,
+    layer: int | None = None,
+    **running: Unpack[Running],
+) -> results.Traces:
+    return Session(program, **running).traces(entity, neurons, layer)
 
 
 def embeddings(source: Source, **running: Unpack[Running]) -> tuple[list[str], np.ndarray]:

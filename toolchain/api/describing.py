@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 from kgc.answers import Reading
 from kgc.api.calls import Running
 from kgc.api.training import graph_summary
+from kgc.compile.constants import constants
 from kgc.compile.program import Program
 from kgc.files import Source, archive_kind
 from kgc.models.errors import InputError
@@ -42,6 +43,7 @@ def info(source: "TripleSource | Source", **reading: Unpack[Reading]) -> Info:
     described: Info = {"kind": "model", **model.summary, **counts}
     if isinstance(session.source, Program):
         described = {**described, "kind": "program", **session.source.summary}
+        described["constants"] = constants(session.source)
     elif "valid_mrr" not in described:
         described["valid_mrr"] = validation_mrr(session.scorer, model.graph)
         described["valid_mrr_facts"] = model.graph.held_out_name

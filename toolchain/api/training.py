@@ -12,7 +12,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from kgc.compile.options import Job, Options
 from kgc.files import archive_kind, read_toml, save
+from kgc.hardware.chips.target import load_target
+from kgc.hardware.errors import ChipError
 from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
@@ -45,6 +48,8 @@ def train(
     encoding: str | None = None,
     delimiter: str | None = None,
     resume: PathLike | TrainedModel | None = None,
+    max_chips: int | None = None,
+    chip: PathLike = "loihi2",
     device: str = "cpu",
     progress: bool = False,
     **settings: Any,
@@ -52,11 +57,15 @@ def train(
     """Train a model, and save it if `output` is given. Its `summary` has the figures.
 
     `settings` overrule the TOML file `config`, which overrules the preset. `resume` is a model to
-    go on from: one that was interrupted, or one whose graph has changed since.
+    go on from: one that was interrupted, or one whose graph has changed since. With
+    `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
     """
-    check_output(output, graph, config)
+    check_output(output, graph, config, chip)
     preset, chosen = _chosen_settings(preset, config, settings)
     earlier, layout = None, Layout(columns, encoding, delimiter)
+    job = Job(load_target(str(chip)), [], Options(max_chips=max_chips))
+    if resume and max_chips:
+        raise InputError("--resume keeps the earlier sizes. Leave out --max-chips.")
     if resume:
         earlier = Session(resume).model
         final = Settings.of(**earlier.settings)
@@ -65,7 +74,7 @@ def train(
         loaded, final = loaded if further else earlier.graph, final.changed(**chosen)
     else:
         loaded, further = open_graph(graph, chosen.get("seed", 0), layout), False
-        final = choose_settings(loaded, preset, chosen)
+        final = _fitting_settings(loaded, preset, chosen, job)
     if progress and "first_fact" in loaded.notes:
         print("The first fact, as read:", loaded.notes["first_fact"], file=sys.stderr)
     require_training_memory(loaded, final)
@@ -160,6 +169,21 @@ def _chosen_settings(
     given = {k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()}
     check_fields(given, *CONCERNS)
     return preset or stored_preset, stored | given
+
+
+def _fitting_settings(graph: Graph, preset: str, chosen: dict[str, Any], job: Job) -> Settings:
+    usual = choose_settings(graph, preset, chosen)
+    if not job.options.max_chips:
+        return usual
+    from kgc.compile.answering.fitting import as_options, fitting_sizes
+
+    sizes = fitting_sizes(graph, usual, job, frozenset(chosen))
+    if sizes is None:
+        free = fitting_sizes(graph, usual, job)
+        advice = f"{as_options(free)} would fit." if free else "No sizes would fit."
+        chips = job.options.max_chips
+        raise ChipError(f"the answer network needs more than --max-chips {chips}. {advice}")
+    return choose_settings(graph, preset, chosen | sizes)
 
 
 def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> bool:

@@ -18,6 +18,8 @@ POSITIONALS = {
     "head": "a head.pt",
     "plan": "a TOML file of the grid",
 }
+ENGINES = ("lava", "event", "loihi", "lava-board")
+CHIPS = "loihi2 (default), loihi1, or a TOML description"
 # The settings that most users need.
 MAIN_SETTINGS = ("model", "wave", "decoder", "dimension", "epochs", "seed")
 
@@ -63,7 +65,7 @@ def reading(parser: Any) -> None:
 
 
 def engine(parser: Any) -> None:
-    option(parser, "--engine", "what runs a program", choices=("lava", "event", "loihi"))
+    option(parser, "--engine", "what runs a program", choices=ENGINES)
     option(parser, "--spikes NPZ", "reuse a run that `kgc run -o` saved")
     option(parser, "--deadline SECONDS", "how long Lava may take", type=float)
 
@@ -115,6 +117,8 @@ def _add_building(commands: Any) -> None:
     output(train, "the model", default="model.pt")
     going_on = "go on from this model (default: -o), after Ctrl-C or on a changed graph"
     option(train, "--resume PATH", going_on, nargs="?", const=True)
+    option(train, "--max-chips N", "choose sizes whose answer network fits", type=int)
+    option(train, "--chip NAME", f"for --max-chips: {CHIPS}")
     _settings(train)
 
     tune = command(commands, "tune graph", "search training settings on validation data")
@@ -125,11 +129,13 @@ def _add_building(commands: Any) -> None:
     build = command(commands, "compile model", "compile a model for a chip")
     output(build, "the program", default="model.kgc")
     option(build, "--target", "Lava's simulation (default) or a real chip", choices=TARGETS)
-    option(build, "--chip NAME", "loihi2 (default), loihi1, or a TOML description")
+    option(build, "--chip NAME", CHIPS)
     option(build, "--steps N|auto", "time steps in the window (default: as trained)", type=_steps)
     loss = "what --steps auto may lose (default: 0.005); above 0.02, what any compile may"
     option(build, "--tolerance MRR", loss, type=float)
-    option(build, "--max-chips N", "refuse a program that needs more", type=int)
+    option(
+        build, "--max-chips N", "chips at hand (default: 8 a tile, any number to answer)", type=int
+    )
     option(build, "--without", "leave this out; may be repeated", action="append", choices=OPTIONAL)
 
     update = command(commands, "update source", "change the graph without retraining")
@@ -192,7 +198,8 @@ def _add_describing(commands: Any) -> None:
 
     export = command(commands, "export source", "hand over to other software")
     option(export, "--format", "what to write", choices=EXPORTS, required=True)
-    output(export, "the file to write", required=True)
+    output(export, "the file to write; a folder of tiles, if one file is too small", required=True)
+    option(export, "--dt SECONDS", "of a step in NIR (default: 1; snnTorch needs 1e-4)", type=float)
     engine(export)
 
     info = command(commands, "info", "describe a graph, a model or a program")

@@ -112,7 +112,7 @@ def show_report(result: Mapping[str, Any], by: str | None = None) -> str:
     if "programs" in result:
         columns = {f"{k}: {each['program']}": each for k, each in enumerate(result["programs"], 1)}
     else:
-        columns = {"total": result} | {f"layer {each['layer']}": each for each in result["layers"]}
+        columns = {"total": result} | {each["population"]: each for each in result["layers"]}
     programs = result.get("programs", [result])
     queries = [each["query"] | {"ran": _places(each["query"]["ran"])} for each in programs]
     titles = columns if "programs" in result else ["mean"]

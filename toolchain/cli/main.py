@@ -65,6 +65,8 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
         result = as_labelled(result, result["labels"])
     if command == "evaluate" and not by:
         result = {key: value for key, value in result.items() if key != "by_relation"}
+    if command == "export":
+        result = {key: value for key, value in result.items() if key != "files"}
     special = {
         "compile": display.show_compiled,
         "query": display.show_answers,

@@ -1,5 +1,7 @@
 """The report's numbers. Tables, JSON, plots and the page all read this one dictionary."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,20 +10,24 @@ import numpy as np
 from kgc.compile.program import Program
 from kgc.hardware.chips import cost
 from kgc.hardware.chips.activity import Activity, PopulationActivity, count_activity
-from kgc.hardware.chips.target import Prices
+from kgc.hardware.chips.target import Prices, Target
 from kgc.hardware.chips.usage import core_usage
-from kgc.hardware.network import Network, Population
+from kgc.hardware.network import SILENT, Network, Population
+from kgc.hardware.readers import COLLECTORS, LATCHES
 from kgc.memory import require_expansion_memory
+from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.reporting.queries import query_figures
 from kgc.results import Figures, RunFigures
 from kgc.session import Session
 from kgc.spikes import Spikes
 
-FROM_COMPILER = "chip chips cores steps steps_run valid_mrr_float valid_mrr_chip mrr_facts"
+FROM_COMPILER = "chip chips cores tiles steps steps_run valid_mrr_float valid_mrr_chip mrr_facts"
 # A wave alone has no embedding network to run.
-NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key != "layer"}
+NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key not in ("layer", "population")}
 NO_RUN |= {"latency_seconds": 0, "layers": [], "by_relation": [], "by_entity": [], "by_core": []}
+# A tile's network, and what a run makes it do.
+Run = tuple[Network, Activity]
 
 
 @dataclass(frozen=True)
@@ -40,56 +46,69 @@ class Report:
 
 def measure(name: str, session: Session) -> Report:
     program, graph = session.program, session.model.graph
-    network, prices = program.network, program.target.prices
-    compiled: Any = {key: dict(program.summary)[key] for key in FROM_COMPILER.split()}
+    whole, prices = program.network, program.target.prices
+    summary = {"tiles": int(bool(whole.populations)), **program.summary}
+    compiled: Any = {key: summary[key] for key in FROM_COMPILER.split()}
     spikes, run = Spikes(program, {}, "event"), NO_RUN | {"cost_basis": prices.basis}
-    if network.populations:
-        require_expansion_memory(network, "the report")
-        spikes = session.spikes("inspect")
-        activity = count_activity(network, program.stimulus, spikes.outputs)
-        run = {
-            **run_figures(network, activity, prices),
-            "by_relation": _by_relation(graph, activity),
-            "by_entity": _by_entity(graph, network, activity),
-            "by_core": _by_core(network, activity, core_usage(network, program.target), prices),
-        }
+    if whole.populations:
+        spikes, runs, cores = session.spikes("inspect"), [], []
+        if len(spikes.outputs) < len(whole.populations):
+            raise InputError("a board gives the last layer's spikes alone. Use --engine event.")
+        for number, (tile, network) in enumerate(program.placed()):
+            require_expansion_memory(network, "the report")
+            activity = count_activity(network, program.stimulus, tile.share(whole, spikes.outputs))
+            runs.append((network, activity))
+            cores += _by_core(number, network, activity, program.target)
+        run = {**run_figures(runs, prices), "by_core": cores}
+        run |= {"by_relation": _by_relation(graph, runs), "by_entity": _by_entity(graph, runs)}
     figures: Figures = {"program": name, "engine": spikes.engine, **compiled, **run}
     figures["query"] = query_figures(session)
-    return Report(session, program, network, spikes, figures)
+    return Report(session, program, whole, spikes, figures)
 
 
-def run_figures(network: Network, activity: Activity, prices: Prices) -> Figures:
-    """The totals, and the same by layer."""
-    counts, joules = [], cost.core_energy(activity, prices)
-    layers: list[RunFigures] = []
-    for population, tally in zip(network.populations, activity.populations, strict=True):
-        fired = activity.fired[population.name]
-        counts.append(_counts(network, population, tally, fired))
-        ratios = _ratios(counts[-1], network.steps)
-        cores = population.cores[population.used.ravel()]
-        layers.append({"layer": len(counts), **ratios, "last_spike_step": int(fired.max())})
-        layers[-1]["energy_joules"] = float(joules[np.unique(cores)].sum())
-    total = {key: sum(layer[key] for layer in counts) for key in counts[0]}
+def run_figures(runs: list[Run], prices: Prices) -> Figures:
+    """The totals of all tiles, one after another; and the same by population."""
+    counts: dict[str, Counter] = defaultdict(Counter)
+    last_step: dict[str, int] = defaultdict(lambda: SILENT)
+    for network, activity in runs:
+        joules = cost.core_energy(activity, prices)
+        for population, tally in zip(network.populations, activity.populations, strict=True):
+            name, fired = population.name, activity.fired[population.name]
+            counts[name].update(_counts(network, population, tally))
+            counts[name]["joules"] += joules[
+                np.unique(population.cores[population.used.ravel()])
+            ].sum()
+            last_step[name] = max(last_step[name], int(fired.max()))
+    layers: list[RunFigures] = [
+        {"layer": k, "population": name, **_ratios(each), "last_spike_step": last_step[name]}
+        for k, (name, each) in enumerate(counts.items(), 1)
+    ]
     # The paper's causal fraction is about the spikes that a convolution aggregates.
-    aggregating = counts[1:] if network.spiking and len(counts) > 1 else counts
-    causal = sum(layer["causal_events"] for layer in aggregating)
+    computing = [name for name in counts if name not in (COLLECTORS, LATCHES)]
+    spiking = runs[0][0].populations[0].spiking
+    aggregating = _summed(counts[x] for x in computing[spiking and len(computing) > 1 :])
+    total, activities = _summed(counts.values()), [activity for _, activity in runs]
     return {
-        **_ratios(total, network.steps),
-        "causal_fraction": causal / max(sum(layer["forward_events"] for layer in aggregating), 1),
-        "last_spike_step": layers[-1]["last_spike_step"],
-        "neuron_updates": total["neurons"] * network.steps,
-        "messages": int(activity.received.sum()),
-        "messages_between_chips": activity.packets_between_chips,
-        "energy_joules": cost.energy(activity, prices),
-        "latency_seconds": cost.latency(activity, prices),
+        **_ratios(total),
+        "causal_fraction": _ratios(aggregating)["causal_fraction"],
+        "last_spike_step": last_step[computing[-1]],
+        "neuron_updates": total["updates"],
+        "messages": sum(int(each.received.sum()) for each in activities),
+        "messages_between_chips": sum(each.packets_between_chips for each in activities),
+        "messages_from_host": sum(each.from_host for each in activities),
+        "messages_to_host": sum(each.to_host for each in activities),
+        "energy_joules": sum(cost.energy(each, prices) for each in activities),
+        "latency_seconds": sum(cost.latency(each, prices) for each in activities),
         "cost_basis": prices.basis,
         "layers": layers,
     }
 
 
-def _counts(
-    network: Network, population: Population, tally: PopulationActivity, fired: np.ndarray
-) -> dict[str, int]:
+def _summed(counts: Iterable[Counter]) -> Counter:
+    return sum(counts, Counter())
+
+
+def _counts(network: Network, population: Population, tally: PopulationActivity) -> dict[str, int]:
     neurons, heard = int(population.used.sum()), {p.sender for p in network.into(population)}
     senders = sum(int(p.used.sum()) for p in network.populations if p.name in heard)
     senders += sum(each.nodes * each.width for each in network.inputs if each.name in heard)
@@ -97,7 +116,9 @@ def _counts(
     return {
         "neurons": neurons,
         "synapses": tally.synapses,
-        "spikes": int((fired >= 0).sum()),
+        "updates": neurons * network.steps,
+        "spikes": int(tally.spikes.sum()),
+        "firing": int(np.count_nonzero(tally.spikes)),
         "forward_events": forward,
         "causal_events": causal,
         "inhibition_events": tally.inhibition_events,
@@ -106,20 +127,21 @@ def _counts(
     }
 
 
-def _ratios(counts: dict[str, int], steps: int) -> RunFigures:
+def _ratios(counts: Counter) -> RunFigures:
     return {
         "neurons": counts["neurons"],
         "synapses": counts["synapses"],
         "spikes": counts["spikes"],
-        "silent_neurons": counts["neurons"] - counts["spikes"],
-        "silent_fraction": 1 - counts["spikes"] / counts["neurons"],
-        "activation_sparsity": 1 - counts["spikes"] / (counts["neurons"] * steps),
+        "silent_neurons": counts["neurons"] - counts["firing"],
+        "silent_fraction": 1 - counts["firing"] / counts["neurons"],
+        "activation_sparsity": 1 - counts["spikes"] / counts["updates"],
         "connection_sparsity": 1 - counts["weights"] / counts["possible_weights"],
         "synaptic_events": counts["forward_events"] + counts["inhibition_events"],
         "inhibition_events": counts["inhibition_events"],
         "causal_events": counts["causal_events"],
         "causal_fraction": counts["causal_events"] / max(counts["forward_events"], 1),
         "dense_macs": int(counts["weights"]),
+        "energy_joules": float(counts["joules"]),
     }
 
 
@@ -128,32 +150,38 @@ def _rows(**columns: Any) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
-def _by_relation(graph: Graph, activity: Activity) -> list[dict[str, Any]]:
+def _by_relation(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
     """Events on the edges of each relation, in both directions and all layers."""
     events = np.zeros((len(graph.relations), 2), np.int64)
-    for tally in activity.populations:
+    for tally in (each for _, activity in runs for each in activity.populations):
         for name, counts in tally.by_filter.items():
             if name.startswith("neighbours"):
                 events += counts.reshape(2, -1, 2).sum(axis=0)
     return _rows(relation=graph.relations, synaptic_events=events[:, 0], causal_events=events[:, 1])
 
 
-def _by_entity(graph: Graph, network: Network, activity: Activity) -> list[dict[str, Any]]:
+def _by_entity(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
     totals = np.zeros((4, len(graph.entities)), np.int64)
-    for population, tally in zip(network.populations, activity.populations, strict=True):
-        steps = activity.fired[population.name].reshape(population.used.shape)
-        spikes, (events, causal) = (steps >= 0).sum(axis=1), tally.by_node.T
-        inhibited = ((steps >= 0) & (steps + 1 < network.steps)).sum(axis=1) * population.inhibited
-        columns = spikes, population.used.sum(axis=1) - spikes, events + inhibited, causal
-        np.add.at(totals.T, population.entity, np.stack(columns, axis=1))
+    for network, activity in runs:
+        for population, tally in zip(network.populations, activity.populations, strict=True):
+            steps = activity.fired[population.name].reshape(population.used.shape)
+            spikes, (events, causal) = tally.spikes.reshape(steps.shape), tally.by_node.T
+            looping = ((steps >= 0) & (steps + 1 < network.steps)).sum(
+                axis=1
+            ) * population.inhibited
+            silent = (population.used & (spikes == 0)).sum(axis=1)
+            columns = spikes.sum(axis=1), silent, events + looping, causal
+            np.add.at(totals.T, population.entity, np.stack(columns, axis=1))
     names = "spikes", "silent_neurons", "synaptic_events", "causal_events"
     return _rows(entity=graph.entities, **dict(zip(names, totals, strict=True)))
 
 
 def _by_core(
-    network: Network, activity: Activity, usage: dict[str, np.ndarray], prices: Prices
+    tile: int, network: Network, activity: Activity, target: Target
 ) -> list[dict[str, Any]]:
+    usage, prices = core_usage(network, target), target.prices
     return _rows(
+        tile=np.full(len(network.core_chips), tile),
         core=np.arange(len(network.core_chips)),
         chip=network.core_chips,
         **{name: amounts for name, amounts in usage.items() if name != "thresholds"},

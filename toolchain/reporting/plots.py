@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import matplotlib
@@ -151,13 +152,17 @@ def _entity_map(report: Report) -> Figure:
 def _core_use(report: Report) -> Figure:
     chip, cores = report.program.target, report.figures["by_core"]
     limited = [name for name in RESOURCES if name in cores[0] and getattr(chip, name)]
-    columns = max(np.bincount(report.network.core_chips).max(), min(chip.cores, 128))
-    grid = np.full((report.figures["chips"], columns), np.nan)
+    chips = Counter((core["tile"], core["chip"]) for core in cores)
+    row = {place: k for k, place in enumerate(chips)}
+    grid = np.full((len(chips), max(*chips.values(), min(chip.cores, 128))), np.nan)
     filled = np.zeros(len(grid), int)
     for core in cores:
-        shares = (100 * core[name] / getattr(chip, name) for name in limited)
-        grid[core["chip"], filled[core["chip"]]] = max(shares, default=0)
-        filled[core["chip"]] += 1
+        shares, k = (
+            (100 * core[x] / getattr(chip, x) for x in limited),
+            row[core["tile"], core["chip"]],
+        )
+        grid[k, filled[k]] = max(shares, default=0)
+        filled[k] += 1
     figure, axes = new_plot("core", "chip", width=10.4)
     figure.set_figheight(min(1.5 + 0.15 * len(grid), 4.5))
     colours = matplotlib.colormaps["Blues"].with_extremes(bad="#f1f2f4")

@@ -58,13 +58,14 @@ def _one_query(
     active = {each.name: rasters[each.name].any(axis=0) for each in network.populations}
     in_wave = [fired for name, fired in active.items() if name in WAVE_POPULATIONS]
     traffic = counter.count(rasters)
-    latency = cost.latency(traffic, prices)
+    batches = session.program.summary.get("query", {}).get("batches", 1)
+    latency = cost.latency(traffic, prices) * batches
     return {
         "spikes": traffic.spikes.sum(),
         "active_fraction": np.concatenate(list(active.values())).mean(),
         "wave_active_fraction": np.concatenate(in_wave).mean() if in_wave else 0.0,
         "synaptic_events": traffic.events.sum(),
-        "energy_joules": cost.energy(traffic, prices),
+        "energy_joules": cost.energy(traffic, prices) * batches,
         "static_joules": latency * len(network.core_chips) * prices.static_watts,
         "latency_seconds": latency,
     }

@@ -1,0 +1,69 @@
+"""A program's thresholds, decays and scales: as training had them, and as the chip holds them."""
+
+import math
+from dataclasses import replace
+
+from kgc.compile.program import Program
+from kgc.hardware.fixed_point import DECAY_UNITY
+from kgc.hardware.network import Lif, Network, Population, Product
+from kgc.models.layers import InputSpikes, SpikingConvolution
+from kgc.results import Constant
+
+
+def constants(program: Program) -> list[Constant]:
+    """`trained` is in the model's units, and `rounded` is what the `chip`'s number is in those."""
+    rows: list[Constant] = []
+    spiking = [x for x in program.model.layers if isinstance(x, InputSpikes | SpikingConvolution)]
+    for layer, population in zip(spiking, program.network.populations, strict=False):
+        rows += _of_spiking(program, layer, population)
+    if not spiking:
+        rows += _of_graded(program.network)
+    times, last = program.readout.times, program.readout.population
+    if times:
+        trained = times.scale / (program.model.steps or times.steps)
+        rows.append(_row(last, "vector units a step", trained, times.scale / times.steps, None))
+    elif program.network.populations:
+        rows.append(_row(last, "vector units a count", None, program.readout.unit, None))
+    if program.answering:
+        rows += _of_graded(program.answering.network)
+    return rows
+
+
+def _of_spiking(
+    program: Program, layer: InputSpikes | SpikingConvolution, population: Population
+) -> list[Constant]:
+    """A threshold of 1 is a lone weight of 1. The chip's is lower by what its rounding loses."""
+    lif, name = population.neuron, population.name
+    assert isinstance(lif, Lif) and program.readout.times
+    grid = replace(layer.grid, steps=program.readout.times.steps)
+    first = isinstance(layer, InputSpikes)
+    unit = layer.unit if first else float(layer.filters.scales[0]) / layer.quantum  # type: ignore[union-attr]
+    threshold = lif.threshold * (lif.decay + 1) / DECAY_UNITY * unit
+    decay = -math.expm1(-1 / (grid.time_constant * grid.steps))
+    inhibition = lif.inhibition << lif.inhibition_exponent
+    rows = [
+        _row(name, "threshold", 1.0, threshold, lif.threshold),
+        _row(name, "decay of the current", decay, (lif.decay + 1) / DECAY_UNITY, lif.decay),
+        _row(name, "inhibition", None, inhibition * unit, inhibition),
+    ]
+    for p in program.network.into(population):
+        step = p.quantum * 2**p.exponent
+        rows.append(_row(name, f"step of {p.name} weights", step * unit, step * unit, step))
+    return rows
+
+
+def _of_graded(network: Network) -> list[Constant]:
+    rows = []
+    for each in network.populations:
+        rows.append(_row(each.name, "threshold", None, None, each.neuron.threshold))
+        if isinstance(each.neuron, Product):
+            rows.append(_row(each.name, "shift", None, None, each.neuron.shift))
+    return rows
+
+
+def _row(
+    population: str, constant: str, trained: float | None, rounded: float | None, chip: int | None
+) -> Constant:
+    return Constant(
+        population=population, constant=constant, trained=trained, rounded=rounded, chip=chip
+    )

@@ -1,0 +1,88 @@
+"""Cutting the embedding network into tiles that each fit the chips, and the host's link."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from kgc.compile.options import Job
+from kgc.compile.passes.ordering import entity_rank, least_cores
+from kgc.compile.passes.placement import place, shortage
+from kgc.hardware import readers
+from kgc.hardware.chips.target import Target
+from kgc.hardware.errors import ChipError
+from kgc.hardware.network import Graded, Network
+from kgc.hardware.tiles import Tile, needed_nodes, part_of, without_unheard
+from kgc.memory import require_expansion_memory
+
+Array = np.ndarray
+T = TypeVar("T")
+# A Kapoho Point board's.
+USUAL_CHIPS = 8
+# A stretch aims to be this full, and is tried again if it is emptier than that.
+AIM, TOO_EMPTY = 0.98, 0.88
+
+
+def stretches(
+    order: Array, size: Array, room: float, attempt: Callable[[Array], tuple[float, T]]
+) -> Iterator[T]:
+    """Cut `order` into long stretches that `attempt` finds at most 1 full; or into single ones.
+
+    `size` is a guess at what each takes of the `room`, which is corrected with every attempt.
+    """
+    before, begin = np.concatenate([[0], size[order].cumsum()]), 0
+    while begin < len(order):
+        may_grow = True
+        while True:
+            end = max(int(np.searchsorted(before, before[begin] + room, "right")) - 1, begin + 1)
+            fullness, result = attempt(order[begin:end])
+            room = (before[end] - before[begin]) * AIM / fullness
+            short = may_grow and fullness < TOO_EMPTY and end < len(order)
+            if not (short or (fullness > 1 and end > begin + 1)):
+                break
+            may_grow = False
+        yield result
+        begin = end
+
+
+def cut_tiles(whole: Network, job: Job) -> list[Tile]:
+    target, chips = job.target, job.options.max_chips or USUAL_CHIPS
+    last, rank = whole.populations[-1], entity_rank(whole, job)
+
+    def attempt(entities: Array) -> tuple[float, Tile]:
+        nodes = needed_nodes(whole, last.name, entities)
+        part = part_of(whole, nodes)
+        part = _readable(without_unheard(part) if job.options.uses("drop-unused") else part, target)
+        require_expansion_memory(part, "compiling a tile")
+        placed, packing = place(part, job, _beside_listeners(part, rank))
+        fullness = len(packing.use) / (chips * target.cores)
+        if fullness > 1 and len(entities) == 1 and job.options.max_chips:
+            raise ChipError(f"one entity {shortage(packing, target, chips)} {job.advice}")
+        outputs = sum(each.used.sum() for each in readers.sending_to_host(placed))
+        return max(fullness, outputs / target.board.link.outputs), Tile.of(placed, nodes)
+
+    order, size = np.argsort(rank[: last.nodes]), least_cores(whole, target)
+    return list(stretches(order, size, chips * target.cores, attempt))
+
+
+def _readable(part: Network, target: Target) -> Network:
+    """Collectors are a fifteenth as many as latches, but still too many for adapters."""
+    link = target.board.link
+    if not part.spiking or part.populations[-1].used.sum() <= link.outputs:
+        return part
+    collects = Graded.kind in target.neuron_kinds and not link.adapters
+    return readers.with_reader(part, readers.COLLECTORS if collects else readers.LATCHES)
+
+
+def _beside_listeners(part: Network, rank: Array) -> Array:
+    """An entity of another tile, whose neurons are copied, lies amid those that hear it."""
+    rank, settled = rank.astype(float), np.zeros(len(rank), bool)
+    settled[part.populations[-1].entity] = True
+    for p in reversed(part.from_populations()):
+        heard = part.population(p.sender).entity[p.source]
+        listeners = rank[part.population(p.receiver).entity[p.target]]
+        counts = np.bincount(heard, minlength=len(rank))
+        copied = (counts > 0) & ~settled
+        rank[copied] = np.bincount(heard, listeners, len(rank))[copied] / counts[copied]
+        settled |= copied
+    return rank
