@@ -38,14 +38,14 @@ def frozen_step(space: Workspace) -> Iterator[Row]:
 
 
 def spiking_kernels(space: Workspace) -> Iterator[Row]:
-    """Both layers, forward and backward."""
-    model = kgc.load(space.model("codex-s"))
+    """Both layers of a model with relays, forward and backward."""
+    model = kgc.load(space.model("codex-s", drive=False, wave=False))
     inputs, layer, _ = model.layers
     weights = torch.tensor(inputs.weights, dtype=torch.float32, requires_grad=True)
 
     def both_ways(backend: object) -> None:
-        sources = layer.sources(backend.input_spikes(weights, inputs), model.wiring)
-        backend.convolution_spikes(*sources, layer.filters, layer.grid).square().sum().backward()
+        sent, wiring = layer.sources(backend.input_spikes(weights, inputs), model.wiring)
+        backend.convolution_spikes(sent, sent[:0], wiring, layer).square().sum().backward()
 
     ours, plain = (seconds(partial(both_ways, backend)) for backend in (functions, reference))
     yield {"job": "SR-GCN layers", "kgc s": ours, "plain torch s": plain, "ratio": plain / ours}

@@ -15,7 +15,6 @@ from kgc.models.wave.edges import wave_edges
 from kgc.models.wave.gradients import KernelWave
 from kgc.models.wave.kernels import Constants
 from kgc.models.wave.reference import Parameters
-from kgc.reporting.queries import query_figures
 from tests.peers import geometric_wave
 
 GRAPHS = "umls", "codex-s", "fb15k-237", "wn18rr"
@@ -28,8 +27,8 @@ def _queries(session: kgc.Session, count: int) -> np.ndarray:
 
 def chip(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("countries-s1", "kinships", *GRAPHS):
-        figures = query_figures(kgc.Session(space.program(name)))
-        yield {"graph": name, **{key: x for key, x in figures.items() if key != "ran"}}
+        figures = kgc.report(space.program(name))["query"]
+        yield {"graph": name, **{key: x for key, x in figures.items() if not isinstance(x, dict)}}
 
 
 def engines(space: Workspace) -> Iterator[Row]:

@@ -7,7 +7,6 @@ from kgc.compile.options import AUTO_STEPS, STEP_RANGE
 from kgc.compile.program import Program
 from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.errors import ChipError
 from kgc.models.encoders.stack import float_vectors
 from kgc.models.scoring.ranking import (
@@ -82,9 +81,7 @@ def final_mrrs(program: Program, exact: VectorScorer | None) -> tuple[float, flo
         match = program.match(
             simulate(program.network, program.stimulus)[program.readout.population].output
         )
-    if chip := program.chip_scorer(match):
-        chip.run = Pushing(chip.network).run_many
-    scorers = model.scorer(exact), chip or model.scorer(match)
+    scorers = model.scorer(exact), program.simulated_scorer(match)
     floating, simulated = (validation_mrr(each, model.graph, JUDGED_FACTS) for each in scorers)
     facts, options = min(len(model.graph.held_out), JUDGED_FACTS), program.options
     if not isinstance(options.steps, int) and _too_far(

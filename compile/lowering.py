@@ -31,7 +31,10 @@ class Lowered:
 
 @dataclass
 class _Draft:
-    """A program so far. `steps` are the window's, and `sent` are the input spikes."""
+    """A program so far. `steps` are the window's, and `sent` are the input spikes.
+
+    `drives` wait for the next layer, which hears them in `pace_step`.
+    """
 
     wiring: Wiring
     formats: Formats
@@ -40,6 +43,8 @@ class _Draft:
     populations: list[Population] = field(default_factory=list)
     projections: list[Projection] = field(default_factory=list)
     readout: Readout = field(default_factory=lambda: Readout(INPUT))
+    drives: np.ndarray = field(default_factory=lambda: np.empty(0))
+    pace_step: int = 0
     graded: GradedLowering | None = None
 
     @property
@@ -85,36 +90,53 @@ def _vectors(layer: layers.Vectors, draft: _Draft) -> None:
 
 def _input_spikes(layer: layers.InputSpikes, draft: _Draft) -> None:
     """Each node has a filter of its own on the one node of input neurons."""
-    nodes, inputs, width = layer.weights.shape
-    timed = replace(layer, grid=replace(layer.grid, steps=draft.steps))
-    draft.sent = (np.arange(draft.steps)[:, None, None] == timed.input_steps).astype(np.int32)
-    heard = (np.arange(inputs)[:, None] + np.arange(width)) % inputs
-    projection = Projection(
-        "input",
-        *draft.ends,
+    timed, weights = replace(layer, grid=replace(layer.grid, steps=draft.steps)), layer.weights
+    sending = timed.input_steps
+    if layer.drives:
+        draft.drives, weights = (
+            weights[..., : layer.drives].clip(min=0),
+            weights[..., layer.drives :],
+        )
+        draft.pace_step, sending = timed.pace_step, np.append(sending, timed.pace_step)
+    draft.sent = (np.arange(draft.steps)[:, None, None] == sending).astype(np.int32)
+    draft.add(_lif(layer.unit, timed.grid), [_from_inputs("input", weights, 0, draft)])
+
+
+def _from_inputs(name: str, weights: np.ndarray, offset: int, draft: _Draft) -> Projection:
+    """Node n hears the input neurons from `offset` on through weights[n], from x to."""
+    nodes, span, width = weights.shape
+    heard = (np.arange(span)[:, None] + np.arange(width)) % span
+    return Projection(
+        name,
+        INPUT,
+        draft.ends[1],
         starts=np.arange(nodes + 1),
         source=np.zeros(nodes, np.int64),
         filter=np.arange(nodes),
         gain=np.ones(nodes, np.float32),
-        shifts=np.tile(np.arange(inputs), (nodes, 1)),
-        levels=np.take_along_axis(layer.weights, heard[None], axis=1),
-        offset=0,
-        span=inputs,
+        shifts=np.tile(np.arange(span), (nodes, 1)),
+        levels=np.take_along_axis(weights, heard[None], axis=1),
+        offset=offset,
+        span=span,
     )
-    draft.add(_lif(layer.unit, timed.grid), [projection])
 
 
 def _spiking_convolution(layer: layers.SpikingConvolution, draft: _Draft) -> None:
     scales, projections = layer.filters.scales, [_edges(layer, draft, loop=False)]
     if (draft.wiring.filter == len(scales) - 1).any():
         exponent = round(math.log2(scales[-1] / scales[0]))
-        projections.insert(0, replace(_edges(layer, draft, loop=True), exponent=exponent))
+        if layer.pace_step:
+            looped = _from_inputs("drives", draft.drives, 1, draft)
+        else:
+            looped = _edges(layer, draft, loop=True)
+        projections.insert(0, replace(looped, exponent=exponent))
     grid = replace(layer.grid, steps=draft.steps)
     draft.add(_lif(float(scales[0]) / layer.quantum, grid), projections)
 
 
 def _spike_times(layer: layers.SpikeTimes, draft: _Draft) -> None:
-    draft.readout = replace(draft.readout, times=replace(layer, steps=draft.steps))
+    delay = draft.pace_step + 0.5 if draft.pace_step else layer.delay
+    draft.readout = replace(draft.readout, times=replace(layer, steps=draft.steps, delay=delay))
 
 
 def _convolution(layer: layers.Convolution, draft: _Draft) -> None:

@@ -10,9 +10,10 @@ from kgc.compile.answering.layout import AnswerNetwork
 from kgc.compile.options import Options
 from kgc.compile.readout import Readout
 from kgc.hardware.chips.target import Target
+from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.network import Network, Stimulus
 from kgc.hardware.tiles import Tile, check_tiles
-from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
+from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary
 from kgc.stored import require, within
@@ -53,6 +54,13 @@ class Program:
         if not self.answering:
             return None
         return ChipScorer(self.answering, self.model, match, self.readout.grid, self.target.formats)
+
+    def simulated_scorer(self, match: VectorScorer | None) -> Scorer:
+        """The whole score, with the `event` engine for the chip's part."""
+        if not (chip := self.chip_scorer(match)):
+            return self.model.scorer(match)
+        chip.run = Pushing(chip.network).run_many
+        return chip
 
     def parts(self, chip: str) -> dict[str, str]:
         """Where each part of a query is computed: on the host, or by `chip`."""

@@ -44,11 +44,11 @@ def part_of(whole: Network, nodes: Nodes) -> Network:
 def _between(whole: Network, projection: Projection, nodes: Nodes) -> Projection:
     cut = projection.of_nodes(nodes[projection.receiver])
     if cut.sender in nodes:
-        return replace(cut, source=np.searchsorted(nodes[cut.sender], cut.source))
-    if whole.groups[cut.sender].spiking and cut.one_edge_each:
-        # Each node has a filter of its own on the input spikes, and the others' would be ballast.
-        own = {"shifts": cut.shifts[cut.filter], "levels": cut.levels[cut.filter]}
-        return replace(cut, filter=np.arange(len(cut.filter)), **own)  # type: ignore[arg-type]
+        cut = replace(cut, source=np.searchsorted(nodes[cut.sender], cut.source))
+    if np.array_equal(projection.filter, whole.population(cut.receiver).entity):
+        # Each entity has a filter of its own, and the others' would be ballast.
+        shifts, levels = cut.shifts[cut.filter], cut.levels[cut.filter]
+        cut = replace(cut, filter=np.arange(len(levels)), shifts=shifts, levels=levels)
     return cut
 
 

@@ -96,7 +96,7 @@ def _new_weights(first: FirstLayer, graph: Graph, familiar: np.ndarray) -> np.nd
     own = role_counts(graph, graph.train[: graph.added])[trained:]
     used = np.unique(own.indices)
     theirs, own = theirs[used], own[:, used]
-    sums = theirs @ (first.weights[:trained].reshape(trained, -1) - blank).astype(np.float32)
+    sums = theirs @ (first.unsilenced()[:trained].reshape(trained, -1) - blank).astype(np.float32)
     typical = own @ (sums / theirs.sum(axis=1).clip(min=1)[:, None]) / own.sum(axis=1)[:, None]
     weights = blank + typical * (1 - familiar[:, None])
     if first.spiking:

@@ -20,6 +20,10 @@ WAVE_WORK = 3.3e9
 # range of facts an entity, a small graph's settings move to these.
 CROWDED_RANGE = (45, 75)
 CROWDED = dict(n3=0.02, relation_loss=2.0, time_scale=5.5, absent_rate=0.02, blank_rate=0.2)
+# With drives, a short run is as accurate as a long one: a neuron charges almost evenly, and its
+# spike times fill most of the window.
+DRIVEN = dict(drive=True, steps=20, tau=3.0, neighbours=8)
+DRIVEN_SCALE = 0.875
 
 
 def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Settings:
@@ -95,6 +99,12 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
     if decoder in ("rescal", "transr"):
         values |= {"decoder_learning_rate": 0.005}
+    shape = Settings.of(**values | dict(chosen) | {"drive": False, "wave": True}).architecture
+    if chosen.get("drive", shape.can_drive and not dense):
+        # A longer vector has smaller components, which need finer steps, unless entities are many.
+        finer = max(dimension / 128, 1) ** _between(entities, (3000, 14_000), 0.5, 0)
+        values |= DRIVEN | {"time_scale": round(DRIVEN_SCALE * shape.time_scale / finer, 4)}
+        values["messages"] = _message_neurons(dimension, dense, chosen, most=32)
     return values
 
 
@@ -103,10 +113,10 @@ def _between(size: float, sizes: tuple[float, float], first: float, last: float)
     return float(np.interp(math.log(size), np.log(sizes), [first, last]))
 
 
-def _message_neurons(dimension: int, dense: bool, chosen: Mapping[str, Any]) -> int:
+def _message_neurons(dimension: int, dense: bool, chosen: Mapping[str, Any], most: int = 64) -> int:
     if not chosen.get("self_loop", True):
         return 0
-    divisors = (m for m in range(min(64, dimension), 0, -1) if dimension % m == 0)
+    divisors = (m for m in range(min(most, dimension), 0, -1) if dimension % m == 0)
     width = next(divisors)
     return dimension if dense or width < max(8, chosen.get("taps", 2)) else width
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from kgc.hardware.fixed_point import LOIHI
 from kgc.models import layers
+from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter
 from kgc.models.settings import Architecture
@@ -20,6 +21,10 @@ NORMAL_WEIGHT_LIMIT = 4.0
 LATENCY_RANGE = 3.0
 # The resting delays that the window has beyond its last layer's.
 SPARE_DELAYS = 1.25
+# With drives, an output neuron at rest fires at this time.
+DRIVEN_REST = 0.62
+# The neighbours' weights are finer than the drives by at most this exponent.
+FINEST_NEIGHBOURS = 2
 # Places for facts from updates, as a multiple of `neighbours`.
 ADDED_PLACES = 2
 # A fact from an update is heard at this share. At 1, CoDEx-S's match loses 0.015 of MRR to 900.
@@ -56,19 +61,17 @@ def design_layers(
 ) -> list[layers.Layer]:
     """The first layer has no weights yet."""
     kind, unknown = architecture.kind, np.empty(0)
-    # Signed input weights give currents of either sign.
-    charging = resting_time(architecture, 1) * (architecture.input_law == "latency")
-    grid = layers.TimeGrid(architecture.steps, architecture.tau, charging)
     stack: list[layers.Layer] = [layers.Vectors(unknown, unknown)]
     if kind.spiking_input:
-        times = input_times(architecture).tolist()
-        stack = [layers.InputSpikes(unknown, unknown, input_unit(architecture), times, grid)]
+        stack = [_input_spikes(architecture)]
     graph_layers: list[layers.Layer] = []
     for depth in range(architecture.convolutions):
         filters = draw_filters(architecture, relations, depth, seed)
         messages = 0 if depth else architecture.message_neurons
-        if kind.convolution == "spiking":
-            whole = rounded(filters, wiring)
+        if architecture.drive:
+            stack.append(_driven(architecture, filters, wiring))
+        elif kind.convolution == "spiking":
+            whole, grid = rounded(filters, wiring), _input_spikes(architecture).grid
             stack.append(layers.SpikingConvolution(whole, messages, grid, LOIHI.quantum))
         else:
             hidden, dense = depth < architecture.convolutions - 1, architecture.filters == "dense"
@@ -79,10 +82,50 @@ def design_layers(
     return stack + graph_layers
 
 
+def _input_spikes(architecture: Architecture) -> layers.InputSpikes:
+    # Signed input weights give currents of either sign.
+    charging = resting_time(architecture, 1) * (architecture.input_law == "latency")
+    grid = layers.TimeGrid(architecture.steps, architecture.tau, charging)
+    unknown, times = np.empty(0), input_times(architecture).tolist()
+    drives = architecture.dimension * architecture.drive
+    return layers.InputSpikes(unknown, unknown, input_unit(architecture), times, grid, drives)
+
+
+def _driven(
+    architecture: Architecture, filters: layers.Filters, wiring: Wiring
+) -> layers.SpikingConvolution:
+    """A blank entity's drives are the same whole number as its message neurons' weights."""
+    first, neighbours = _input_spikes(architecture), wiring.filter < len(filters.weights) - 1
+    resting = LOIHI.quantum * round(LARGEST_WEIGHT / LATENCY_RANGE / LOIHI.quantum)
+    unit = relay_weight(architecture) / resting
+    reach = np.abs(filters.weights[:-1]).max() * wiring.merged_gain(neighbours) / MERGE_HEADROOM
+    finer = math.floor(math.log2(unit * LARGEST_WEIGHT / max(reach, 1e-9)))
+    if finer < 0:
+        raise InputError("the filters outweigh the drives. Lower --filter-spread, or --no-drive.")
+    scales = np.full(len(filters.weights), LOIHI.quantum * unit, np.float32)
+    scales[:-1] /= 2 ** min(finer, FINEST_NEIGHBOURS)
+    levels = layers.Filters(
+        filters.shifts, np.rint(filters.weights / scales[:, None, None]), scales
+    )
+    messages, grid = architecture.message_neurons, replace(first.grid, charging=ramp(architecture))
+    return layers.SpikingConvolution(levels, messages, grid, LOIHI.quantum, first.pace_step)
+
+
+def ramp(architecture: Architecture) -> float:
+    """How long a convolution's neuron at rest charges. With drives, it fires in mid-step."""
+    if not architecture.drive:
+        return resting_time(architecture, 1)
+    whole = round(DRIVEN_REST * architecture.steps) - _input_spikes(architecture).pace_step - 1
+    return (max(whole, 1) + 0.5) / architecture.steps
+
+
 def spike_times(architecture: Architecture, layer: int) -> layers.SpikeTimes:
     """Each layer waits half a step on average for the next step to begin."""
-    centre = resting_time(architecture, layer)
-    return layers.SpikeTimes(architecture.steps, centre, layer / 2, architecture.time_scale)
+    steps, scale = architecture.steps, architecture.time_scale
+    if architecture.drive and layer > 1:
+        delay = _input_spikes(architecture).pace_step + 0.5
+        return layers.SpikeTimes(steps, ramp(architecture), delay, scale, neutral=True)
+    return layers.SpikeTimes(steps, resting_time(architecture, layer), layer / 2, scale)
 
 
 def input_times(architecture: Architecture) -> np.ndarray:
@@ -91,6 +134,8 @@ def input_times(architecture: Architecture) -> np.ndarray:
 
 def resting_time(architecture: Architecture, layer: int) -> float:
     """When a blank entity's neurons fire in this layer; layers share the window."""
+    if architecture.drive:
+        return architecture.message_time if layer == 1 else DRIVEN_REST
     return layer / (architecture.spiking_layers + SPARE_DELAYS)
 
 
@@ -102,7 +147,7 @@ def resting_weight(architecture: Architecture) -> float:
 
 def relay_weight(architecture: Architecture) -> float:
     """The total weight with which a convolution fires one resting delay after its inputs."""
-    return 1 / (1 - math.exp(-resting_time(architecture, 1) / architecture.tau))
+    return 1 / (1 - math.exp(-ramp(architecture) / architecture.tau))
 
 
 def input_unit(architecture: Architecture) -> float:

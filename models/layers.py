@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kgc.hardware.fixed_point import DECAY_UNITY
+from kgc.hardware.fixed_point import DECAY_UNITY, LOIHI
 from kgc.models.graph.wiring import Wiring
 from kgc.models.scoring.arrays import Array, join
 from kgc.stored import require, within
@@ -75,6 +75,10 @@ class FirstLayer:
     weights: np.ndarray
     blank: np.ndarray
 
+    def unsilenced(self) -> np.ndarray:
+        """The weights as they were trained, before any neuron was silenced."""
+        return self.weights
+
     def width_after(self, width: int) -> int:
         require(self.blank.shape == (1, *self.weights.shape[1:]), "the blank row does not fit")
         return self.weights.shape[-1]
@@ -91,13 +95,25 @@ class Vectors(FirstLayer):
 class InputSpikes(FirstLayer):
     """Each entity's neurons hear the input neurons, which fire at `input_times` of the window.
 
-    `weights` (entities x inputs x width) are whole numbers of `unit` thresholds.
+    `weights` (entities x inputs x width) are whole numbers of `unit` thresholds. The first `drives`
+    columns are the next layer's. It hears one more input spike through them: the pace. A drive
+    below zero is left out, so that its neuron stays silent.
     """
 
     spiking: ClassVar[bool] = True
     unit: float
     input_times: list[float]
     grid: TimeGrid
+    drives: int = 0
+
+    def unsilenced(self) -> np.ndarray:
+        return np.abs(self.weights) if self.drives else self.weights
+
+    @property
+    def pace_step(self) -> int:
+        """The first step in whose middle a neuron of this layer could fire; exports need that."""
+        most = LOIHI.mixed_sign_weight[1] * self.unit
+        return math.ceil(0.5 - self.grid.tau * math.log1p(-1 / most))
 
     @property
     def input_steps(self) -> np.ndarray:
@@ -105,6 +121,7 @@ class InputSpikes(FirstLayer):
 
     def check(self) -> None:
         timed = within(self.input_steps, 0, self.grid.steps) and self.unit > 0
+        require(0 <= self.drives < self.weights.shape[-1], "the drives differ")
         require(timed and self.weights.shape[1:-1] == (len(self.input_times),), "the inputs differ")
 
 
@@ -148,11 +165,22 @@ class GraphLayer:
 
 @dataclass(frozen=True, eq=False)
 class SpikingConvolution(GraphLayer):
-    """Neurons that hear their node's neighbours. A filter's 1 is the chip's weight `quantum`."""
+    """Neurons that hear their node's neighbours. A filter's 1 is the chip's weight `quantum`.
+
+    With a `pace_step`, the self-loop is an input spike in that step, heard through the drives.
+    """
 
     spiking: ClassVar[bool] = True
     grid: TimeGrid
     quantum: int
+    pace_step: int = 0
+
+    def heard(self, loop: bool) -> tuple[int, int]:
+        return (0, self.message_neurons) if self.pace_step else super().heard(loop)
+
+    def check(self) -> None:
+        paced = 0 < self.pace_step < self.grid.steps and self.message_neurons
+        require(paced or not self.pace_step, "the pace is unusable")
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +197,8 @@ class Convolution(GraphLayer):
 class SpikeTimes:
     """Vectors from first spikes, measured from `delay` steps past the time `centre`.
 
-    The whole window is `scale` long, and a silent neuron counts as firing at its end.
+    The whole window is `scale` long, and a silent neuron counts as firing at its end, or else, if
+    silence is `neutral`, at the centre.
     """
 
     spiking: ClassVar[bool] = False
@@ -177,9 +206,11 @@ class SpikeTimes:
     centre: float
     delay: float
     scale: float
+    neutral: bool = False
 
     def vectors(self, first_spike: Array) -> Array:
-        return (first_spike - (self.delay + self.centre * self.steps)) * (self.scale / self.steps)
+        late = (first_spike - (self.delay + self.centre * self.steps)) * (self.scale / self.steps)
+        return late * (first_spike < self.steps) if self.neutral else late
 
     def width_after(self, width: int) -> int:
         return width

@@ -45,6 +45,12 @@ class Architecture:
     filter_mean: float = number(1.0, "mean of the filter weights, if normal", -100, 100)
     filter_spread: float = number(0.7, "spread of the filter weights, unless xavier", 0, 100)
 
+    drive: bool = switch(
+        False, "an entity's weights feed its output neurons, with no relay between"
+    )
+    message_time: float = number(0.3, "when a message neuron at rest fires, with drive", 0.1, 0.9)
+    silent_band: int = number(0, "steps either side of rest that become silence, with drive", 0, 64)
+
     steps: int = number(64, "time steps in the window", 8, 1024)
     tau: float = number(1.0, "synaptic time constant", 0.05, 4)
     inputs: int = number(1, "input neurons", 1, 256)
@@ -63,6 +69,17 @@ class Architecture:
                 f"a neuron cannot hear {self.diagonals} of a neighbour's "
                 f"{messages or self.dimension} neurons. Lower taps, or set messages to 0."
             )
+        if self.drive and not self.can_drive:
+            raise InputError(
+                "--drive needs sr-gcn with one layer, a self-loop, message neurons, balanced "
+                "filters, and one input under the latency law."
+            )
+
+    @property
+    def can_drive(self) -> bool:
+        plain = self.layers == self.inputs == 1 and self.input_law == "latency"
+        filtered = self.self_loop and self.messages > 0 and self.filter_law == "balanced"
+        return self.kind.convolution == "spiking" and plain and filtered
 
     @property
     def kind(self) -> ModelKind:

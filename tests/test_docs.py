@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kgc.cli.arguments import build_parser
+from tests.graphs import run_python
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,6 +52,12 @@ def test_the_tutorial_gives_the_answers_that_it_shows(cli, tmp_path, seed):
 def test_python_examples_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
+
+
+@pytest.mark.lava
+def test_the_lava_example_gets_data_from_its_own_sink(folder):
+    (example,) = blocks(ROOT / "docs/python.md", "py")
+    run_python("-c", "import kgc\n" + example.replace("ring.kgc", str(folder / "model.kgc")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -17,7 +17,9 @@ from .api.demonstration import demo
 from .api.describing import info, report
 from .api.exporting import export
 from .api.splitting import split
-from .api.training import TrainingInterrupted, train, tune
+from .api.sweeping import sweep
+from .api.training import TrainingInterrupted, train
+from .api.tuning import tune
 from .files import load, save
 from .hardware.errors import ChipError, EngineError
 from .models.errors import InputError
@@ -27,4 +29,4 @@ from .spikes import Spikes
 __all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
 __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]
 __all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "score", "train"]
-__all__ += ["similar", "split", "suggest", "traces", "tune", "update", "verify"]
+__all__ += ["similar", "split", "suggest", "sweep", "traces", "tune", "update", "verify"]

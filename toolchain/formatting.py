@@ -1,5 +1,6 @@
 """One value as text, for tables in the terminal, on the page and in files."""
 
+import math
 import re
 from typing import Any
 
@@ -18,6 +19,26 @@ def cell(value: Any) -> str:
     # A name must not be able to steer the terminal.
     text = "-" if value is None else str(value)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def with_unit(value: float, unit: str) -> str:
+    """Three figures and a prefix, such as 47.7 µJ. A count has the `unit` ""."""
+    if not unit and value < 10_000:
+        return f"{round(value):,}"
+    rounded = float(f"{value:.3g}")
+    power = min(max(math.floor(math.log10(rounded) / 3), -4), 4) if rounded > 0 else 0
+    return f"{rounded / 1000**power:.3g} {'pnµm kMGT'[power + 4].strip()}{unit}"
+
+
+def figure(key: str, value: Any) -> str:
+    """A value with the unit that its key ends in."""
+    if key.endswith("_joules"):
+        return with_unit(value, "J")
+    return with_unit(value, "s") if key in ("latency_seconds", "cpu_seconds") else cell(value)
+
+
+def title(key: str) -> str:
+    return key.removesuffix("_joules").replace("latency_seconds", "latency").replace("_", " ")
 
 
 def as_text(name: str) -> str:

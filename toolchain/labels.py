@@ -7,7 +7,7 @@ from kgc.models.graph.graph import Graph
 
 Result = TypeVar("Result", bound=Mapping[str, Any])
 # The keys under which results have names.
-NAMES = {"subject", "relation", "object", "entity", "known"}
+NAMES = {"subject", "relation", "object", "entity", "known", "most_active"}
 
 
 def with_labels(graph: Graph, result: Result) -> Result:

@@ -108,7 +108,8 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
     width, batch = settings.architecture.dimension, settings.schedule.batch_size
     advice, room = "No settings would fit.", available_memory(reserved)
     while width >= 8:
-        smaller = settings.changed(messages=0, taps=1, dimension=width, batch_size=batch)
+        plain = {"messages": 0, "taps": 1, "drive": False}
+        smaller = settings.changed(**plain, dimension=width, batch_size=batch)
         if 2 * training_bytes(graph, smaller) <= room:
             advice = f"--dimension {width} --batch-size {batch} would fit."
             break

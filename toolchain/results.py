@@ -39,6 +39,33 @@ class Tuning(TypedDict):
     settings: dict[str, Any]
 
 
+class SweepPoint(TypedDict, total=False):
+    """`settings` are those of the file `config`. The costs are those of one embedding run."""
+
+    point: str
+    config: str
+    settings: dict[str, Any]
+    mrr: float
+    energy_joules: float
+    synaptic_events: int
+    causal_fraction: float
+    silent_fraction: float
+    host_macs: int
+    chips: int
+    cores: int
+    tiles: int
+    frontier: bool
+
+
+class Sweep(TypedDict):
+    folder: str
+    mrr_facts: str
+    points_computed: int
+    points_left: int
+    results: list[SweepPoint]
+    refused: list[dict[str, str]]
+
+
 Saving = TypedDict("Saving", {"pass": str, "unit": str, "before": int, "after": int})
 
 
@@ -141,7 +168,11 @@ class Labelled(TypedDict, total=False):
     labels: dict[str, str]
 
 
-class Evaluation(_Ranking, Ran, Labelled):
+class _Faulty(TypedDict, total=False):
+    faults: dict[str, float]
+
+
+class Evaluation(_Ranking, Ran, Labelled, _Faulty):
     tie_rate: float
     mrr_facts: str
     queries: int
@@ -269,7 +300,33 @@ class RunFigures(TypedDict, total=False):
     energy_joules: float
 
 
-class QueryFigures(NetworkSize, total=False):
+class Costs(TypedDict, total=False):
+    """Estimates. The operations add up to `energy_joules`, and the static energy comes on top."""
+
+    energy_joules: float
+    energy_by_operation: dict[str, float]
+    static_joules: float
+    latency_seconds: float
+
+
+class Hop(TypedDict):
+    """How many `entities` the wave reaches in this hop, and the names of the most active."""
+
+    hop: int
+    entities: int
+    spikes: int
+    most_active: list[str]
+
+
+class ShownQuery(Fact):
+    """The query asks for this fact's object. `answers` have `entity` and `score`."""
+
+    hops: list[Hop]
+    answers_firing: int
+    answers: list[dict[str, Any]]
+
+
+class QueryFigures(NetworkSize, Costs, total=False):
     """For one query, as a mean over `queries`."""
 
     queries: int
@@ -277,24 +334,30 @@ class QueryFigures(NetworkSize, total=False):
     active_fraction: float
     wave_active_fraction: float
     synaptic_events: float
-    energy_joules: float
-    static_joules: float
-    latency_seconds: float
     cpu_seconds: float
     cpu_route: str
     ran: dict[str, str]
+    example: ShownQuery
 
 
-class Figures(RunFigures, _Compiled, total=False):  # type: ignore[misc]
+_Accuracy = TypedDict(
+    "_Accuracy", {"mrr": float, "hits@1": float, "hits@3": float, "hits@10": float}, total=False
+)
+
+
+class Figures(RunFigures, _Compiled, Costs, _Accuracy, Labelled, total=False):  # type: ignore[misc]
+    """`mrr` is `evaluate`'s where the report has a graph, and else the compiler's."""
+
+    valid_mrr_facts: str
     query: QueryFigures
     program: str
     engine: str
     neuron_updates: int
+    host_macs: int
     messages: int
     messages_between_chips: int
     messages_from_host: int
     messages_to_host: int
-    latency_seconds: float
     cost_basis: str
     layers: list[RunFigures]
     by_relation: list[dict[str, Any]]

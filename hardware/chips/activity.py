@@ -36,7 +36,8 @@ class PopulationActivity:
 class Traffic:
     """`events`, `spikes`, `received` and `sent` (both packets) are cores x steps.
 
-    `sent` includes the packets `to_host`.
+    `sent` includes the packets `to_host`. The packets that reach each core have made `hops` in two
+    directions (cores x 2), or come `from_host`.
     """
 
     neurons: Array
@@ -45,7 +46,7 @@ class Traffic:
     received: Array
     sent: Array
     hops: Array
-    from_host: int
+    from_host: Array
     to_host: int
 
 
@@ -76,7 +77,8 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
     """For a run in which only collectors send twice. `outputs` cover all but a reader."""
     chips, steps = network.core_chips.astype(np.int64), network.steps
     events, spikes, received, sent = (np.zeros((len(chips), steps), np.int64) for _ in range(4))
-    neurons, hops, crossings = (np.zeros(size, np.int64) for size in (len(chips), 2, 2))
+    neurons, from_host = np.zeros((2, len(chips)), np.int64)
+    hops, crossings = np.zeros((len(chips), 2), np.int64), np.zeros(1, np.int64)
     to_host = np.zeros_like(sent)
     routers = routers_of(network)
     fired, populations = _firing_steps(network, stimulus, outputs), []
@@ -107,15 +109,15 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
                 (synapses.starts, synapses.source, synapses.filter),
                 (order, homes, when, population.width, network.storage.share_axons),
                 (sent_at, origins, chips, routers),
-                (events, received, sent, hops, crossings, by_node, by_filter[projection.name]),
+                (events, received, sent, hops, from_host, crossings),
+                (by_node, by_filter[projection.name]),
             )
             total += len(synapses.weight)
             nonzero += int(np.count_nonzero(synapses.weight))
         counts = total, nonzero, by_neuron, int(inhibiting.sum())
         populations.append(PopulationActivity(*counts, by_node, by_filter))
-    between_chips, from_host = crossings.tolist()
     traffic = neurons, events, spikes, received, sent + to_host, hops, from_host, int(to_host.sum())
-    return Activity(*traffic, populations, fired, between_chips)
+    return Activity(*traffic, populations, fired, int(crossings[0]))
 
 
 def _firing(
@@ -148,12 +150,13 @@ def mesh_hops(start: Array, end: Array) -> tuple[Array, Array]:
 
 
 @kernel()
-def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> None:
+def _tally(synapses: tuple, targets: tuple, sources: tuple, by_core: tuple, tallies: tuple) -> None:
     """Walk the targets core by core; a source's first synapse on an axon is also a packet."""
     starts, source, filters = synapses
     order, homes, when, width, shared = targets
     sent_at, origins, chips, routers = sources
-    events, received, sent, hops, crossings, by_node, by_filter = totals
+    events, received, sent, hops, from_host, crossings = by_core
+    by_node, by_filter = tallies
     last_axon, axon = np.full(len(sent_at), -1, np.int32), 0
     for k in range(len(order)):
         neuron, core, node = order[k], homes[k], order[k] // width
@@ -173,9 +176,10 @@ def _tally(synapses: tuple, targets: tuple, sources: tuple, totals: tuple) -> No
                 continue
             last_axon[sender], origin = axon, origins[sender]
             received[core, step + 1] += 1
-            crossings[1] += origin < 0
+            from_host[core] += origin < 0
             if origin >= 0:
                 sent[origin, step] += 1
                 east, north = mesh_hops(routers[origin], routers[core])
-                hops[0], hops[1] = hops[0] + east, hops[1] + north
+                hops[core, 0] += east
+                hops[core, 1] += north
                 crossings[0] += chips[origin] != chips[core]

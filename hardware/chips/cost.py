@@ -4,22 +4,38 @@ import numpy as np
 
 from kgc.hardware.chips.activity import Traffic
 from kgc.hardware.chips.target import Prices
+from kgc.results import Costs
 
 
-def core_energy(traffic: Traffic, prices: Prices) -> np.ndarray:
-    """Dynamic energy in joules by core, without the hops between cores and the host's packets."""
-    by_step = (
-        traffic.events * prices.synapse_joules
-        + traffic.neurons[:, None] * prices.neuron_joules
-        + traffic.spikes * prices.spike_joules
-        + traffic.sent * prices.send_joules
-    )
-    return by_step.sum(axis=1)
+def core_energy(traffic: Traffic, prices: Prices) -> dict[str, np.ndarray]:
+    """Dynamic energy in joules, by operation and core."""
+    packets = (traffic.sent.sum(axis=1) + traffic.from_host) * prices.send_joules
+    return {
+        "neuron_updates": traffic.neurons * traffic.events.shape[1] * prices.neuron_joules,
+        "synaptic_events": traffic.events.sum(axis=1) * prices.synapse_joules,
+        "spikes": traffic.spikes.sum(axis=1) * prices.spike_joules,
+        "messages": packets + traffic.hops @ prices.hop_joules,
+    }
 
 
-def energy(traffic: Traffic, prices: Prices) -> float:
-    off_cores = np.dot(traffic.hops, prices.hop_joules) + traffic.from_host * prices.send_joules
-    return float(core_energy(traffic, prices).sum() + off_cores)
+def costs(traffic: Traffic, prices: Prices) -> dict[str, float]:
+    """Joules by operation; the static energy, which is not among them; and the run's seconds."""
+    seconds = latency(traffic, prices)
+    joules = {name: float(each.sum()) for name, each in core_energy(traffic, prices).items()}
+    static = seconds * len(traffic.neurons) * prices.static_watts
+    return joules | {"static": static, "seconds": seconds}
+
+
+def cost_figures(parts: list[dict[str, float]], share: float = 1.0) -> Costs:
+    """The sum of some runs' `costs`, times a `share`."""
+    joules = {name: share * sum(part[name] for part in parts) for name in parts[0]}
+    static, seconds = joules.pop("static"), joules.pop("seconds")
+    return {
+        "energy_joules": sum(joules.values()),
+        "energy_by_operation": joules,
+        "static_joules": static,
+        "latency_seconds": seconds,
+    }
 
 
 def latency(traffic: Traffic, prices: Prices) -> float:

@@ -9,6 +9,8 @@ from kgc.hardware.chips.activity import Traffic, mesh_hops, routers_of
 from kgc.hardware.chips.usage import axons
 from kgc.hardware.network import Network, Population
 
+COUNTS = ("events", "received", "spikes", "sent", "to_host", "from_host", "across", "along")
+
 
 class TrafficCounter:
     """A spike that an output sends to the host counts as one packet."""
@@ -16,39 +18,35 @@ class TrafficCounter:
     def __init__(self, network: Network) -> None:
         self.network, cores = network, len(network.core_chips)
         self._neurons = np.bincount(np.concatenate([p.cores for p in network.populations]))
-        # For each neuron, what its spike adds to: each core's events, packets in, spikes and
-        # packets out; the hops in two directions; and the packets from and to the host.
-        self._effects = {}
+        routers, self._effects = routers_of(network), {}
         for name, group in network.groups.items():
             heard = [axons(network, p) for p in network.projections if p.sender == name]
             sender, core, synapses = np.concatenate([np.empty((3, 0), np.int32), *heard], axis=1)
-            cells = [(sender, core, synapses), (sender, cores + core, 1)]
+            # What a neuron's spike adds: to which count, of which core, and how much.
+            cells = [(sender, "events", core, synapses), (sender, "received", core, 1)]
             if isinstance(group, Population):
-                everyone, home, routers = (
-                    np.arange(group.used.size),
-                    group.cores,
-                    routers_of(network),
-                )
+                everyone, home = np.arange(group.used.size), group.cores
                 across, along = mesh_hops(routers[home[sender]], routers[core])
-                cells += [(everyone, 2 * cores + home, 1), (sender, 3 * cores + home[sender], 1)]
-                cells += [(everyone, 3 * cores + home, name in network.outputs)]
-                cells += [(sender, 4 * cores, across), (sender, 4 * cores + 1, along)]
-                cells += [(everyone, 4 * cores + 3, name in network.outputs)]
+                cells += [(everyone, "spikes", home, 1), (sender, "sent", home[sender], 1)]
+                cells += [(everyone, "to_host", home, name in network.outputs)]
+                cells += [(sender, "across", core, across), (sender, "along", core, along)]
             else:
-                cells += [(sender, 4 * cores + 2, 1)]
-            shape = group.nodes * group.width, 4 * cores + 4
-            self._effects[name] = sum(_matrix(*each, shape) for each in cells)
+                cells += [(sender, "from_host", core, 1)]
+            shape = group.nodes * group.width, len(COUNTS) * cores
+            self._effects[name] = sum(
+                _matrix(neuron, COUNTS.index(count) * cores + where, amount, shape)
+                for neuron, count, where, amount in cells
+            )
 
     def count(self, rasters: dict[str, np.ndarray]) -> Traffic:
         """`rasters` are steps x neurons. A spike counts where it arrives in the step after."""
-        fired = {name: sparse.csr_matrix(rasters[name], dtype=np.int32) for name in self._effects}
-        totals = np.sum(
-            [(fired[name] @ x).toarray() for name, x in self._effects.items()], axis=0
-        ).T
-        events, received, spikes, sent = np.split(totals[:-4], 4)
+        parts = (sparse.csr_matrix(rasters[x], dtype=np.int32) @ self._effects[x] for x in rasters)
+        totals = np.sum([part.toarray() for part in parts], axis=0).T
+        events, received, spikes, sent, to_host, *others = np.split(totals, len(COUNTS))
         events, received = (np.pad(x[:, :-1], ((0, 0), (1, 0))) for x in (events, received))
-        hops, host = np.split(totals[-4:].sum(axis=1), 2)
-        return Traffic(self._neurons, events, spikes, received, sent, hops, *host.tolist())
+        from_host, *hops = (each.sum(axis=1) for each in others)
+        by_step = events, spikes, received, sent + to_host
+        return Traffic(self._neurons, *by_step, np.stack(hops, 1), from_host, int(to_host.sum()))
 
 
 def _matrix(rows: Any, columns: Any, values: Any, shape: tuple) -> sparse.csr_matrix:

@@ -4,7 +4,8 @@ Each node is simulated through the whole run at once, from a histogram of what a
 touched only when a spike crosses it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,15 +48,22 @@ def lif_arguments(neuron: Lif) -> tuple[int, int, int]:
     return int(neuron.decay), int(neuron.threshold), inhibition
 
 
-def simulate_windows(network: Network, stimulus: Stimulus, watch: bool) -> dict[str, Trace]:
+def simulate_windows(
+    network: Network,
+    stimulus: Stimulus,
+    watch: bool,
+    disturbed: Callable[[Array], Array] = lambda steps: steps,
+) -> dict[str, Trace]:
+    """Each population's spike steps are `disturbed` before anything hears them."""
     sent = {name: _rounds(raster[: network.steps]) for name, raster in stimulus.items()}
     heard, traces = {projection.sender for projection in network.projections}, {}
     for population in network.populations:
         spikes, summary = _run_population(network, population, sent, 1, watch)
-        trace = traces[population.name] = Trace.of(spikes[0], summary.max(axis=0))
+        trace = Trace.of(spikes[0], summary.max(axis=0))
         if trace.most_spikes > 1 and population.name in heard:
             spikes, _ = _run_population(network, population, sent, trace.most_spikes, False)
-        sent[population.name] = spikes
+        sent[population.name] = spikes = disturbed(spikes)
+        traces[population.name] = replace(trace, output=spikes[0])
     return traces
 
 

@@ -43,18 +43,20 @@ class InputWeights(nn.Module):
         self.by_latency = architecture.input_law == "latency"
         self.unit = design.input_unit(architecture)
         self.resting = design.resting_weight(architecture) / self.unit
-        self.stretch = 1 / (architecture.time_scale * design.resting_time(architecture, 1))
+        ramps = torch.full((architecture.first_width,), design.resting_time(architecture, 1))
+        ramps[: architecture.dimension] = design.ramp(architecture)
+        self.stretch: Tensor
+        self.register_buffer("stretch", 1 / (architecture.time_scale * ramps), persistent=False)
         shape = entities, architecture.inputs, architecture.first_width
         if self.by_latency:
             start = torch.randn(entities, 1, architecture.first_width) * spread
-            self.limits = (1 / design.LATENCY_RANGE - 1) / self.stretch, 1.5 / self.stretch
         else:
             # Each weight is N(0.2, 1); a small spread lets the entities share most of the draw.
             start = 0.2 + spread * torch.randn(shape)
             if spread < 1:
                 start += math.sqrt(1 - spread**2) * torch.randn(shape[1:])
-            self.limits = -design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT
-        self.latent = nn.Parameter(start.expand(shape).clamp(*self.limits).contiguous())
+        self.latent = nn.Parameter(start.expand(shape).contiguous())
+        self.constrain()
 
     def forward(self) -> Tensor:
         if self.by_latency:
@@ -72,14 +74,17 @@ class InputWeights(nn.Module):
 
     @torch.no_grad()
     def constrain(self) -> None:
-        self.latent.clamp_(*self.limits)
+        if self.by_latency:
+            self.latent.clamp_((1 / design.LATENCY_RANGE - 1) / self.stretch, 1.5 / self.stretch)
+        else:
+            self.latent.clamp_(-design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT)
 
 
 class _Reciprocal(torch.autograd.Function):
     """resting / (1 + stretch * latent), rounded, in few passes over the model's largest array."""
 
     @staticmethod
-    def forward(ctx: Any, latent: Tensor, stretch: float, resting: float) -> Tensor:
+    def forward(ctx: Any, latent: Tensor, stretch: Tensor, resting: float) -> Tensor:
         weights = (latent * stretch).add_(1).reciprocal_().mul_(resting / STEP).round_().mul_(STEP)
         ctx.save_for_backward(weights)
         ctx.factor = -stretch / resting

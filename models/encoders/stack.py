@@ -32,13 +32,21 @@ class _Vectors(LayerModule):
 
 class _InputSpikes(LayerModule):
     def forward(self, weights: Tensor, wiring: None) -> Tensor:
-        return (functions if weights.is_cpu else reference).input_spikes(weights, self.layer)
+        backend, drives = functions if weights.is_cpu else reference, self.layer.drives
+        steps = backend.input_spikes(weights[..., drives:], self.layer)
+        return torch.cat([weights[:, 0, :drives].relu(), steps], 1) if drives else steps
 
 
 class _SpikingConvolution(LayerModule):
-    def forward(self, steps: Tensor, wiring: Wiring) -> Tensor:
-        backend, layer = functions if steps.is_cpu else reference, self.layer
-        return backend.convolution_spikes(*layer.sources(steps, wiring), layer.filters, layer.grid)
+    def forward(self, before: Tensor, wiring: Wiring) -> Tensor:
+        backend, layer = functions if before.is_cpu else reference, self.layer
+        if not layer.pace_step:
+            sent, wiring = layer.sources(before, wiring)
+            return backend.convolution_spikes(sent, before[:0], wiring, layer)
+        drives = before[:, : layer.width] * float(layer.filters.scales[-1] / layer.quantum)
+        sent = before[:, layer.width :].repeat(1, layer.width // layer.message_neurons)
+        neighbours = wiring.without(len(layer.filters.shifts) - 1)
+        return backend.convolution_spikes(sent, drives, neighbours, layer)
 
 
 class _SpikeTimes(LayerModule):
@@ -81,7 +89,7 @@ class LayerStack(nn.Module):
         return self.layers[0](weights, None)
 
     def forward(self, first: Tensor, wiring: Wiring) -> tuple[Tensor, list[Tensor]]:
-        """The entities' vectors, and each spiking layer's first-spike steps."""
+        """The entities' vectors, and each spiking layer's first-spike steps, after any drives."""
         given = [first]
         for module in self.layers[1:]:
             given.append(module(given[-1], wiring))

@@ -97,6 +97,12 @@ class Wiring:
         merged = np.bincount(np.unique(pairs, return_inverse=True)[1], self.gain[edges])
         return float(merged.max(initial=1))
 
+    def without(self, left_out: int) -> "Wiring":
+        """The edges of all other filters."""
+        kept = self.filter != left_out
+        edges = (x[kept] for x in (self.target, self.source, self.filter, self.gain))
+        return Wiring(run_starts(self.target[kept], self.nodes), *edges, self.sources)  # type: ignore[call-arg,arg-type]
+
     def from_second_block(self, loop: int) -> "Wiring":
         """Let all edges but those of the filter `loop` read a second block of rows."""
         source = self.source + self.sources * (self.filter != loop)

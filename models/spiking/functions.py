@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kgc.models.graph.wiring import Wiring
-from kgc.models.layers import Filters, InputSpikes, TimeGrid
+from kgc.models.layers import InputSpikes, SpikingConvolution
 from kgc.models.spiking import kernels
 
 
@@ -28,21 +28,31 @@ class _Input(torch.autograd.Function):
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:
-        spikes = sent.detach().contiguous().numpy()
-        bank = filters.shifts, filters.weights, filters.scales
-        step, _, inverse = kernels.convolution_forward(spikes, wiring.by_target, bank, grid.growth)
-        ctx.state = spikes, step, inverse, wiring, bank, grid
+    def forward(
+        ctx: Any, sent: Tensor, drives: Tensor, wiring: Wiring, layer: SpikingConvolution
+    ) -> Tensor:
+        spikes, weights = (x.detach().contiguous().numpy() for x in (sent, drives))
+        bank = layer.filters.shifts, layer.filters.weights, layer.filters.scales
+        step, z_out, inverse = kernels.convolution_forward(
+            spikes, wiring.by_target, bank, (layer.pace_step, weights), layer.grid.growth
+        )
+        ctx.state = spikes, step, z_out, inverse, wiring, bank, layer
         return torch.from_numpy(step)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        spikes, step, inverse, wiring, bank, grid = ctx.state
-        pull = (torch.from_numpy(inverse) * gradient).numpy()
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+        spikes, step, z_out, inverse, wiring, bank, layer = ctx.state
+        grid, pull = layer.grid, (torch.from_numpy(inverse) * gradient).numpy()
         last_heard = np.minimum(step, grid.steps - 1)
         total = kernels.convolution_backward(pull, last_heard, spikes, wiring.by_source, bank)
         z_in = torch.from_numpy(spikes).add(1).div_(grid.tau).exp_()
-        return z_in.mul_(torch.from_numpy(total)), None, None, None
+        for_drives = None
+        if layer.pace_step:
+            paced = kernels.input_backward(
+                pull, step, z_out, np.array([layer.pace_step]), grid.growth
+            )
+            for_drives = torch.from_numpy(paced[:, 0]).mul_(grid.tau)
+        return z_in.mul_(torch.from_numpy(total)), for_drives, None, None
 
 
 def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
@@ -50,6 +60,8 @@ def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
     return _Input.apply(weights, layer)
 
 
-def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:
-    """The next layer's spike steps from those of the layer before."""
-    return _Convolution.apply(sent, wiring, filters, grid)
+def convolution_spikes(
+    sent: Tensor, drives: Tensor, wiring: Wiring, layer: SpikingConvolution
+) -> Tensor:
+    """The next layer's spike steps from those of the layer before. `drives` are in thresholds."""
+    return _Convolution.apply(sent, drives, wiring, layer)

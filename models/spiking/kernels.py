@@ -84,8 +84,14 @@ def input_backward(
 
 
 @kernel(parallel=True, error_model="numpy")
-def convolution_forward(sent: Array, edges: tuple, bank: tuple, growth: Array) -> tuple:
-    """One add per synapse: neuron i hears neuron (i + shift) % width of each source."""
+def convolution_forward(
+    sent: Array, edges: tuple, bank: tuple, pace: tuple, growth: Array
+) -> tuple:
+    """One add per synapse: neuron i hears neuron (i + shift) % width of each source.
+
+    `pace` is the step of one more spike, and its weights (nodes x width; or no rows, for none).
+    """
+    pace_step, drives = pace
     starts, source, filters, gain = edges
     shifts, levels, scales = bank
     nodes, width = len(starts) - 1, sent.shape[1]
@@ -99,6 +105,8 @@ def convolution_forward(sent: Array, edges: tuple, bank: tuple, growth: Array) -
         weight, bins = np.empty(width, np.float32), np.empty(2 * width, np.uint32)
         for node in range(block * BLOCK, min(nodes, (block + 1) * BLOCK)):
             flat[:] = 0
+            for i in range(width if len(drives) else 0):
+                arrivals[pace_step + 1, i] = drives[node, i]
             for edge in range(starts[node], starts[node + 1]):
                 spikes, f, share = sent[source[edge]], filters[edge], gain[edge]
                 again, scale = bins[width:], scales[f]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from kgc.models.graph.wiring import Wiring
-from kgc.models.layers import Filters, InputSpikes, TimeGrid
+from kgc.models.layers import InputSpikes, SpikingConvolution, TimeGrid
 from kgc.models.spiking.kernels import LEAST_SLOPE
 
 
@@ -19,8 +19,11 @@ def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
     return _with_gradient(step, causal.sum(1), moment, grid)
 
 
-def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: TimeGrid) -> Tensor:
-    """The next layer's spike steps from those of the layer before."""
+def convolution_spikes(
+    sent: Tensor, drives: Tensor, wiring: Wiring, layer: SpikingConvolution
+) -> Tensor:
+    """The next layer's spike steps from those of the layer before. `drives` are in thresholds."""
+    filters, grid, paced = layer.filters, layer.grid, layer.pace_step + 1
     arrays = wiring.target, *wiring.by_target[1:], filters.shifts, filters.weights, filters.scales
     tensors = (torch.as_tensor(array, device=sent.device) for array in arrays)
     target, source, chosen, gain, shifts, levels, scales = tensors
@@ -32,11 +35,14 @@ def convolution_spikes(sent: Tensor, wiring: Wiring, filters: Filters, grid: Tim
     bins = (target[:, None, None] * (grid.steps + 2) + arrival.long()) * width + neuron
     histogram = sent.new_zeros(wiring.nodes, grid.steps + 2, width)
     histogram.view(-1).index_add_(0, bins.flatten(), weight.flatten())
+    if layer.pace_step:
+        histogram[:, paced] += drives.detach()
     step = _first_crossing(histogram, grid)
     causal = weight * (arrival <= step.clamp(max=grid.steps - 1)[target][:, None])
-    zero = torch.zeros_like(step)
-    charge = zero.index_add(0, target, causal.sum(1))
-    moment = zero.index_add(0, target, (causal * torch.exp(arrival / grid.tau)).sum(1))
+    driven = drives * (paced <= step) if layer.pace_step else torch.zeros_like(step)
+    charge = driven.index_add(0, target, causal.sum(1))
+    moments = (causal * torch.exp(arrival / grid.tau)).sum(1)
+    moment = (driven * float(grid.growth[paced])).index_add(0, target, moments)
     return _with_gradient(step, charge, moment, grid)
 
 

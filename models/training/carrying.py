@@ -66,7 +66,7 @@ class Carrier:
         predictor, decoder = LinkPredictor(graph, settings), self.earlier.decoder
         assert decoder
         kept = np.flatnonzero(self._entities >= 0)
-        weights = self.earlier.first.weights[self._entities[kept]]
+        weights = self.earlier.first.unsilenced()[self._entities[kept]]
         predictor.source.load(torch.tensor(kept), torch.tensor(weights, dtype=torch.float32))
         layers: list[Any] = [module.spec() for module in predictor.stack.layers]
         for depth, old in enumerate(self.earlier.layers):

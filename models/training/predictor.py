@@ -51,7 +51,17 @@ class LinkPredictor(nn.Module):
 
     def encode(self) -> tuple[Tensor, list[Tensor]]:
         """Every entity's vector, and each spiking layer's steps."""
-        return self.stack(self.stack.first_layer(self.source()), self.wiring)
+        vectors, spikes = self.stack(self.stack.first_layer(self.source()), self.wiring)
+        return self._banded(vectors), spikes
+
+    def _banded(self, vectors: Tensor) -> Tensor:
+        """Values within the silent band become zero, and gradients pass straight through."""
+        shape = self.settings.architecture
+        if not (shape.drive and shape.silent_band):
+            return vectors
+        within = vectors.detach().abs() < (shape.silent_band + 0.5) * shape.time_scale / shape.steps
+        within[self.wiring.nodes :] = False
+        return vectors - vectors.detach() * within
 
     def loss(self, batch: Tensor) -> Tensor:
         """The loss of a step on these rows of the training triples."""
@@ -63,10 +73,12 @@ class LinkPredictor(nn.Module):
             blank = self.stack.first_layer(self.source.blank())
             blanks = blank.expand(cast.wiring.nodes - entities, -1)
             vectors, spikes = self.stack(torch.cat([first, blanks]), cast.wiring)
+            vectors = self._banded(vectors)
             nodes, askers = (torch.as_tensor(x).to(triples) for x in (cast.nodes, cast.askers))
             total = losses.link_loss(self.decoder, objective, rows(vectors, nodes), triples, askers)
         else:
             vectors, spikes = self.stack(first, self.wiring)
+            vectors = self._banded(vectors)
             total = losses.link_loss(self.decoder, objective, vectors, triples)
         if objective.own_penalty:
             total = total + objective.own_penalty * self._from_blank(first) / len(self.triples)
@@ -78,7 +90,9 @@ class LinkPredictor(nn.Module):
     def _from_blank(self, first: Tensor) -> Tensor:
         """The first layer's squared distance from that of blank entities."""
         architecture = self.settings.architecture
-        if architecture.kind.spiking_input:
+        if isinstance(self.source, InputWeights) and architecture.drive:
+            first = self.source.latent[:, 0]
+        elif architecture.kind.spiking_input:
             first = design.spike_times(architecture, 1).vectors(first)
         squares, width = first.square().sum(0), architecture.dimension
         return squares[:width].sum() + MESSAGE_PENALTY * squares[width:].sum()
@@ -90,7 +104,11 @@ class LinkPredictor(nn.Module):
         deadline = min(2.2 * design.resting_time(architecture, 1), 0.95) * architecture.steps
         if architecture.input_law == "normal":
             deadline = architecture.steps - 1
-        loss = objective.silence_penalty * torch.relu(spikes[0] - deadline).mean()
+        watched = spikes[0]
+        if architecture.drive:
+            # Silence reads as rest, so an output must keep clear of the window's end.
+            watched, deadline = spikes[-1], architecture.steps - 2
+        loss = objective.silence_penalty * torch.relu(watched - deadline).mean()
         if objective.spike_penalty:
             resting = design.resting_time(architecture, len(spikes))
             late = torch.relu(spikes[-1] / architecture.steps - resting)
@@ -111,6 +129,17 @@ class LinkPredictor(nn.Module):
         layers: list[Any] = [module.spec() for module in self.stack.layers]
         if layers[0].spiking:
             weights, blank = (np.rint(x).astype(np.int16) for x in (weights, blank))
+        if self.settings.architecture.drive:
+            firing = self._firing(weights).cpu().numpy()
+            weights[:, 0, : layers[0].drives][~firing] *= -1
         layers[0] = replace(layers[0], weights=weights, blank=blank)
         decoder = self.decoder.weights()
         return TrainedModel(self.graph, self.rule, layers, decoder, self.settings.flat())
+
+    def _firing(self, weights: np.ndarray) -> Tensor:
+        """Which output neurons keep their drive: silence stands for zero, the commonest value."""
+        vectors = self.encode()[0]
+        undriven = torch.tensor(weights).to(vectors)
+        undriven[:, 0, : vectors.shape[1]] = 0
+        stray = self.stack(self.stack.first_layer(undriven), self.wiring)[0]
+        return (vectors.abs() > 1e-4) | (stray != 0)

@@ -56,7 +56,7 @@ def test_the_matchs_synapses_are_the_first_spikes(folder, decoder):
         session.scorer.network.projections[-1].levels[..., 0],
         session.spikes().first_spike,
     )
-    spikes = np.where(spikes < 0, 64, spikes)
+    spikes = np.where(spikes < 0, 12, spikes)  # Silence stands for the step of a neuron at rest.
     np.testing.assert_array_equal(levels - levels[0], spikes - spikes[0])
     exact = session.match().answers(*every_query(program.model))
     np.testing.assert_allclose(all_scores(program), exact, atol=2e-3)
@@ -110,7 +110,7 @@ def test_lava_gives_events_answers_to_many_queries_from_one_start(folder, progra
 def test_verify_finds_a_query_on_which_the_engines_differ(wave_program, monkeypatch):
     def faulty(engine, stimuli):
         outputs = run(engine, stimuli)
-        outputs["sums"][0, 3, 1] += 1
+        outputs["sums"][:, 3, 1] += 1
         return outputs
 
     run = Pushing.run_many
@@ -243,7 +243,9 @@ def test_a_querys_traffic_counted_by_hand():
     assert traffic.events.tolist() == [[0, 2, 2, 0], [0, 0, 2, 2]]
     assert traffic.spikes.tolist() == traffic.sent.tolist() == [[0, 1, 1, 0], [0, 0, 1, 1]]
     joules = (8 * 33.6 + 16 * 72.8 + 4 * 69.3 + (4 + 2) * 111) * 1e-12
-    assert cost.energy(traffic, Prices()) == pytest.approx(joules, rel=1e-9, abs=0)
+    assert cost.cost_figures([cost.costs(traffic, Prices())])["energy_joules"] == pytest.approx(
+        joules, rel=1e-9, abs=0
+    )
 
 
 def test_the_report_and_the_compiler_describe_the_answer_network(program):

@@ -9,7 +9,7 @@ import torch
 
 import kgc
 from kgc.compile.exporters import dense, netx, nir_graph
-from tests.graphs import clubs
+from tests.graphs import clubs, run_python
 
 RUN_NETX = """
 import sys, h5py, numpy
@@ -18,34 +18,31 @@ from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg
 from lava.proc.io.source import RingBuffer
 from kgc.hardware.lava.host import Recorder
-with h5py.File(sys.argv[1]) as file:
-    steps, inputs = int(file["kgc/steps"][()]), file["kgc/input_steps"][:]
-network = Network(sys.argv[1])
-source = RingBuffer(data=(inputs[:, None] == numpy.arange(steps)).astype(int))
-readout = Recorder(network.out.size, steps)
-source.s_out.connect(network.inp)
-network.out.connect(readout.s_in)
-source.run(RunSteps(steps), Loihi2SimCfg(select_tag="fixed_pt"))
-source.stop()
-numpy.save(sys.argv[2], readout.values)
+for path in sys.argv[1:]:
+    with h5py.File(path) as file:
+        steps, inputs = int(file["kgc/steps"][()]), file["kgc/input_steps"][:]
+    network = Network(path)
+    source = RingBuffer(data=(inputs[:, None] == numpy.arange(steps)).astype(int))
+    readout = Recorder(network.out.size, steps)
+    source.s_out.connect(network.inp)
+    network.out.connect(readout.s_in)
+    source.run(RunSteps(steps), Loihi2SimCfg(select_tag="fixed_pt"))
+    source.stop()
+    numpy.save(path, readout.values)
 """
 
 
 @pytest.mark.lava
-@pytest.mark.parametrize(
-    "settings", [{}, {"dimension": 8, "layers": 2, "inputs": 3}], ids=["default", "copied layers"]
-)
-def test_lava_dl_runs_netx_to_the_same_first_spikes(tmp_path, settings):
-    program = kgc.compile_model(kgc.train(clubs(4, 6), **settings))
-    spikes = kgc.run(program, engine="event").first_spike
-    assert len(spikes) == 30
-    kgc.export(program, tmp_path / "net.h5", format="netx")
-    subprocess.run(
-        [sys.executable, "-c", RUN_NETX, tmp_path / "net.h5", tmp_path / "out.npy"],
-        check=True,
-        timeout=200,
-    )
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), spikes.ravel())
+def test_lava_dl_runs_netx_to_the_same_first_spikes(tmp_path):
+    spikes = {}
+    for name, settings in (("default", {}), ("copied layers", {"layers": 2, "inputs": 3})):
+        model = kgc.train(clubs(2, 5), dimension=8, wave=False, epochs=30, **settings)
+        program, path = kgc.compile_model(model), tmp_path / name
+        spikes[path] = kgc.run(program, engine="event").first_spike
+        kgc.export(program, path, format="netx")
+    run_python("-c", RUN_NETX, *spikes)
+    for path, ours in spikes.items():
+        np.testing.assert_array_equal(np.load(f"{path}.npy"), ours.ravel())
 
 
 def first_spikes_of(step, graph, state=None):

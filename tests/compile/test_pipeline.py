@@ -29,7 +29,8 @@ def test_the_program_is_as_accurate_as_the_model(folder, model, program):
 @pytest.mark.parametrize("steps", [32, 256])
 def test_steps_divide_the_same_window(model, steps):
     program = kgc.compile_model(model, steps=steps)
-    assert first_spikes(program).mean() / steps == pytest.approx(0.63, abs=0.03)
+    spikes = first_spikes(program)
+    assert spikes[spikes >= 0].mean() / steps == pytest.approx(0.58, abs=0.04)
     assert (
         np.corrcoef(kgc.embeddings(program)[1].ravel(), kgc.embeddings(model)[1].ravel())[0, 1]
         > 0.95
@@ -38,7 +39,7 @@ def test_steps_divide_the_same_window(model, steps):
 
 def test_auto_steps_keep_the_validation_mrr(model, program):
     summary = kgc.compile_model(model, steps="auto", tolerance=0.1).summary
-    assert summary["steps"] < 64
+    assert summary["steps"] < 20
     assert summary["valid_mrr_chip"] >= program.summary["valid_mrr_chip"] - 0.1
 
 
@@ -47,7 +48,7 @@ def wasteful():
     """Leaves that the hub cannot all hear, parallel edges, and weights that round to zero."""
     facts = clubs(8, 4) + [(f"leaf{k}", relation, "hub") for k in range(40) for relation in "abc"]
     return kgc.train(
-        facts,
+        [facts[k] for k in np.random.default_rng(0).permutation(len(facts))],
         dimension=16,
         messages=8,
         filter_law="normal",
@@ -138,7 +139,7 @@ def test_a_hub_is_copied_until_its_axons_fit(tmp_path):
 
 def test_what_does_not_fit_names_resource_need_limit_and_remedy(model, tmp_path):
     with pytest.raises(
-        kgc.ChipError, match=r"needs \d+ cores.* allows 8\. Most cores run out of .*--dimension"
+        kgc.ChipError, match=r"needs \d+ cores.* allows 8\. Most cores run out of .*Train with --"
     ):
         kgc.compile_model(model, chip=chip_file(tmp_path / "chip.toml"), max_chips=1)
     with pytest.raises(

@@ -75,8 +75,8 @@ def test_batches_worked_by_hand():
 
 
 def test_an_answer_network_too_large_names_sizes_that_fit(folder, model, tmp_path):
-    chip = chip_file(tmp_path / "chip.toml", cores=10, output_axons=0)
-    with pytest.raises(kgc.ChipError, match=r"allows 10\. Most cores run out of") as refusal:
+    chip = chip_file(tmp_path / "chip.toml", cores=8, output_axons=0)
+    with pytest.raises(kgc.ChipError, match=r"allows 8\. Most cores run out of") as refusal:
         kgc.compile_model(model, chip=chip, max_chips=1)
     named = {
         name: int(x) for name, x in re.findall(r"--(dimension|channels) (\d+)", str(refusal.value))

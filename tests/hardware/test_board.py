@@ -77,7 +77,7 @@ def test_the_boards_graph_gives_our_spikes_and_answers_on_the_cpu(small, tmp_pat
 
 
 def test_verify_reads_hidden_layers_from_a_board_in_batches(small, tmp_path):
-    chip = chip_file(tmp_path / "chip.toml", "outputs = 500", **ONLY_NEURONS, neurons=250)
+    chip = chip_file(tmp_path / "chip.toml", "outputs = 560", **ONLY_NEURONS, neurons=250)
     program = kgc.compile_model(small, chip=chip)
     ((_, network),) = program.placed()
     link = program.target.board.link

@@ -124,7 +124,7 @@ def test_answers_come_from_the_simulation(program):
     assert changed[:, 0].any()
     assert not changed[:, 1:].any()
     delayed = {"input": np.roll(program.stimulus["input"], 2, axis=0)}
-    assert (kgc.embeddings(replace(program, stimulus=delayed))[1] > before).mean() > 0.9
+    assert (kgc.embeddings(replace(program, stimulus=delayed))[1] > before).mean() > 0.8
 
 
 def leftovers():

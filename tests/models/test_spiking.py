@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy.optimize import brentq
 from kgc.models.design import draw_filters, neighbour_rule, rounded
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
-from kgc.models.layers import InputSpikes, TimeGrid
+from kgc.models.layers import InputSpikes, SpikingConvolution, TimeGrid
 from kgc.models.settings import Architecture
 from kgc.models.spiking import functions, reference
 from tests.graphs import clubs
@@ -40,7 +41,8 @@ def convolution_case(**settings):
     graph = build_graph(clubs(2, 3), [])
     wiring = wire_graph(graph, neighbour_rule(settings))
     sent = torch.tensor(np.random.default_rng(0).integers(8, 32, (wiring.nodes, 8))).float()
-    return sent, wiring, rounded(draw_filters(settings, 4, 0, 0), wiring), TimeGrid(64, 1.0)
+    filters = rounded(draw_filters(settings, 4, 0, 0), wiring)
+    return sent, wiring, SpikingConvolution(filters, 0, TimeGrid(64, 1.0), 2)
 
 
 @BACKENDS
@@ -66,9 +68,12 @@ def test_weight_gradients_match_numerical_ones(backend):
 
 
 @BACKENDS
-def test_spike_time_gradients_match_numerical_ones(backend):
-    sent, wiring, filters, grid = convolution_case()
-    steps = backend.convolution_spikes(sent.requires_grad_(), wiring, filters, grid)
+@pytest.mark.parametrize("pace_step", [0, 3])
+def test_spike_time_and_drive_gradients_match_numerical_ones(backend, pace_step):
+    sent, wiring, layer = convolution_case()
+    layer, filters, grid = replace(layer, pace_step=pace_step), layer.filters, layer.grid
+    drives = torch.full((wiring.nodes * bool(pace_step), 8), 0.8, requires_grad=True)
+    steps = backend.convolution_spikes(sent.requires_grad_(), drives, wiring, layer)
     for node, neuron in ((0, 0), (3, 5), (7, 2)):
         weights = np.zeros(sent.shape)
         for edge in range(wiring.starts[node], wiring.starts[node + 1]):
@@ -77,10 +82,13 @@ def test_spike_time_gradients_match_numerical_ones(backend):
             weights[wiring.source[edge], (neuron + filters.shifts[f]) % 8] += (
                 levels * filters.scales[f]
             )
-        expected = numerical_gradient(
-            lambda t, w=weights: crossing(w.ravel(), t + 1, grid),
-            sent.detach().double().numpy().ravel(),
-        )
+        times = np.append(sent.detach().double().numpy(), pace_step)
+        weights = np.append(weights, 0.8 * bool(pace_step))
+        expected = numerical_gradient(lambda t, w=weights: crossing(w, t + 1, grid), times)[:-1]
+        if pace_step:
+            by_weight = numerical_gradient(lambda w, t=times: crossing(w, t + 1, grid), weights)
+            (gradient,) = torch.autograd.grad(steps[node, neuron], drives, retain_graph=True)
+            assert gradient[node, neuron] == gradient.sum() == pytest.approx(by_weight[-1], 2e-3)
         (gradient,) = torch.autograd.grad(steps[node, neuron], sent, retain_graph=True)
         np.testing.assert_allclose(gradient.ravel(), expected, atol=2e-3)
 
@@ -94,7 +102,7 @@ def test_kernels_equal_plain_torch_with_silent_neurons(settings):
     sent[::2, ::3] = 64
     results = []
     for backend in (functions, reference):
-        steps = backend.convolution_spikes(sent.requires_grad_(), *network)
+        steps = backend.convolution_spikes(sent.requires_grad_(), torch.empty(0, 8), *network)
         results.append((steps.detach(), *torch.autograd.grad(steps.square().sum(), sent)))
     assert 0 < (results[0][0] == 64).sum() < sent.numel()
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-2)

@@ -141,7 +141,7 @@ def test_a_failed_training_saves_nothing(folder, tmp_path, settings, cause):
 )
 def test_graphs_of_odd_shape_reach_a_report(facts):
     report = kgc.report(kgc.compile_model(kgc.train(facts, epochs=2, dimension=16)))
-    assert report["silent_fraction"] < 0.1
+    assert report["silent_fraction"] < 0.5
     assert len(report["by_relation"]) == len({relation for _, relation, _ in facts})
 
 

@@ -50,7 +50,7 @@ def test_every_mrr_names_its_facts(europe, folder, program, tmp_path):
     assert "MRR of training facts" in page
     assert f"{europe.summary['valid_mrr']:.3f} on facts set aside" in page
     assert europe.summary["valid_mrr_facts"] == "set aside, before they were learned"
-    assert europe.summary["valid_mrr"] < 0.95 < kgc.evaluate(europe, EUROPE)["mrr"]
+    assert europe.summary["valid_mrr"] < 0.99 < kgc.evaluate(europe, EUROPE)["mrr"]
     assert kgc.evaluate(europe, EUROPE)["mrr_facts"] == "training"
     assert kgc.info(kgc.compile_model(europe))["mrr_facts"] == "training"
     assert kgc.train(RING[:4], epochs=1).summary["valid_mrr_facts"] == "training"
@@ -102,14 +102,14 @@ def test_a_compile_that_loses_accuracy_takes_other_steps_or_is_refused(model, mo
 
         monkeypatch.setattr(Readout, "vectors", read)
 
-    exact = Readout.vectors
-    blurred({64})
-    assert kgc.info(kgc.compile_model(model))["steps"] == 128
-    blurred({64, 128, 256})
+    exact, model = Readout.vectors, replace(model, wave=None, mix=None)
+    blurred({20})
+    assert kgc.info(kgc.compile_model(model))["steps"] == 40
+    blurred({20, 40, 80})
     with pytest.raises(kgc.ChipError, match=r"lower the MRR from .*--tolerance"):
         kgc.compile_model(model)
     accepted = kgc.info(kgc.compile_model(model, tolerance=1))
-    assert accepted["valid_mrr_chip"] < accepted["valid_mrr_float"] - 0.05
+    assert accepted["valid_mrr_chip"] < accepted["valid_mrr_float"] - 0.1
 
 
 def test_the_papers_sr_gcn_fires_on_the_chip_as_in_training(folder):

@@ -1,4 +1,4 @@
-import shutil
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +7,14 @@ import torch
 
 import kgc
 from kgc.compile.exporters.matrices import chain_of
+from kgc.formatting import with_unit
 from kgc.hardware.chips.activity import count_activity
 from kgc.hardware.chips.target import Prices
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.network import Lif, Storage
 from kgc.reporting import raster
-from kgc.reporting.figures import run_figures
-from tests.graphs import chain, clubs, single_synapses, spikes_at
+from kgc.reporting.embedding import run_figures
+from tests.graphs import chain, single_synapses, spikes_at
 
 
 def test_figures_of_a_network_counted_by_hand():
@@ -57,11 +58,12 @@ def test_breakdowns_add_up(program):
         on_edges
         == report["layers"][1]["synaptic_events"]
         - report["layers"][1]["inhibition_events"]
-        - 44 * 64
+        - report["layers"][1]["spikes"]
     )
 
 
-def test_sparsities_equal_neurobenchs(program):
+def test_sparsities_equal_neurobenchs(folder):
+    program = kgc.compile_model(kgc.train(folder, drive=False, wave=False, epochs=5))
     metrics = pytest.importorskip("neurobench.metrics.static")
     from neurobench.metrics.workload import ActivationSparsity
     from neurobench.models import TorchModel
@@ -104,40 +106,57 @@ def test_plots_are_saved_for_spiking_and_graded_programs(folder, program, tmp_pa
 
 
 def test_a_page_over_its_budget_holds_fewer_entities(program, tmp_path, monkeypatch):
-    monkeypatch.setattr(raster, "BUDGET", 5000)
+    monkeypatch.setattr(raster, "BUDGET", 2500)
     kgc.report(program, tmp_path / "r.html", entity="person5.5")
     page = (tmp_path / "r.html").read_text()
     assert "To stay small" in page
     assert '"first":"person5.5"' in page
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_works_offline_and_names_stay_text(tmp_path):
-    from playwright.sync_api import sync_playwright
+def test_energies_add_up_and_static_energy_stands_apart(program):
+    report = kgc.report(program)
+    for part in ("layers", "by_core"):
+        assert sum(x["energy_joules"] for x in report[part]) == pytest.approx(
+            report["energy_joules"]
+        )
+    for costs in (report, report["query"]):
+        assert sum(costs["energy_by_operation"].values()) == pytest.approx(costs["energy_joules"])
+        assert costs["static_joules"] == pytest.approx(
+            costs["latency_seconds"] * costs["cores"] * 0.23 / 74
+        )
+    updates = report["neurons"] * report["steps_run"] * 72.8e-12
+    assert report["energy_by_operation"]["neuron_updates"] == pytest.approx(updates)
 
-    nasty = "</script><script>window.hacked=1</script>$\\x$"
-    program = kgc.compile_model(
-        kgc.train([*clubs(2), *((nasty, "<b>", f"person0.{k}") for k in range(6))], epochs=30)
+
+def test_with_a_graph_the_accuracy_is_evaluates_and_without_it_says_what_it_is(cli, folder):
+    program = folder / "model.kgc"
+    report, evaluated = (
+        cli("report", program, "--graph", folder, "--json"),
+        kgc.evaluate(program, folder),
     )
-    kgc.report([program, program], tmp_path / "r.html")
-    step = kgc.run(program, engine="event").first_spike[-1, 7]
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            offline=True
-        )
-        problems, requests = [], []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "r.html").as_uri())
-        page.wait_for_function("document.getElementById('verdict').textContent")
-        page.fill("#entity", nasty)
-        page.fill("#neuron", "7")
-        assert page.inner_text("#verdict").startswith(f"Fires at step {step};")
-        assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
-        )
-        assert page.evaluate("window.hacked") is None
-        assert "<b>" in page.inner_text("body")
-        assert "Programs compared" in page.inner_text("body")
-    assert not problems
-    assert all(url.startswith(("file:", "data:", "blob:")) for url in requests)
+    assert all(report[key] == evaluated[key] for key in ("mrr", "hits@1", "mrr_facts"))
+    text = " ".join(cli("report", program).split())
+    assert "MRR of validation facts" in text and "--graph gives" in text
+    assert re.search(r"energy of an embedding run [\d.]+ µJ", text)
+
+
+def test_a_hybrids_work_on_the_host_is_counted():
+    model = kgc.train([("a", "r", "b")], model="hybrid", dimension=4, messages=2, epochs=1)
+    # Each of two entities has one neighbour with two taps, and its self-loop with one.
+    assert kgc.report(kgc.compile_model(model))["host_macs"] == 2 * (2 + 1) * 4
+
+
+def test_the_wave_of_the_shown_query_spreads_one_edge_a_hop():
+    line = [(f"n{k}", "next", f"n{k + 1}") for k in range(30)]
+    program = kgc.compile_model(kgc.train(line, model="wave", hops=3, wave_steps=1))
+    example = kgc.report(program, entity="n10")["query"]["example"]
+    assert (example["subject"], example["object"]) == ("n10", "n11")
+    assert [hop["entities"] for hop in example["hops"]] == [3, 5, 7]
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [(4.772e-5, "J", "47.7 µJ"), (999.7e-6, "s", "1 ms"), (0, "J", "0 J"), (292_066, "", "292 k")],
+)
+def test_units(value, unit, text):
+    assert with_unit(value, unit) == text

@@ -1,6 +1,7 @@
 """The commands that are one call on a new `Session`, whose methods describe them."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, TypedDict
 
 import numpy as np
@@ -9,7 +10,10 @@ from typing_extensions import Unpack
 from kgc import results
 from kgc.answers import Reading
 from kgc.compile.program import Program
-from kgc.files import Source, save
+from kgc.files import Source, load, save
+from kgc.hardware.faults import Faults
+from kgc.memory import require_expansion_memory
+from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, check_output
@@ -62,11 +66,36 @@ def embeddings(source: Source, **running: Unpack[Running]) -> tuple[list[str], n
 
 
 def evaluate(
-    source: Source, graph: TripleSource, *, split: str | None = None, **options: Unpack[Asking]
+    source: Source,
+    graph: TripleSource,
+    *,
+    split: str | None = None,
+    dead: float = 0.0,
+    jitter: float = 0.0,
+    weight_noise: float = 0.0,
+    seed: int = 0,
+    **options: Unpack[Asking],
 ) -> results.Evaluation:
+    """With `dead`, `jitter` or `weight_noise`, the embedding network runs with these `Faults`."""
+    faults, source = Faults(dead, jitter, weight_noise, seed), load(source)
+    if faulty := dead or jitter or weight_noise:
+        if options.get("spikes") is not None:
+            raise InputError("faults happen inside a new run. Leave out --spikes.")
+        options["spikes"] = _faulty_run(Session(source), faults)
     session, reading = open_session(source, options)
     with session:
-        return session.evaluate(graph, split=split, **reading)
+        result = session.evaluate(graph, split=split, **reading)
+    if faulty:
+        result["faults"] = asdict(faults)
+    return result
+
+
+def _faulty_run(session: Session, faults: Faults) -> Spikes:
+    program = session.program
+    session.require_embedding()
+    if faults.weight_noise:
+        require_expansion_memory(program.network, "a weight for every synapse")
+    return Spikes(program, faults.run(program.network, program.stimulus), "event")
 
 
 def query(

@@ -6,7 +6,7 @@ import numpy as np
 from typing_extensions import Unpack
 
 from kgc.answers import Reading
-from kgc.api.calls import Running
+from kgc.api.calls import Asking, open_session
 from kgc.api.training import graph_summary
 from kgc.compile.constants import constants
 from kgc.compile.program import Program
@@ -58,23 +58,29 @@ def report(
     *,
     plots: PathLike | None = None,
     entity: str | None = None,
-    **running: Unpack[Running],
+    graph: TripleSource = None,
+    split: str | None = None,
+    **options: Unpack[Asking],
 ) -> Figures:
-    """Sparsity and cost of one run. With several programs, `programs` lists each one's figures.
+    """Accuracy, sparsity and cost. With several programs, `programs` lists each one's figures.
 
     `output` is an HTML page, and `plots` a folder for PDF and SVG figures. `entity` picks the
-    raster that both show first.
+    raster and the query that are shown. With a `graph`, the accuracy is that of `evaluate`.
     """
     from kgc.reporting.figures import measure
 
     sources = [program] if isinstance(program, Source) else list(program)
-    if running.get("spikes") is not None and len(sources) > 1:
+    if options.get("spikes") is not None and len(sources) > 1:
         raise InputError("--spikes belongs to one program, and several are given.")
-    check_output(output, *sources, running.get("spikes"))
-    reports = [
-        measure(str(source) if is_path(source) else f"program {k}", Session(source, **running))
-        for k, source in enumerate(sources, 1)
-    ]
+    if split and graph is None:
+        raise InputError("--split chooses a file of --graph. Give that too.")
+    check_output(output, *sources, options.get("spikes"), graph)
+    reports = []
+    for k, source in enumerate(sources, 1):
+        session, reading = open_session(source, options.copy())
+        ranked = None if graph is None else (graph, split, Layout(**reading))
+        name = str(source) if is_path(source) else f"program {k}"
+        reports.append(measure(name, session, entity if k == 1 else None, ranked))
     first = reports[0]
     if output or plots is not None:
         from kgc.reporting.page import render_page

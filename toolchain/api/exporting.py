@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +14,7 @@ from typing_extensions import Unpack
 
 from kgc.api.calls import Running
 from kgc.api.compiling import compile_model
+from kgc.compile.exporters.chain import as_chain
 from kgc.compile.exporters.sparse import SIMULATORS, network_arrays, script_for
 from kgc.compile.options import EXPORTS, Job
 from kgc.compile.program import Program
@@ -55,6 +57,9 @@ def export(
         return _export_vectors(Session(source, **running), output)
     Session(loaded := load(source)).require_embedding()
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
+    if program.network.spiking:
+        network, stimulus = as_chain(program.network, program.stimulus, program.target)
+        program = replace(program, network=network, stimulus=stimulus)
     if format in SIMULATORS:
         files, notes = _export_sparse(program, format, output)
     else:

@@ -1,6 +1,5 @@
-"""Training and tuning."""
+"""Training."""
 
-import math
 import signal
 import sys
 import threading
@@ -24,8 +23,8 @@ from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import PLAIN, Layout
 from kgc.models.settings import CONCERNS, Architecture, Settings, check_fields
 from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike, atomic_write, check_output
-from kgc.results import GraphSummary, TrainSummary, Tuning
+from kgc.outputs import PathLike, check_output
+from kgc.results import GraphSummary, TrainSummary
 from kgc.session import Session
 
 
@@ -61,7 +60,7 @@ def train(
     `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
     """
     check_output(output, graph, config, chip)
-    preset, chosen = _chosen_settings(preset, config, settings)
+    preset, chosen = chosen_settings(preset, config, settings)
     earlier, layout = None, Layout(columns, encoding, delimiter)
     job = Job(load_target(str(chip)), [], Options(max_chips=max_chips))
     if resume and max_chips:
@@ -102,44 +101,6 @@ def train(
     return model
 
 
-def tune(
-    graph: TripleSource,
-    output: PathLike | None = None,
-    *,
-    minutes: float = 10,
-    preset: str | None = None,
-    config: PathLike | None = None,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    device: str = "cpu",
-    progress: bool = False,
-    **settings: Any,
-) -> Tuning:
-    """Search the settings that are not given, and write the best as a `config` for `train`."""
-    import tomli_w
-
-    from kgc.models.training.tuning import search
-
-    if not 0 < minutes < math.inf:
-        raise InputError(f"--minutes must be positive, not {minutes}.")
-    check_output(output, graph, config)
-    preset, chosen = _chosen_settings(preset, config, settings)
-    loaded = open_graph(graph, chosen.get("seed", 0), Layout(columns, encoding, delimiter))
-    if not len(loaded.valid):
-        raise InputError("the graph is too small to spare validation triples to tune on.")
-    start = choose_settings(loaded, preset, chosen)
-    if not start.architecture.kind.embeds:
-        raise InputError("tune searches the embedding's settings, and --model wave has none.")
-    require_training_memory(loaded, start)
-    result = search(loaded, start, chosen, 60 * minutes, device, progress)
-    result["settings"] = {"preset": preset, **chosen, **result["settings"]}
-    if output:
-        with atomic_write(output) as file:
-            tomli_w.dump(result["settings"], file)
-    return result
-
-
 def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph:
     if is_path(source) and archive_kind(source):
         raise InputError(f"{source} is a file that kgc wrote, not a graph. Give a triples file.")
@@ -156,7 +117,7 @@ def graph_summary(graph: Graph) -> GraphSummary:
     }
 
 
-def _chosen_settings(
+def chosen_settings(
     preset: str | None, config: PathLike | None, settings: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
     listed = read_toml(config) if config else {}

@@ -19,6 +19,7 @@ POSITIONALS = {
     "plan": "a TOML file of the grid",
 }
 ENGINES = ("lava", "event", "loihi", "lava-board")
+SPLITS = ("test", "valid", "train")
 CHIPS = "loihi2 (default), loihi1, or a TOML description"
 # The settings that most users need.
 MAIN_SETTINGS = ("model", "wave", "decoder", "dimension", "epochs", "seed")
@@ -68,6 +69,11 @@ def engine(parser: Any) -> None:
     option(parser, "--engine", "what runs a program", choices=ENGINES)
     option(parser, "--spikes NPZ", "reuse a run that `kgc run -o` saved")
     option(parser, "--deadline SECONDS", "how long Lava may take", type=float)
+
+
+def parallel(parser: Any) -> None:
+    option(parser, "--jobs N", "trainings to run at once (default: 1)", type=int)
+    option(parser, "--dask ADDRESS", "send them to this Dask scheduler")
 
 
 def _settings(parser: Any) -> None:
@@ -124,7 +130,15 @@ def _add_building(commands: Any) -> None:
     tune = command(commands, "tune graph", "search training settings on validation data")
     output(tune, "the best settings, for `kgc train --config`", default="config.toml")
     option(tune, "--minutes N", "the time budget (default: 10)", type=float)
+    parallel(tune)
     _settings(tune)
+
+    sweep = command(commands, "sweep graph", "trace accuracy against cost, over models and sizes")
+    output(sweep, "a folder for the results; a later sweep goes on there", default="sweep")
+    option(sweep, "--minutes N", "the time budget (default: 10)", type=float)
+    option(sweep, "--chip NAME", CHIPS)
+    parallel(sweep)
+    _settings(sweep)
 
     build = command(commands, "compile model", "compile a model for a chip")
     output(build, "the program", default="model.kgc")
@@ -152,9 +166,13 @@ def _add_asking(commands: Any) -> None:
     option(verify, "--queries N", "queries to compare the answer network on (default: 8)", type=int)
 
     evaluate = command(commands, "evaluate source graph", "filtered ranking in both directions")
-    splits = "test", "valid", "train"
-    option(evaluate, "--split", "the folder's file (default: test)", choices=splits)
+    option(evaluate, "--split", "the folder's file (default: test)", choices=SPLITS)
     option(evaluate, "--by", "add this breakdown", choices=("relation",))
+    faults = evaluate.add_argument_group("faults of the embedding network")
+    option(faults, "--dead P", "the share of each layer's neurons that never fire", type=float)
+    option(faults, "--jitter STEPS", "standard deviation of each spike's time", type=float)
+    option(faults, "--weight-noise S", "the same of each weight, as a share of it", type=float)
+    option(faults, "--seed N", "of the faults (default: 0)", type=int)
 
     query = command(commands, "query source", "rank the answers to a query")
     option(query, "--subject NAME", "ask for this entity's objects")
@@ -193,7 +211,10 @@ def _add_describing(commands: Any) -> None:
     output(report, "a self-contained HTML page")
     option(report, "--by", "add this breakdown", choices=("relation", "entity", "core"))
     option(report, "--plots DIR", "save the plots there, as PDF and SVG")
-    option(report, "--entity NAME", "whose raster to show")
+    option(report, "--entity NAME", "whose raster and query to show")
+    option(report, "--graph GRAPH", "take the accuracy from `kgc evaluate` on this")
+    option(report, "--split", "of that folder (default: test)", choices=SPLITS)
+    reading(report)
     engine(report)
 
     export = command(commands, "export source", "hand over to other software")
@@ -227,5 +248,4 @@ def _add_attributes(commands: Any) -> None:
 
     study = command(actions, "study plan", "run a grid of experiments")
     output(study, "a folder for results and caches", default="study")
-    option(study, "--jobs N", "cells to run at once (default: 1)", type=int)
-    option(study, "--dask ADDRESS", "send the cells to this Dask scheduler")
+    parallel(study)

@@ -5,13 +5,13 @@ from typing import Any
 
 from tabulate import tabulate
 
-from kgc.formatting import cell
+from kgc.formatting import cell, figure, title
 
 SHOWN_KNOWN = 10
 
 
 def named_cell(key: str, value: Any) -> str:
-    return f"{value:.3f}" if key == "probability" and value is not None else cell(value)
+    return f"{value:.3f}" if key == "probability" and value is not None else figure(key, value)
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -19,14 +19,8 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
         return "(none)"
     align = ["left" if isinstance(value, str | bool) else "right" for value in rows[0].values()]
     cells = [[named_cell(key, value) for key, value in row.items()] for row in rows]
-    titles = [key.replace("_", " ") for key in rows[0]]
+    titles = [title(key) for key in rows[0]]
     return tabulate(cells, titles, disable_numparse=True, colalign=align)
-
-
-def side_by_side(columns: Mapping[str, Mapping[str, Any]], keys: Sequence[str]) -> str:
-    cells = [[k.replace("_", " "), *(cell(c.get(k, "")) for c in columns.values())] for k in keys]
-    align = ["left"] + ["right"] * len(columns)
-    return tabulate(cells, ["", *map(cell, columns)], disable_numparse=True, colalign=align)
 
 
 def _places(ran: Mapping[str, str]) -> str:
@@ -106,22 +100,19 @@ def show_explanation(result: Mapping[str, Any]) -> str:
     )
 
 
-def show_report(result: Mapping[str, Any], by: str | None = None) -> str:
-    keys = [key for key, value in result.items() if not isinstance(value, list | dict)]
-    keys = [key for key in keys if key not in ("program", "cost_basis")]
-    if "programs" in result:
-        columns = {f"{k}: {each['program']}": each for k, each in enumerate(result["programs"], 1)}
-    else:
-        columns = {"total": result} | {each["population"]: each for each in result["layers"]}
-    programs = result.get("programs", [result])
-    queries = [each["query"] | {"ran": _places(each["query"]["ran"])} for each in programs]
-    titles = columns if "programs" in result else ["mean"]
-    parts = [
-        "One query:\n"
-        + side_by_side(dict(zip(titles, queries, strict=True)), list(max(queries, key=len)))
+def show_sweep(result: Mapping[str, Any]) -> str:
+    keys = [
+        "point",
+        "frontier",
+        "mrr",
+        "energy_joules",
+        "synaptic_events",
+        "causal_fraction",
+        "chips",
+        "config",
     ]
-    if any(each["layers"] for each in programs):
-        parts.append(f"One run of the embedding network:\n{side_by_side(columns, keys)}")
-        parts.append("A chip pays for every synaptic event; causal ones arrive in time to count.")
-    parts.append(f"Energy and latency: {result['cost_basis']}.")
-    return "\n\n".join(parts + ([table(result[f"by_{by}"])] if by else []))
+    rows = [{key: row[key] for key in keys} for row in result["results"]]
+    return (
+        f"{show({**result, 'results': rows})}\n\nCosts are estimates for one embedding run. True "
+        "answers from a test file count as wrong here, so `kgc evaluate` gives a higher MRR."
+    )

@@ -42,6 +42,7 @@ CALLS: dict[str, Callable[..., Result]] = {
     "demo": lambda **options: kgc.demo(progress=True, **options),
     "train": _train,
     "tune": lambda **options: kgc.tune(progress=True, **options),
+    "sweep": lambda **options: kgc.sweep(progress=True, **options),
     "compile": lambda **options: kgc.compile_model(**options).summary,
     "run": lambda **options: kgc.run(**options).summary,
     "score": lambda **options: kgc.score(progress=True, **options),
@@ -58,7 +59,9 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
         steps = (f"== kgc {step}\n{_as_text(step, part)}" for step, part in result.items())
         return "\n\n".join(steps)
     if command == "report":
-        return display.show_report(result, by)
+        from kgc.cli.report import show_report
+
+        return show_report(result, by)
     if "labels" in result:
         from kgc.labels import as_labelled
 
@@ -69,6 +72,7 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
         result = {key: value for key, value in result.items() if key != "files"}
     special = {
         "compile": display.show_compiled,
+        "sweep": display.show_sweep,
         "query": display.show_answers,
         "score": display.show_claims,
         "explain": display.show_explanation,

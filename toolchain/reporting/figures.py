@@ -1,42 +1,47 @@
 """The report's numbers. Tables, JSON, plots and the page all read this one dictionary."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kgc.compile.program import Program
-from kgc.hardware.chips import cost
-from kgc.hardware.chips.activity import Activity, PopulationActivity, count_activity
-from kgc.hardware.chips.target import Prices, Target
-from kgc.hardware.chips.usage import core_usage
-from kgc.hardware.network import SILENT, Network, Population
-from kgc.hardware.readers import COLLECTORS, LATCHES
-from kgc.memory import require_expansion_memory
-from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph
+from kgc.evaluation import facts_to_rank, ranking
+from kgc.hardware.network import Network
+from kgc.labels import with_labels
+from kgc.models.graph.readers import TripleSource
+from kgc.models.graph.text import Layout
+from kgc.models.scoring.ranking import KnownAnswers
+from kgc.reporting.embedding import embedding_figures
 from kgc.reporting.queries import query_figures
-from kgc.results import Figures, RunFigures
+from kgc.results import Figures
 from kgc.session import Session
 from kgc.spikes import Spikes
 
-FROM_COMPILER = "chip chips cores tiles steps steps_run valid_mrr_float valid_mrr_chip mrr_facts"
-# A wave alone has no embedding network to run.
-NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key not in ("layer", "population")}
-NO_RUN |= {"latency_seconds": 0, "layers": [], "by_relation": [], "by_entity": [], "by_core": []}
-# A tile's network, and what a run makes it do.
-Run = tuple[Network, Activity]
+FROM_COMPILER = "chip chips cores tiles steps steps_run valid_mrr_float valid_mrr_chip"
+FROM_EVALUATE = "mrr hits@1 hits@3 hits@10 mrr_facts"
 
 
 @dataclass(frozen=True)
 class Report:
+    """The accuracy is that of `facts`, with the other `known` answers left out."""
+
     session: Session
-    program: Program
-    network: Network
-    spikes: Spikes
     figures: Figures
+    facts: np.ndarray
+    known: KnownAnswers
+
+    @property
+    def program(self) -> Program:
+        return self.session.program
+
+    @property
+    def network(self) -> Network:
+        return self.program.network
+
+    @property
+    def spikes(self) -> Spikes:
+        return self.session.spikes("inspect")
 
     @property
     def timed(self) -> bool:
@@ -44,151 +49,26 @@ class Report:
         return bool(self.program.readout.times)
 
 
-def measure(name: str, session: Session) -> Report:
+def measure(
+    name: str,
+    session: Session,
+    entity: str | None = None,
+    ranked: tuple[TripleSource, str | None, Layout] | None = None,
+) -> Report:
+    """`ranked` is a graph for the accuracy, with its split and layout. `entity` asks the query."""
     program, graph = session.program, session.model.graph
-    whole, prices = program.network, program.target.prices
-    summary = {"tiles": int(bool(whole.populations)), **program.summary}
-    compiled: Any = {key: summary[key] for key in FROM_COMPILER.split()}
-    spikes, run = Spikes(program, {}, "event"), NO_RUN | {"cost_basis": prices.basis}
-    if whole.populations:
-        spikes, runs, cores = session.spikes("inspect"), [], []
-        if len(spikes.outputs) < len(whole.populations):
-            raise InputError("a board gives the last layer's spikes alone. Use --engine event.")
-        for number, (tile, network) in enumerate(program.placed()):
-            require_expansion_memory(network, "the report")
-            activity = count_activity(network, program.stimulus, tile.share(whole, spikes.outputs))
-            runs.append((network, activity))
-            cores += _by_core(number, network, activity, program.target)
-        run = {**run_figures(runs, prices), "by_core": cores}
-        run |= {"by_relation": _by_relation(graph, runs), "by_entity": _by_entity(graph, runs)}
-    figures: Figures = {"program": name, "engine": spikes.engine, **compiled, **run}
-    figures["query"] = query_figures(session)
-    return Report(session, program, whole, spikes, figures)
-
-
-def run_figures(runs: list[Run], prices: Prices) -> Figures:
-    """The totals of all tiles, one after another; and the same by population."""
-    counts: dict[str, Counter] = defaultdict(Counter)
-    last_step: dict[str, int] = defaultdict(lambda: SILENT)
-    for network, activity in runs:
-        joules = cost.core_energy(activity, prices)
-        for population, tally in zip(network.populations, activity.populations, strict=True):
-            name, fired = population.name, activity.fired[population.name]
-            counts[name].update(_counts(network, population, tally))
-            counts[name]["joules"] += joules[
-                np.unique(population.cores[population.used.ravel()])
-            ].sum()
-            last_step[name] = max(last_step[name], int(fired.max()))
-    layers: list[RunFigures] = [
-        {"layer": k, "population": name, **_ratios(each), "last_spike_step": last_step[name]}
-        for k, (name, each) in enumerate(counts.items(), 1)
-    ]
-    # The paper's causal fraction is about the spikes that a convolution aggregates.
-    computing = [name for name in counts if name not in (COLLECTORS, LATCHES)]
-    spiking = runs[0][0].populations[0].spiking
-    aggregating = _summed(counts[x] for x in computing[spiking and len(computing) > 1 :])
-    total, activities = _summed(counts.values()), [activity for _, activity in runs]
-    return {
-        **_ratios(total),
-        "causal_fraction": _ratios(aggregating)["causal_fraction"],
-        "last_spike_step": last_step[computing[-1]],
-        "neuron_updates": total["updates"],
-        "messages": sum(int(each.received.sum()) for each in activities),
-        "messages_between_chips": sum(each.packets_between_chips for each in activities),
-        "messages_from_host": sum(each.from_host for each in activities),
-        "messages_to_host": sum(each.to_host for each in activities),
-        "energy_joules": sum(cost.energy(each, prices) for each in activities),
-        "latency_seconds": sum(cost.latency(each, prices) for each in activities),
-        "cost_basis": prices.basis,
-        "layers": layers,
-    }
-
-
-def _summed(counts: Iterable[Counter]) -> Counter:
-    return sum(counts, Counter())
-
-
-def _counts(network: Network, population: Population, tally: PopulationActivity) -> dict[str, int]:
-    neurons, heard = int(population.used.sum()), {p.sender for p in network.into(population)}
-    senders = sum(int(p.used.sum()) for p in network.populations if p.name in heard)
-    senders += sum(each.nodes * each.width for each in network.inputs if each.name in heard)
-    forward, causal = tally.by_node.sum(axis=0).tolist()
-    return {
-        "neurons": neurons,
-        "synapses": tally.synapses,
-        "updates": neurons * network.steps,
-        "spikes": int(tally.spikes.sum()),
-        "firing": int(np.count_nonzero(tally.spikes)),
-        "forward_events": forward,
-        "causal_events": causal,
-        "inhibition_events": tally.inhibition_events,
-        "weights": tally.nonzero_synapses - neurons * population.inhibited,
-        "possible_weights": neurons * senders,
-    }
-
-
-def _ratios(counts: Counter) -> RunFigures:
-    return {
-        "neurons": counts["neurons"],
-        "synapses": counts["synapses"],
-        "spikes": counts["spikes"],
-        "silent_neurons": counts["neurons"] - counts["firing"],
-        "silent_fraction": 1 - counts["firing"] / counts["neurons"],
-        "activation_sparsity": 1 - counts["spikes"] / counts["updates"],
-        "connection_sparsity": 1 - counts["weights"] / counts["possible_weights"],
-        "synaptic_events": counts["forward_events"] + counts["inhibition_events"],
-        "inhibition_events": counts["inhibition_events"],
-        "causal_events": counts["causal_events"],
-        "causal_fraction": counts["causal_events"] / max(counts["forward_events"], 1),
-        "dense_macs": int(counts["weights"]),
-        "energy_joules": float(counts["joules"]),
-    }
-
-
-def _rows(**columns: Any) -> list[dict[str, Any]]:
-    lists = [c.tolist() if isinstance(c, np.ndarray) else c for c in columns.values()]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-
-
-def _by_relation(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
-    """Events on the edges of each relation, in both directions and all layers."""
-    events = np.zeros((len(graph.relations), 2), np.int64)
-    for tally in (each for _, activity in runs for each in activity.populations):
-        for name, counts in tally.by_filter.items():
-            if name.startswith("neighbours"):
-                events += counts.reshape(2, -1, 2).sum(axis=0)
-    return _rows(relation=graph.relations, synaptic_events=events[:, 0], causal_events=events[:, 1])
-
-
-def _by_entity(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
-    totals = np.zeros((4, len(graph.entities)), np.int64)
-    for network, activity in runs:
-        for population, tally in zip(network.populations, activity.populations, strict=True):
-            steps = activity.fired[population.name].reshape(population.used.shape)
-            spikes, (events, causal) = tally.spikes.reshape(steps.shape), tally.by_node.T
-            looping = ((steps >= 0) & (steps + 1 < network.steps)).sum(
-                axis=1
-            ) * population.inhibited
-            silent = (population.used & (spikes == 0)).sum(axis=1)
-            columns = spikes.sum(axis=1), silent, events + looping, causal
-            np.add.at(totals.T, population.entity, np.stack(columns, axis=1))
-    names = "spikes", "silent_neurons", "synaptic_events", "causal_events"
-    return _rows(entity=graph.entities, **dict(zip(names, totals, strict=True)))
-
-
-def _by_core(
-    tile: int, network: Network, activity: Activity, target: Target
-) -> list[dict[str, Any]]:
-    usage, prices = core_usage(network, target), target.prices
-    return _rows(
-        tile=np.full(len(network.core_chips), tile),
-        core=np.arange(len(network.core_chips)),
-        chip=network.core_chips,
-        **{name: amounts for name, amounts in usage.items() if name != "thresholds"},
-        spikes=activity.spikes.sum(axis=1),
-        synaptic_events=activity.events.sum(axis=1),
-        neuron_updates=activity.neurons * network.steps,
-        messages_in=activity.received.sum(axis=1),
-        messages_out=activity.sent.sum(axis=1),
-        energy_joules=cost.core_energy(activity, prices),
-    )
+    summary: Any = {"tiles": int(bool(program.network.populations)), **program.summary}
+    figures: Any = {"program": name, **{key: summary[key] for key in FROM_COMPILER.split()}}
+    figures["valid_mrr_facts"] = summary["mrr_facts"]
+    figures |= embedding_figures(session)
+    # A board would answer `session.scorer`'s queries, and a report asks none of it.
+    scorer = program.simulated_scorer(session.match("inspect"))
+    if ranked:
+        facts, known, _ = facts_to_rank(graph, *ranked)
+        evaluation = ranking(scorer, graph, *ranked)
+        figures |= {key: evaluation[key] for key in FROM_EVALUATE.split()}
+    else:
+        facts, known = graph.held_out, KnownAnswers(graph.known, len(graph.relations))
+        figures |= {"mrr": summary["valid_mrr_chip"], "mrr_facts": summary["mrr_facts"]}
+    figures["query"] = query_figures(session, scorer, entity)
+    return Report(session, with_labels(graph, figures), facts, known)

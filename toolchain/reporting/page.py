@@ -5,9 +5,10 @@ from pathlib import Path
 
 import jinja2
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
-from kgc.formatting import cell
+from kgc.formatting import cell, figure, title
+from kgc.labels import as_labelled
+from kgc.reporting import lines
 from kgc.reporting.figures import Report
 from kgc.reporting.plots import as_bytes
 from kgc.reporting.raster import raster_data
@@ -16,18 +17,22 @@ from kgc.reporting.raster import raster_data
 def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) -> str:
     files, strict = jinja2.FileSystemLoader(Path(__file__).parent), jinja2.StrictUndefined
     environment = jinja2.Environment(loader=files, autoescape=True, undefined=strict)
-    environment.filters["cell"] = cell
-    environment.filters["si"] = lambda value, unit="": (
-        EngFormatter(unit, places=1)(value) if unit or value >= 1e4 else cell(value)
-    )
+    environment.filters |= {"cell": cell, "title_of": title}
+    environment.globals |= {
+        "figure": figure,
+        "headlines": lines.headlines,
+        "busiest": lines.busiest,
+    }
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     first = reports[0]
+    figures = [as_labelled(each.figures, each.figures.get("labels", {})) for each in reports]
     return environment.get_template("page.html").render(
-        report=first.figures,
-        reports=[each.figures for each in reports],
-        settings=first.program.model.settings,
-        trained=first.program.model.summary,
-        graph=first.program.model.graph,
+        report=figures[0],
+        reports=figures,
+        names=lines.names_of(figures),
+        tables=lines.tables(figures),
+        models=[each.program.model for each in reports],
+        entities=len(first.program.model.graph.entities),
         headroom=first.program.target.headroom,
         plots={name: base64.b64encode(as_bytes(p, "svg")).decode() for name, p in plots.items()},
         raster=raster_data(first, entity) if first.timed else None,

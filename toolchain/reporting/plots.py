@@ -5,29 +5,34 @@ import math
 import warnings
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from kgc.hardware.chips.target import RESOURCES
+from kgc.hardware.network import SILENT
 from kgc.models.encoders.stack import float_vectors
 from kgc.models.scoring.ranking import (
-    KnownAnswers,
     evenly,
     filtered_ranks,
     mean_reciprocal,
-    validation_mrr,
 )
+from kgc.models.settings import Architecture
 from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
+from kgc.reporting.lines import names_of
+from kgc.results import SweepPoint
 
 BLUE, RED, GREY = "#2563a8", "#c8412f", "#a9b0b8"
 PALETTE = (BLUE, RED, "#2e8b57", "#b8860b", "#7a4fa3")
 CURVE_POINTS = 16
 CURVE_TRIPLES = 1000
-LABELLED_ENTITIES = 14
+LABELLED_ENTITIES, TRIED_LABELS = 14, 60
 
 
 def new_plot(x_label: str, y_label: str, width: float = 5.2) -> tuple[Figure, Axes]:
@@ -47,17 +52,21 @@ def plain(name: str, most: int = 28) -> str:
 
 
 def draw_plots(reports: list[Report]) -> dict[str, Figure]:
-    first = reports[0]
-    timed: dict[str, Figure] = {}
-    if not first.network.populations:
-        return timed
+    """The accuracy of all programs; the rest of the first, named if there are several."""
+    first, plots = reports[0], {}
     if first.timed:
-        timed = {"spike_times": _spike_times(first), "accuracy_by_step": _accuracy(reports)}
-    return timed | {
-        "float_against_chip": _float_against_chip(first),
-        "entity_map": _entity_map(first),
-        "core_use": _core_use(first),
-    }
+        plots["spike_times"] = _spike_times(first)
+    if first.network.populations:
+        plots["float_against_chip"] = _float_against_chip(first)
+        plots |= {"entity_map": _entity_map(first), "core_use": _core_use(first)}
+    names = [plain(name) for name in names_of([each.figures for each in reports])]
+    for figure in plots.values() if len(reports) > 1 else ():
+        figure.axes[0].set_title(names[0], loc="left", size=9)
+    if "entity_map" in plots:
+        _drop_covered_labels(plots["entity_map"])
+    if timed := {name: each for name, each in zip(names, reports, strict=True) if each.timed}:
+        plots["accuracy_by_step"] = _accuracy(timed)
+    return plots
 
 
 def as_bytes(figure: Figure, kind: str) -> bytes:
@@ -89,37 +98,37 @@ def _spike_times(report: Report) -> Figure:
 
 
 def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
-    """The MRR if the run ended after a step, with later spikes taken to come next."""
-    graph, spikes = report.program.model.graph, report.spikes.first_spike
-    known = KnownAnswers(graph.known, len(graph.relations))
-    triples, last = evenly(graph.held_out, CURVE_TRIPLES), report.network.steps - 1
+    """The MRR if the run ended after a step, with later spikes as silence, or to come next."""
+    spikes, known = report.spikes.first_spike, report.known
+    triples, last = evenly(report.facts, CURVE_TRIPLES), report.network.steps - 1
     steps = np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS)
     steps, scores = np.unique(steps.round().astype(int)), []
+    neutral = report.program.readout.times and report.program.readout.times.neutral
     for step in steps:
         waiting = ((spikes < 0) | (spikes > step)) & (step < last)
-        scorer = report.program.match(np.where(waiting, step + 1, spikes))
+        scorer = report.program.match(np.where(waiting, SILENT if neutral else step + 1, spikes))
         scores.append(mean_reciprocal(filtered_ranks(scorer, triples, known)))
     return steps, scores
 
 
-def _accuracy(reports: list[Report]) -> Figure:
-    ranked = " or ".join(dict.fromkeys(report.figures["mrr_facts"] for report in reports))
+def _accuracy(reports: dict[str, Report]) -> Figure:
+    ranked = " or ".join(dict.fromkeys(each.figures["mrr_facts"] for each in reports.values()))
     figure, axes = new_plot("run ended after step", f"the match's MRR, {ranked} facts")
-    for report in (each for each in reports if each.timed):
-        label = plain(report.figures["program"])
-        axes.plot(*accuracy_by_step(report), marker="o", markersize=3, label=label)
-    model = reports[0].program.model
-    exact = validation_mrr(model.match(float_vectors(model)), model.graph, CURVE_TRIPLES)
-    axes.axhline(exact, color=GREY, linestyle="--", label="floating point, whole run")
+    for name, report in reports.items():
+        (curve,) = axes.plot(*accuracy_by_step(report), marker="o", markersize=3, label=name)
+        model, facts = report.program.model, evenly(report.facts, CURVE_TRIPLES)
+        ranks = filtered_ranks(model.match(float_vectors(model)), facts, report.known)
+        style = {"color": curve.get_color(), "linestyle": "--", "linewidth": 1}
+        axes.axhline(mean_reciprocal(ranks), label=f"{name}, floating point", **style)  # type: ignore[arg-type]
     axes.set_ylim(bottom=0)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, fontsize=8)
     return figure
 
 
 def _float_against_chip(report: Report) -> Figure:
     figure, axes = new_plot("score in floating point", "score on the chip")
     model = report.program.model
-    triples = model.graph.held_out[:2000]
+    triples = evenly(report.facts, 2000)
     exact = model.match(float_vectors(model)).facts(triples)
     axes.axline((exact.mean(), exact.mean()), slope=1, color=GREY, linewidth=1)
     chip = report.program.match(report.spikes.first_spike).facts(triples)
@@ -136,17 +145,31 @@ def _entity_map(report: Report) -> Figure:
     facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(points))
     size = float(np.clip(4000 / len(points), 2, 22))
     axes.scatter(points[:, 0], points[:, 1], s=size, alpha=0.55, linewidths=0, rasterized=True)
-    scaled = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-12)
-    labelled: list[int] = []
-    for entity in np.argsort(-facts, kind="stable")[:500]:
-        crowded = (abs(scaled[entity] - scaled[labelled]) < (0.45, 0.06)).all(axis=1).any()
-        if not crowded and len(labelled) < LABELLED_ENTITIES:
-            labelled.append(entity)
-            name = plain(graph.entities[entity], 22)
-            side = "right" if scaled[entity, 0] > 0.6 else "left"
-            axes.annotate(name, points[entity], (0, 3), textcoords="offset points", size=7, ha=side)
-    axes.scatter(points[labelled, 0], points[labelled, 1], s=12, color=RED, linewidths=0)
+    for entity in np.argsort(-facts, kind="stable")[:TRIED_LABELS]:
+        name = plain(graph.entity.shown(graph.entities[entity]), 22)
+        side = (
+            "right" if points[entity, 0] > np.ptp(points[:, 0]) / 2 + points[:, 0].min() else "left"
+        )
+        label = axes.annotate(
+            name, points[entity], (0, 3), textcoords="offset points", size=7, ha=side
+        )
+        label.set_in_layout(False)
     return figure
+
+
+def _drop_covered_labels(figure: Figure) -> None:
+    """Earlier labels win. Each is given room, as the viewer's font may be wider than ours."""
+    figure.draw_without_rendering()
+    axes = figure.axes[0]
+    kept: dict[Any, Bbox] = {}
+    for label in list(axes.texts):
+        box = label.get_window_extent().expanded(1.5, 1.3)
+        if len(kept) < LABELLED_ENTITIES and not box.count_overlaps([*kept.values()]):
+            kept[label] = box
+        else:
+            label.remove()
+    across, up = np.transpose([label.xy for label in kept])
+    axes.scatter(across, up, s=12, color=RED, linewidths=0)
 
 
 def _core_use(report: Report) -> Figure:
@@ -163,11 +186,32 @@ def _core_use(report: Report) -> Figure:
         )
         grid[k, filled[k]] = max(shares, default=0)
         filled[k] += 1
-    figure, axes = new_plot("core", "chip", width=10.4)
+    tiled = report.figures["tiles"] > 1
+    figure, axes = new_plot("core", "tile, chip" if tiled else "chip", width=10.4)
     figure.set_figheight(min(1.5 + 0.15 * len(grid), 4.5))
-    colours = matplotlib.colormaps["Blues"].with_extremes(bad="#f1f2f4")
+    # No colour of the scale is near white, so that a core in use never looks free.
+    colours = matplotlib.colormaps["viridis_r"].with_extremes(bad="white")
     image = axes.imshow(grid, colours, vmin=0, vmax=100, aspect="auto", interpolation="nearest")
-    axes.set_yticks(range(0, len(grid), math.ceil(len(grid) / 10)))
-    axes.vlines(np.arange(grid.shape[1]) + 0.5, -0.5, len(grid) - 0.5, color="white", linewidth=0.5)
+    ticks, places = range(0, len(grid), math.ceil(len(grid) / 10)), list(chips)
+    axes.set_yticks(ticks, [", ".join(map(str, places[k][not tiled :])) for k in ticks])
+    axes.vlines(np.arange(grid.shape[1]) + 0.5, -0.5, len(grid) - 0.5, color=GREY, linewidth=0.3)
     figure.colorbar(image, ax=axes, label="% used", pad=0.01, aspect=4 * figure.get_figheight())
+    return figure
+
+
+def frontier_plot(points: list[SweepPoint], facts: str) -> Figure:
+    """`points` are sorted by energy."""
+    figure, axes = new_plot("energy of an embedding run, estimated", f"MRR of {facts} facts", 7.5)
+    models = [each["settings"].get("model", Architecture.model) for each in points]
+    for model in dict.fromkeys(models):
+        own = [each for each, kind in zip(points, models, strict=True) if kind == model]
+        label = model + ", without the host's work" * bool(own[0]["host_macs"])
+        axes.scatter([x["energy_joules"] for x in own], [x["mrr"] for x in own], 18, label=label)
+    best = [(each["energy_joules"], each["mrr"]) for each in points if each["frontier"]]
+    axes.step(*np.reshape(best, (-1, 2)).T, where="post", color=GREY, zorder=0, label="frontier")
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(EngFormatter("J"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(frameon=False, fontsize=8)
     return figure

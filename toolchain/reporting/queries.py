@@ -1,74 +1,64 @@
-"""The cost of one query, as a mean over validation queries."""
+"""The cost of one query, as a mean over validation queries; and the course of one of them."""
 
 import time
 
 import numpy as np
 
+from kgc.answers import named
 from kgc.compile.answering.asking import ChipScorer
-from kgc.compile.answering.layout import WAVE_POPULATIONS
+from kgc.compile.answering.layout import ANSWER, WAVE_POPULATIONS
 from kgc.hardware.chips import cost
 from kgc.hardware.chips.queries import TrafficCounter
 from kgc.hardware.engines.pushing import Pushing
-from kgc.models.scoring.ranking import evenly
+from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import KnownAnswers, evenly
 from kgc.models.scoring.scorer import Scorer, as_queries
-from kgc.results import QueryFigures
+from kgc.results import Hop, QueryFigures, ShownQuery
 from kgc.session import Session
 
 MEASURED_FACTS = 100
+SHOWN_NAMES, SHOWN_ANSWERS = 3, 5
+COUNTED = ("spikes", "active_fraction", "wave_active_fraction", "synaptic_events")
+Rasters = dict[str, np.ndarray]
 
 
-def query_figures(session: Session) -> QueryFigures:
-    """Where the chip does no part of a query, its figures are zero."""
+def query_figures(session: Session, scorer: Scorer, entity: str | None = None) -> QueryFigures:
+    """`scorer` is the simulated program. Where the chip does no part, its figures are zero."""
     program, graph = session.program, session.model.graph
     queries = as_queries(evenly(graph.held_out, MEASURED_FACTS), len(graph.relations))[:, :2]
     routes = {"floating point": session.model.scorer(session.match("inspect"))}
-    runs: list[dict[str, float]] = [dict.fromkeys(COUNTED, 0.0)]
-    if chip := program.chip_scorer(session.match("inspect")):
-        engine, counter = Pushing(chip.network), TrafficCounter(chip.network)
-        chip.run, routes["event"] = engine.run_many, chip
-        runs = [_one_query(session, chip, engine, counter, query) for query in queries]
-    seconds = {name: _seconds(scorer, queries) for name, scorer in routes.items()}
+    sizes, fact = program.summary.get("query", {}), _shown_fact(graph, entity)
+    counts, costs, rasters = [np.zeros(len(COUNTED))], [{"static": 0.0, "seconds": 0.0}], {}
+    if isinstance(scorer, ChipScorer):
+        engine, counter = Pushing(scorer.network), TrafficCounter(scorer.network)
+        routes["event"], counts, costs = scorer, [], []
+        for query in queries:
+            rasters = engine.rasters(scorer.encode(query[:1], query[1:]).stimuli)
+            traffic = counter.count(rasters)
+            counts.append(
+                np.array([traffic.spikes.sum(), *_active(scorer, rasters), traffic.events.sum()])
+            )
+            costs.append(cost.costs(traffic, program.target.prices))
+        rasters = engine.rasters(scorer.encode(fact[:1], fact[1:2]).stimuli)
+    seconds = {name: _seconds(each, queries) for name, each in routes.items()}
     fastest = min(seconds, key=seconds.__getitem__)
     return {
         "queries": len(queries),
-        **program.summary.get("query", {}),
-        **{key: float(np.mean([run[key] for run in runs])) for key in COUNTED},  # type: ignore[typeddict-item]
+        **sizes,
+        **dict(zip(COUNTED, np.mean(counts, axis=0).tolist(), strict=True)),  # type: ignore[typeddict-item]
+        **cost.cost_figures(costs, sizes.get("batches", 1) / len(costs)),
         "cpu_seconds": seconds[fastest],
         "cpu_route": fastest,
         "ran": program.parts("chip"),
+        "example": _example(graph, scorer, fact, rasters),
     }
 
 
-COUNTED = (
-    "spikes",
-    "active_fraction",
-    "wave_active_fraction",
-    "synaptic_events",
-    "energy_joules",
-    "static_joules",
-    "latency_seconds",
-)
-
-
-def _one_query(
-    session: Session, chip: ChipScorer, engine: Pushing, counter: TrafficCounter, query: np.ndarray
-) -> dict[str, float]:
-    network, prices = chip.network, session.program.target.prices
-    rasters = engine.rasters(chip.encode(query[:1], query[1:]).stimuli)
-    active = {each.name: rasters[each.name].any(axis=0) for each in network.populations}
+def _active(chip: ChipScorer, rasters: Rasters) -> tuple[float, float]:
+    """The share of the neurons that fire: of all, and of the wave's."""
+    active = {each.name: rasters[each.name].any(axis=0) for each in chip.network.populations}
     in_wave = [fired for name, fired in active.items() if name in WAVE_POPULATIONS]
-    traffic = counter.count(rasters)
-    batches = session.program.summary.get("query", {}).get("batches", 1)
-    latency = cost.latency(traffic, prices) * batches
-    return {
-        "spikes": traffic.spikes.sum(),
-        "active_fraction": np.concatenate(list(active.values())).mean(),
-        "wave_active_fraction": np.concatenate(in_wave).mean() if in_wave else 0.0,
-        "synaptic_events": traffic.events.sum(),
-        "energy_joules": cost.energy(traffic, prices) * batches,
-        "static_joules": latency * len(network.core_chips) * prices.static_watts,
-        "latency_seconds": latency,
-    }
+    return np.concatenate([*active.values()]).mean(), np.concatenate(in_wave or [[0]]).mean()
 
 
 def _seconds(scorer: Scorer, queries: np.ndarray) -> float:
@@ -78,3 +68,31 @@ def _seconds(scorer: Scorer, queries: np.ndarray) -> float:
     for query in queries:
         scorer.answers(query[:1], query[1:])
     return (time.perf_counter() - start) / len(queries)
+
+
+def _shown_fact(graph: Graph, entity: str | None) -> np.ndarray:
+    """The first held-out fact; or the first with this subject, if there is one."""
+    facts = np.concatenate([graph.held_out, graph.train])
+    return facts[0 if entity is None else (facts[:, 0] == graph.entity.number(entity)).argmax()]
+
+
+def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -> ShownQuery:
+    """Other answers that the graph holds are left out, as `query` does."""
+    scores = scorer.answers(fact[:1], fact[1:2])[0]
+    _, known = KnownAnswers(graph.known, len(graph.relations)).cells(fact[:1], fact[1:2])
+    best = np.argsort(-scores, kind="stable")
+    best = best[~np.isin(best, known) | (best == fact[2])][:SHOWN_ANSWERS]
+    hops: list[Hop] = []
+    # The sums of hop k fire in step 2k.
+    for hop, fired in enumerate(rasters["sums"][2:-1:2] if "sums" in rasters else (), 1):
+        spikes = fired.reshape(len(graph.entities), -1).sum(axis=1)
+        loudest = np.argsort(-spikes, kind="stable")[:SHOWN_NAMES]
+        names = [graph.entities[k] for k in loudest if spikes[k]]
+        reached = int(np.count_nonzero(spikes))
+        hops.append(Hop(hop=hop, entities=reached, spikes=int(spikes.sum()), most_active=names))
+    return {
+        **named(graph, fact),
+        "hops": hops,
+        "answers_firing": int(rasters[ANSWER].any(axis=0).sum()) if rasters else 0,
+        "answers": [{"entity": graph.entities[k], "score": float(scores[k])} for k in best],
+    }

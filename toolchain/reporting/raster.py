@@ -26,46 +26,42 @@ def raster_data(report: Report, first: int) -> dict[str, Any]:
         size = sum(len(array["data"]) for array in data["arrays"].values())
         size += sum(len(name.encode()) + 3 for name in data["names"])
         if size <= BUDGET or shown == 1:
-            return {**data, "first": report.spikes.entities[first], "entities": entities}
+            return {**data, "first": data["names"][min(first, shown - 1)], "entities": entities}
         shown = max(1, min(shown * 2 // 3, shown * BUDGET // size))
 
 
-def _inputs_of(report: Report, nodes: np.ndarray) -> tuple[list[Projection], np.ndarray]:
-    """The projections into these nodes of the last population, and when their sender fired."""
+def _inputs_of(report: Report, nodes: np.ndarray) -> list[tuple[Projection, np.ndarray]]:
+    """The projections into these nodes of the last population, and when their senders fired."""
     last, program = report.network.population(report.program.readout.population), report.program
-    projections = [projection.of_nodes(nodes) for projection in report.network.into(last)]
-    sender = projections[0].sender
-    if sender in program.stimulus:
-        return projections, first_steps(program.stimulus[sender])
-    return projections, report.spikes.outputs[sender]
+    sent = {name: first_steps(raster) for name, raster in program.stimulus.items()}
+    sent |= report.spikes.outputs
+    return [(p.of_nodes(nodes), sent[p.sender]) for p in report.network.into(last)]
 
 
 def _pack(report: Report, nodes: np.ndarray) -> dict[str, Any]:
-    network, spikes = report.network, report.spikes
-    projections, sent = _inputs_of(report, nodes)
-    heard = np.unique(np.concatenate([projection.source for projection in projections]))
-    sender = network.groups[projections[0].sender]
-    owners = sender.entity[heard] if isinstance(sender, Population) else nodes[:0]
-    named = np.concatenate([nodes, np.setdiff1d(owners, nodes)])
+    network, spikes, graph = report.network, report.spikes, report.program.model.graph
+    inputs, owners = _inputs_of(report, nodes), []
+    # Steps are stored plus one, so that silence is zero.
+    arrays = {"fired": spikes.first_spike[nodes] + 1}
+    for k, (p, sent) in enumerate(inputs):
+        heard, source = np.unique(p.source, return_inverse=True)
+        arrays |= {f"starts{k}": p.starts, f"source{k}": source, f"filter{k}": p.filter}
+        arrays |= {f"shifts{k}": p.shifts, f"sent{k}": sent[heard, p.offset :][:, : p.span] + 1}
+        sender = network.groups[p.sender]
+        owners.append(sender.entity[heard] if isinstance(sender, Population) else nodes[:0])
+    named = np.concatenate([nodes, np.setdiff1d(np.concatenate(owners), nodes)])
     position = np.zeros(len(spikes.entities), np.int64)
     position[named] = np.arange(len(named))
-    # Steps are stored plus one, so that silence is zero.
-    arrays = {"fired": spikes.first_spike[nodes] + 1, "sent": sent[heard] + 1}
-    arrays["owners"] = position[owners]
-    for k, p in enumerate(projections):
-        arrays |= {f"starts{k}": p.starts, f"source{k}": np.searchsorted(heard, p.source)}
-        arrays |= {f"filter{k}": p.filter, f"shifts{k}": p.shifts}
+    arrays |= {f"owners{k}": position[each] for k, each in enumerate(owners)}
     return {
         "steps": network.steps,
         "layer": len(network.populations),
         "width": spikes.first_spike.shape[1],
-        "sentWidth": sent.shape[1],
         "shown": len(nodes),
-        "names": [spikes.entities[entity] for entity in named],
-        "relations": report.program.model.graph.relations,
+        "names": [graph.entity.shown(spikes.entities[entity]) for entity in named],
+        "relations": [*map(graph.relation.shown, graph.relations)],
         "projections": [
-            {"name": p.name, "offset": p.offset, "span": p.span, "diagonals": p.shifts.shape[1]}
-            for p in projections
+            {"name": p.name, "span": p.span, "diagonals": p.shifts.shape[1]} for p, _ in inputs
         ],
         "arrays": {name: _encode(array) for name, array in arrays.items()},
     }
@@ -82,15 +78,17 @@ def raster_plot(report: Report, entity: int) -> Figure:
     network, spikes = report.network, report.spikes
     depth, fired = len(network.populations) - 1, spikes.first_spike[entity]
     chosen = int(np.where(fired < 0, network.steps, fired).argmin())
-    projections, sent = _inputs_of(report, np.array([entity]))
     last = network.population(report.program.readout.population)
-    synapses = [expand(network.changed(last, used=last.used[[entity]]), p) for p in projections]
-    heard = np.unique(np.concatenate([each.source for each in synapses]))
-    by_chosen = [each.source[each.starts[chosen] : each.starts[chosen + 1]] for each in synapses]
-    inputs, sent = np.isin(heard, np.concatenate(by_chosen)), sent.ravel()[heard]
+    alone, parts = network.changed(last, used=last.used[[entity]]), []
+    for projection, steps in _inputs_of(report, np.array([entity])):
+        synapses = expand(alone, projection)
+        heard = np.unique(synapses.source)
+        own = synapses.source[synapses.starts[chosen] : synapses.starts[chosen + 1]]
+        parts.append((np.isin(heard, own), steps.ravel()[heard]))
+    inputs, sent = map(np.concatenate, zip(*parts, strict=True))
     causal = (sent < fired[chosen]) | (fired[chosen] < 0)
     figure, axes = new_plot("time step", "")
-    height = np.linspace(0, 1.9, len(heard))
+    height = np.linspace(0, 1.9, len(sent))
     groups = (
         (~inputs, GREY, 3, "other inputs"),
         (inputs & causal, BLUE, 18, "causal inputs"),

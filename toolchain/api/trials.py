@@ -1,0 +1,86 @@
+"""What `tune` and `sweep` share: trainings on one graph, judged on validation facts, in time."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tomli_w
+
+from kgc.api.training import chosen_settings, open_graph
+from kgc.memory import require_training_memory
+from kgc.models.defaults import choose_settings
+from kgc.models.errors import InputError
+from kgc.models.graph.graph import Graph
+from kgc.models.graph.readers import TripleSource
+from kgc.models.graph.text import Layout
+from kgc.models.settings import Settings
+from kgc.models.trained import TrainedModel
+from kgc.outputs import PathLike, atomic_write
+
+TOO_SHORT = "one training takes longer than --minutes. Raise it, or lower --epochs."
+
+
+@dataclass(frozen=True)
+class Trials:
+    """`given` settings hold in every trial. `end` is by the clock, which other machines share."""
+
+    graph: Graph
+    preset: str
+    given: dict[str, Any]
+    end: float
+    device: str
+
+    @classmethod
+    def of(
+        cls,
+        source: TripleSource,
+        minutes: float,
+        preset: str | None,
+        config: PathLike | None,
+        device: str,
+        options: dict[str, Any],
+    ) -> "Trials":
+        """`options` are settings, and those for reading a table."""
+        if not 0 < minutes < math.inf:
+            raise InputError(f"--minutes must be positive, not {minutes}.")
+        layout = Layout(*(options.pop(key, None) for key in ("columns", "encoding", "delimiter")))
+        preset, given = chosen_settings(preset, config, options)
+        graph = open_graph(source, given.get("seed", 0), layout)
+        if not len(graph.valid):
+            raise InputError("the graph is too small to spare validation triples to judge on.")
+        usual = choose_settings(graph, preset, given)
+        if not usual.architecture.kind.embeds:
+            raise InputError("this varies the embedding's settings, and --model wave has none.")
+        require_training_memory(graph, usual)
+        # Loading torch is not part of the budget.
+        import kgc.models.training.stages  # noqa: F401
+
+        return cls(graph, preset, given, time.time() + 60 * minutes, device)
+
+    def over(self) -> bool:
+        return time.time() > self.end
+
+    def settings(self, changes: Mapping[str, Any]) -> Settings:
+        return choose_settings(self.graph, self.preset, {**self.given, **changes})
+
+    def train(self, changes: Mapping[str, Any]) -> TrainedModel | None:
+        """A model that has not seen the validation facts; None if the time runs out."""
+        from kgc.models.training.stages import train_model
+
+        if self.over():
+            return None
+        graph, settings = replace(self.graph, set_aside=False), self.settings(changes)
+        require_training_memory(graph, settings)
+        control: Any = {"device": self.device, "progress": False, "should_stop": self.over}
+        model = train_model(graph, settings, None, **control)
+        return None if model.resume_state else model
+
+    def config(self, changes: Mapping[str, Any], path: PathLike | None = None) -> dict[str, Any]:
+        """A trial's settings for `kgc train --config`; written out if there is a `path`."""
+        values = {"preset": self.preset, **self.given, **changes}
+        if path:
+            with atomic_write(path) as file:
+                tomli_w.dump(values, file)
+        return values
