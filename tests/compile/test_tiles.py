@@ -86,7 +86,7 @@ def test_an_answer_network_too_large_names_sizes_that_fit(folder, model, tmp_pat
     assert kgc.compile_model(chosen, chip=chip, max_chips=1).summary["query"]["chips"] == 1
     assert kgc.train(folder, max_chips=1, epochs=1).settings["channels"] == model.wave.channels
     with pytest.raises(kgc.ChipError, match="would fit"):
-        kgc.train(folder, max_chips=1, chip=chip, dimension=512)
+        kgc.train(folder, max_chips=1, chip=chip, dimension=2048)
 
 
 @pytest.mark.parametrize("layers", [1, 2])
