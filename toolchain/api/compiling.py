@@ -1,7 +1,7 @@
 """Compiling, and a program's Lava graph."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -70,7 +70,8 @@ def lava_graph(
         tiles = max(len(loaded.tiles), 1)
         if (tile is None and tiles > 1) or (tile or 0) not in range(tiles):
             raise InputError(f"this program has {tiles} tiles. Give tile=, from 0 to {tiles - 1}.")
-        network = next(islice(loaded.placed(), tile or 0, None))[1]
+        chosen, _ = next(islice(loaded.placed(), tile or 0, None))
+        network = replace(chosen, reader="").network(network)
     require_expansion_memory(network, "building the Lava graph", LAVA_BYTES)
     graph = Builder(network.showing_all(), per_chip).build(readout)
     graph.feed(loaded.stimulus)
