@@ -22,7 +22,7 @@ from kgc.reporting.embedding import embedding_figures
 
 FAULTS = [("dead", x) for x in (0, 0.01, 0.05)] + [("jitter", 0.5), ("weight_noise", 0.05)]
 TRADEOFFS = [{}, {"drive": False}, {"steps": 12}, {"silent_band": 2}]
-TRADEOFFS += [{"message_time": 0.75}, {"message_time": 0.9}]
+TRADEOFFS += [{"message_time": 0.84}, {"message_time": 0.84, "steps": 32}, {"message_time": 0.9}]
 
 
 def fit(space: Workspace) -> Iterator[Row]:
@@ -151,7 +151,8 @@ def sana_fe(space: Workspace) -> Iterator[Row]:
         "model": "kgc",
         "spikes": ours["spikes"],
         "synaptic events": ours["synaptic_events"],
-        "joules": ours["energy_joules"] - ours["messages_to_host"] * target.prices.send_joules,
+        "joules": ours["energy_joules"]
+        - ours["messages_to_host"] * program.target.prices.send_joules,
         "seconds": ours["latency_seconds"],
     }
     yield {

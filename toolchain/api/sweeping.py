@@ -100,7 +100,7 @@ def _points(trials: Trials) -> Iterator[Changes]:
         "steps": [max(round(usual.steps * share), 8) for share in (0.6, 1.6)],
         "neighbours": [2, 4, 16] * bool(usual.convolutions),
         "silent_band": [1, 2] * usual.drive,
-        "message_time": [0.6, 0.75] * usual.drive,
+        "message_time": [0.6, 0.84] * usual.drive,
     }
     choices = [[{}, *({name: x} for x in values)] for name, values in axes.items()]
     sizes = [{k: x for each in mix for k, x in each.items()} for mix in itertools.product(*choices)]

@@ -208,6 +208,7 @@ def frontier_plot(points: list[SweepPoint], facts: str) -> Figure:
         label = model + ", without the host's work" * bool(own[0]["host_macs"])
         axes.scatter([x["energy_joules"] for x in own], [x["mrr"] for x in own], 18, label=label)
     best = [(each["energy_joules"], each["mrr"]) for each in points if each["frontier"]]
+    best += [(points[-1]["energy_joules"], mrr) for _, mrr in best[-1:]]
     axes.step(*np.reshape(best, (-1, 2)).T, where="post", color=GREY, zorder=0, label="frontier")
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
