@@ -1,5 +1,6 @@
 """Sizes with which a graph's answer network fits some chips, whatever training will learn."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from kgc.compile.answering import layout
 from kgc.compile.options import Job
 from kgc.compile.passes.ordering import entity_rank, least_cores
 from kgc.compile.passes.packing import pack
+from kgc.hardware.errors import CoreError
 from kgc.hardware.network import Graded, Network
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.decoders import DECODERS, Bilinear
@@ -59,7 +61,10 @@ def _cores(
 ) -> float:
     network = replace(_fullest(graph, settings, dimension, channels), storage=job.options.storage)
     least = float(least_cores(network, job.target).sum())
-    return least if least > room else len(pack(network, job, entity_rank(network, job)).use)
+    try:
+        return least if least > room else len(pack(network, job, entity_rank(network, job)).use)
+    except CoreError:
+        return math.inf
 
 
 def _fullest(graph: Graph, settings: Settings, dimension: int, channels: int) -> Network:

@@ -212,7 +212,7 @@ def test_a_study_on_a_local_dask_cluster_gives_the_same(vectors, tmp_path):
     plan = study_plan(tmp_path, vectors, 1)
     here = kgc.attributes.study(plan, tmp_path / "here")["results"]
     with LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
         there = kgc.attributes.study(plan, tmp_path / "there", dask=cluster.scheduler_address)[
             "results"

@@ -158,7 +158,8 @@ model = kgc.train(sys.argv[1], epochs=1, filters="dense", dimension=384, neighbo
 cap = psutil.Process().memory_info().vms + 2**30
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 huge = {"decoder": "rescal", "dimension": 2048}
-for job in (lambda: kgc.train(sys.argv[1], **huge), lambda: kgc.compile_model(model)):
+in_one_tile = lambda: kgc.compile_model(model, max_chips=1000)
+for job in (lambda: kgc.train(sys.argv[1], **huge), in_one_tile):
     try:
         job()
     except kgc.InputError as error:

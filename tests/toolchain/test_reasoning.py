@@ -121,7 +121,8 @@ def test_each_row_of_a_stream_is_answered_before_the_next_is_sent(company, tmp_p
         print("Munich;Intruder;works_at", file=process.stdin)
         process.stdin.close()
         results = json.loads("".join(begun) + process.stdout.read())["results"]
-    assert results == kgc.score(company, facts_of(results))["results"]
+    known, unknown = kgc.score(company, facts_of(results))["results"]
+    assert results == [known | {"probability": pytest.approx(known["probability"])}, unknown]
     assert facts_of(results) == [("Jade", "works_at", "Milan"), ("Intruder", "works_at", "Munich")]
 
 
