@@ -19,7 +19,7 @@ from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Graded, Network
 from kgc.hardware.tiles import Tile
-from kgc.memory import require_simulation_memory
+from kgc.memory import SIMULATED_BYTES, require_expansion_memory
 from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.results import CompileSummary, Saving
@@ -64,7 +64,8 @@ def _compile_embedding(
     lowered = lower(model, model.wiring, target.formats, model.steps)
     kinds = {population.neuron.kind for population in lowered.network.populations}
     _check_possible(kinds, bool(lowered.readout.times), target, options)
-    require_simulation_memory(lowered.network)
+    # The whole network's synapses are expanded only a slice at a time.
+    require_expansion_memory(lowered.network, "compiling", 0, bytes_per_neuron=SIMULATED_BYTES)
     judge, steps = Judge(model, target), options.steps or model.steps
     if isinstance(steps, str):
         steps = fewest_steps(judge, options.tolerance)

@@ -20,8 +20,8 @@ WAVE_WORK = 3.3e9
 # range of facts an entity, a small graph's settings move to these.
 CROWDED_RANGE = (45, 75)
 CROWDED = dict(n3=0.02, relation_loss=2.0, time_scale=5.5, absent_rate=0.02, blank_rate=0.2)
-# With drives, a short run is as accurate as a long one: a neuron charges almost evenly, and its
-# spike times fill most of the window.
+# With drives, a short run is nearly as accurate as a long one: a neuron charges almost evenly, and
+# its spike times fill most of the window.
 DRIVEN = dict(drive=True, steps=20, tau=3.0, neighbours=8)
 DRIVEN_SCALE = 0.875
 

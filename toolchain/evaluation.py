@@ -13,9 +13,9 @@ from kgc.models.scoring.scorer import Scorer
 
 
 def ranking(
-    scorer: Scorer, graph: Graph, source: TripleSource, split: str | None, layout: Layout
+    scorer: Scorer, graph: Graph, triples: np.ndarray, known: KnownAnswers, notes: dict[str, Any]
 ) -> dict[str, Any]:
-    triples, known, notes = facts_to_rank(graph, source, split, layout)
+    """Of what `facts_to_rank` gives."""
     ranks, tied = ranks_and_ties(scorer, triples, known)
     relation_of = np.tile(triples[:, 1], 2)
     numbers, counts = np.unique(relation_of, return_counts=True)

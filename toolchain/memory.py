@@ -117,20 +117,17 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
     require_memory(training_bytes(graph, settings), "training", advice, reserved)
 
 
-def require_simulation_memory(network: "Network") -> None:
-    """For a compile, which expands the synapses of a whole network only a slice at a time."""
-    require_expansion_memory(network, "compiling", bytes_per_synapse=0)
-
-
 def require_expansion_memory(
-    network: "Network", job: str, bytes_per_synapse: int = EXPANDED_BYTES, advice: str = ""
+    network: "Network",
+    job: str,
+    bytes_per_synapse: int = EXPANDED_BYTES,
+    advice: str = "",
+    bytes_per_neuron: int = NEURON_BYTES,
 ) -> None:
     from kgc.hardware.synapses import most_synapses
 
     synapses = most_synapses(network)
-    needed = synapses * bytes_per_synapse + network.neurons * (
-        NEURON_BYTES if bytes_per_synapse else SIMULATED_BYTES
-    )
+    needed = synapses * bytes_per_synapse + network.neurons * bytes_per_neuron
     factor = max(needed / max(available_memory(), 1), synapses / MAX_SYNAPSES)
     width = network.populations[-1].width
     # Dense filters grow with the square of the dimension, so this errs on the safe side.

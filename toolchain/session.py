@@ -8,7 +8,7 @@ from typing_extensions import Unpack
 
 from kgc import answers, claims, results
 from kgc.answers import Reading
-from kgc.evaluation import ranking
+from kgc.evaluation import facts_to_rank, ranking
 from kgc.labels import with_labels
 from kgc.models.errors import InputError
 from kgc.models.explanation import chain_effects, fact_effects
@@ -41,7 +41,8 @@ class Session(Runner):
         self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
     ) -> results.Evaluation:
         """Filtered ranking of a folder's split (its test file by default), or of one file."""
-        figures = ranking(self.scorer, self.model.graph, graph, split, Layout(**reading))
+        facts = facts_to_rank(self.model.graph, graph, split, Layout(**reading))
+        figures = ranking(self.scorer, self.model.graph, *facts)
         return self._result(**figures, **self.ran)
 
     def _result(self, **parts: Any) -> Any:

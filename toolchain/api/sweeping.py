@@ -52,10 +52,8 @@ def sweep(
     """
     from kgc.reporting.plots import frontier_plot, save_plots
 
-    target, trials = (
-        load_target(str(chip)),
-        Trials.of(graph, minutes, preset, config, device, settings),
-    )
+    target = load_target(str(chip))
+    trials = Trials.of(graph, minutes, preset, config, device, settings)
     cache = make_folder(make_folder(output) / "cache")
     points: dict[Path, Changes] = {}
     known = graph_key(trials.graph), target

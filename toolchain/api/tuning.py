@@ -47,10 +47,8 @@ def tune(
     check_output(output, graph, config)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     trials = Trials.of(graph, minutes, preset, config, device, settings)
-    start, space = (
-        trials.settings({}).flat(),
-        {k: x for k, x in SPACE.items() if k not in trials.given},
-    )
+    start = trials.settings({}).flat()
+    space = {name: span for name, span in SPACE.items() if name not in trials.given}
     sampler = optuna.samplers.TPESampler(seed=start["seed"], n_startup_trials=5)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     with backend(jobs, dask) as at_once, progress_bar("tuning", progress, unit=" trials") as bar:

@@ -64,8 +64,8 @@ def measure(
     # A board would answer `session.scorer`'s queries, and a report asks none of it.
     scorer = program.simulated_scorer(session.match("inspect"))
     if ranked:
-        facts, known, _ = facts_to_rank(graph, *ranked)
-        evaluation = ranking(scorer, graph, *ranked)
+        facts, known, notes = facts_to_rank(graph, *ranked)
+        evaluation = ranking(scorer, graph, facts, known, notes)
         figures |= {key: evaluation[key] for key in FROM_EVALUATE.split()}
     else:
         facts, known = graph.held_out, KnownAnswers(graph.known, len(graph.relations))
