@@ -7,14 +7,16 @@ import numpy as np
 
 import kgc
 from benchmarks.common import Row, Workspace, main
-from kgc.models.graph.graph import Triple, build_graph
+from kgc.models.graph.answers import KnownAnswers, as_queries
+from kgc.models.graph.graph import build_graph
 from kgc.models.graph.readers import read_triples
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
-from kgc.models.scoring.scorer import Scorer, as_queries
+from kgc.models.graph.rows import Triple
+from kgc.models.scoring.ranking import filtered_ranks
+from kgc.models.scoring.scorer import Scorer
 
 
 def _facts(space: Workspace, graph: str, split: str) -> list[Triple]:
-    return read_triples(space.data / graph / f"{split}.txt").facts
+    return [*read_triples(space.data / graph / f"{split}.txt").facts]
 
 
 class _Frequency(Scorer):

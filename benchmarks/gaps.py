@@ -8,8 +8,9 @@ from scipy.stats import mannwhitneyu
 
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main
-from kgc.models.graph.graph import Triple, build_graph
+from kgc.models.graph.graph import build_graph
 from kgc.models.graph.readers import read_triples
+from kgc.models.graph.rows import Triple
 from kgc.models.scoring.examples import corrupt
 from tests import rule_graphs
 from tests.conftest import INPUTS
@@ -36,7 +37,7 @@ def rules(space: Workspace) -> Iterator[Row]:
             made = None if name == "company" else getattr(rule_graphs, name)(seed)
             files = (read_triples(INPUTS / f"{x}.csv").facts for x in ("company", "hidden"))
             facts, hidden = made.hiding(30) if made else files
-            derived = made.reasons if made else {x for x in facts + hidden if x[1] in DERIVED}
+            derived = made.reasons if made else {x for x in (*facts, *hidden) if x[1] in DERIVED}
             session = kgc.Session(kgc.compile_model(kgc.train(facts, seed=seed)))
             suggested.append(len({*_facts(session.suggest(top=40)["results"])} & {*hidden}))
             for fact in hidden if made else ():

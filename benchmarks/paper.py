@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch.profiler import ProfilerActivity, profile
 
 import kgc
@@ -13,6 +12,7 @@ from benchmarks.common import Row, Workspace, main
 from kgc.models.defaults import choose_settings
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.readers import read_graph, read_triples
+from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 
 # A row's settings, then for each graph the supplement's own settings and the published test MRR.
@@ -138,18 +138,13 @@ def figure_3(space: Workspace) -> Iterator[Row]:
 
 def _backward_cost(predictor: LinkPredictor) -> tuple[float, int]:
     """The median seconds, and the bytes that the backward pass allocates."""
-    optimiser, batch = (
-        torch.optim.Adam(predictor.parameters(), fused=True),
-        torch.arange(predictor.settings.schedule.batch_size),
-    )
+    trainer, batch = Trainer(predictor), np.arange(predictor.settings.schedule.batch_size)
     times = []
-    for _ in range(5 if len(batch) > 1000 else 50):
-        optimiser.zero_grad()
+    for step in range(1, 6 if len(batch) > 1000 else 51):
         loss, start = predictor.loss(batch), time.perf_counter()
         loss.backward()
-        optimiser.step()
+        trainer.optimiser.step(step, trainer.rates)
         times.append(time.perf_counter() - start)
-    optimiser.zero_grad()
     loss = predictor.loss(batch)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recorded:
         loss.backward()

@@ -9,32 +9,42 @@ import torch
 import kgc
 from benchmarks.common import Row, Workspace, main, seconds
 from kgc.models.defaults import choose_settings
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.readers import read_graph, read_triples
 from kgc.models.graph.wiring import select_edges
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
+from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.spiking import functions, reference
 from kgc.models.training import losses
+from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 from tests.peers import pykeen_ranker, rgcn_conv_like
 
 
 def frozen_step(space: Workspace) -> Iterator[Row]:
-    """Forward, loss, backward and Adam, with the same frozen dense filters and all edges."""
+    """Forward, loss, backward and Adam, with the same frozen dense filters."""
     graph = read_graph(space.data / "codex-s")
     predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
     peer = rgcn_conv_like(predictor.stack.layers[1].convolve, select_edges(graph, predictor.rule))
     optimiser = torch.optim.Adam(predictor.parameters(), fused=True)
 
-    def step(encode: object, batch: int) -> None:
+    def peer_step(batch: np.ndarray) -> None:
         optimiser.zero_grad()
-        objective, triples = predictor.settings.objective, predictor.triples[:batch]
-        losses.link_loss(predictor.decoder, objective, encode(), triples).backward()
+        sample = predictor.sampler.draw(batch, torch.device("cpu"))
+        vectors = peer(predictor.source())[sample.entities]
+        losses.link_loss(
+            predictor.decoder, predictor.settings.objective, vectors, sample
+        ).backward()
         optimiser.step()
 
-    encoders = (lambda: predictor.encode()[0], lambda: peer(predictor.source()))
-    for batch in (predictor.settings.schedule.batch_size, 1024):
-        ours, theirs = (seconds(partial(step, encode, batch), 25) for encode in encoders)
-        yield {"batch": batch, "kgc s": ours, "RGCNConv s": theirs, "ratio": theirs / ours}
+    trainer = Trainer(predictor)
+
+    def our_step(batch: np.ndarray) -> None:
+        predictor.loss(batch).backward()
+        trainer.optimiser.step(1, trainer.rates)
+
+    for size in (predictor.settings.schedule.batch_size, 1024):
+        ours, theirs = (seconds(partial(x, np.arange(size)), 25) for x in (our_step, peer_step))
+        yield {"batch": size, "kgc s": ours, "RGCNConv s": theirs, "ratio": theirs / ours}
 
 
 def spiking_kernels(space: Workspace) -> Iterator[Row]:

@@ -9,8 +9,8 @@ import torch
 
 import kgc
 from benchmarks.common import Row, Workspace, main, seconds
+from kgc.models.graph.answers import as_queries
 from kgc.models.scoring.ranking import evenly
-from kgc.models.scoring.scorer import as_queries
 from kgc.models.wave.edges import wave_edges
 from kgc.models.wave.gradients import KernelWave
 from kgc.models.wave.kernels import Constants
@@ -69,7 +69,7 @@ def training(space: Workspace) -> Iterator[Row]:
     for name in space.chosen(*GRAPHS[1:]):
         model = kgc.load(space.model(name))
         graph, wave = model.graph, model.wave
-        edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
+        edges = wave_edges(graph.train_answers, len(graph.entities), wave.rule)
         forms = (kind(edges, Constants.of(wave)) for kind in (KernelWave, geometric_wave))
         facts = as_queries(evenly(graph.train, 32), len(graph.relations))
 

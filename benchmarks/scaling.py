@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.common import Row, Workspace, command_line, main, measured
+from benchmarks.generated import write_economy
 from kgc.outputs import write_table
 
 HEADER = "subject", "relation", "object"
@@ -21,76 +20,71 @@ print(time.perf_counter() - start)
 """
 
 
-def generate(folder: Path, triples: int) -> None:
-    """Twenty triples an entity; objects follow Zipf's law, so hubs grow with the graph."""
-    folder.mkdir(exist_ok=True)
-    rng, entities = np.random.default_rng(0), triples // 20
-    popularity = 1 / np.arange(1, entities + 1)
-    subjects, relations = rng.integers(entities, size=triples), rng.integers(50, size=triples)
-    objects = rng.choice(entities, triples, p=popularity / popularity.sum())
-    rows = [
-        (f"e{s}", f"r{r}", f"e{o}") for s, r, o in zip(subjects, relations, objects, strict=True)
-    ]
-    write_table(folder / "train.tsv", HEADER, rows)
-    write_table(folder / "test.tsv", HEADER, [(s, "r0", o) for s, _, o in rows[:1000]])
-    write_table(folder / "add.tsv", HEADER, [("new", "r0", "e0"), ("new", "r1", "e1")])
-    write_table(
-        folder / "literals.tsv",
-        ("entity", "attribute", "value"),
-        [(f"e{k}", "size", k) for k in range(0, entities, 4)],
-    )
+def _generate(space: Workspace, entities: int) -> Path:
+    folder = space.models / f"economy-{entities}"
+    write_economy(folder, entities)
+    write_table(folder / "add.tsv", HEADER, [("newcomer", "works_at", "company7")])
+    sizes = [(f"company{k}", "size", k) for k in range(entities // 20)]
+    write_table(folder / "literals.tsv", ("entity", "attribute", "value"), sizes)
+    return folder
 
 
-def _jobs(folder: Path) -> list[tuple[str, list, dict]]:
-    """Training is one epoch at a fixed dimension, so that sizes can be compared."""
+def _jobs(folder: Path) -> dict[str, tuple[list, dict]]:
+    """Each command's arguments and options."""
+    facts, test = folder / "facts.tsv", folder / "test.tsv"
     model, program = folder / "model.pt", folder / "model.kgc"
-    return [
-        ("info", [folder], {}),
-        ("train", [folder], {"output": model, "epochs": 1, "dimension": 64}),
-        ("compile", [model], {"output": program}),
-        ("run", [program], {"engine": "event"}),
-        ("verify", [program], {}),
-        ("evaluate", [program, folder], {}),
-        ("query", [program], {"subject": "e0", "relation": "r0"}),
-        ("score", [program, folder / "test.tsv"], {}),
-        ("explain", [program, "e0", "r0", "e1"], {}),
-        ("update", [program], {"output": folder / "new.kgc", "add": folder / "add.tsv"}),
-        ("report", [program], {"output": folder / "report.html"}),
-        ("export", [program], {"output": folder / "vectors.tsv", "format": "embeddings"}),
-        (
-            "attributes train",
-            [folder],
-            {
-                "output": folder / "head.pt",
-                "literals": folder / "literals.tsv",
-                "attribute": "size",
-                "embedding": program,
-                "epochs": 10,
-            },
-        ),
-        ("attributes predict", [folder / "head.pt"], {}),
-    ]
+    attribute = {"literals": folder / "literals.tsv", "attribute": "size", "embedding": program}
+    return {
+        "info": ([facts], {}),
+        "split": ([facts], {"output": folder / "split"}),
+        "train": ([facts], {"output": model}),
+        "compile": ([model], {"output": program}),
+        "run": ([program], {"engine": "event"}),
+        "verify": ([program], {}),
+        "evaluate": ([program, test], {}),
+        "query": ([program], {"subject": "person7", "relation": "knows"}),
+        "score": ([program, test], {}),
+        "suggest": ([program], {}),
+        "similar": ([program, "person7"], {}),
+        "explain": ([program, "person7", "lives_in", "city0"], {}),
+        "update": ([program], {"output": folder / "new.kgc", "add": folder / "add.tsv"}),
+        "report": ([program], {"output": folder / "report.html"}),
+        "export": ([program], {"output": folder / "vectors.tsv", "format": "embeddings"}),
+        "attributes train": ([facts], {"output": folder / "head.pt", "epochs": 10, **attribute}),
+        "attributes predict": ([folder / "head.pt"], {}),
+    }
+
+
+def _as_command(name: str, arguments: list, options: dict) -> tuple[float, float, Row]:
+    flags = [part for key, value in options.items() for part in (f"--{key}", value)]
+    return command_line(*name.split(), *arguments, *flags)
 
 
 def commands(space: Workspace) -> Iterator[Row]:
-    for triples in map(int, space.chosen("2000", "100000", "1000000")):
-        folder = space.models / f"generated-{triples}"
-        generate(folder, triples)
-        for name, arguments, options in _jobs(folder):
-            flags = [part for key, value in options.items() for part in (f"--{key}", value)]
-            taken, memory, _ = command_line(*name.split(), *arguments, *flags)
+    """`--graphs` are numbers of entities."""
+    for entities in map(int, space.chosen("2000", "20000")):
+        for name, job in _jobs(_generate(space, entities)).items():
+            taken, memory, _ = _as_command(name, *job)
             function = "compile_model" if name == "compile" else name.replace(" ", ".")
-            called = float(
-                measured("-c", API, function, json.dumps([arguments, options], default=str))[2]
-            )
+            called = float(measured("-c", API, function, json.dumps(job, default=str))[2])
             yield {
-                "triples": triples,
+                "entities": entities,
                 "command": name,
                 "CLI s": taken,
                 "API s": called,
-                "peak GB": memory,
+                "GB": memory,
             }
 
 
+def million(space: Workspace) -> Iterator[Row]:
+    """From a file to answers, with default settings."""
+    jobs = _jobs(_generate(space, int(*space.chosen("1000000"))))
+    for name in ("info", "train", "compile", "query", "evaluate", "update"):
+        taken, memory, result = _as_command(name, *jobs[name])
+        by_relation = [f"{x['relation']} {x['mrr']:.2f}" for x in result.get("by_relation", ())]
+        mrr = f"{result['mrr']:.3f}: {', '.join(by_relation)}" if by_relation else ""
+        yield {"command": name, "s": taken, "GB": memory, "MRR": mrr}
+
+
 if __name__ == "__main__":
-    main(commands)
+    main(commands, million)

@@ -1,5 +1,7 @@
 """What compiling costs in MRR, and the steps that keep that small."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kgc.compile.lowering import Lowered, lower_to_run
@@ -10,9 +12,9 @@ from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
 from kgc.models.encoders.stack import float_vectors
 from kgc.models.scoring.ranking import (
-    KnownAnswers,
     evenly,
     filtered_ranks,
+    judged_facts,
     leads,
     mean_reciprocal,
     validation_mrr,
@@ -30,13 +32,14 @@ class Judge:
 
     def __init__(self, model: TrainedModel, target: Target) -> None:
         self.model, self._target, aside = model, target, model.set_aside
-        self._known = KnownAnswers(model.graph.known, len(model.graph.relations))
+        self._known = model.graph.known_answers
         self.exact = exact = model.match(float_vectors(model))
-        judged = evenly(model.graph.held_out, JUDGED_FACTS)
+        judged = judged_facts(model.graph, JUDGED_FACTS)
         # Facts to rank, and their handicaps.
         self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(judged, None)]
         aside = aside[model.graph.contains(model.graph.train, aside.facts)] if aside else None
         if aside and len(aside.facts):
+            aside = aside[evenly(np.arange(len(aside.facts)), len(judged_facts(model.graph)))]
             # A learned fact leads its rivals by so much that it hides the chip's rounding. So the
             # facts that were set aside are ranked too, each with the lead that it had while unseen.
             gained = leads(exact, aside.facts, self._known) - aside.leads.ravel()
@@ -74,21 +77,33 @@ def _too_far(exact: float, chip: float, facts: int, tolerance: float) -> bool:
     return exact - chip > max(tolerance, ACCEPTED_LOSS) + 1 / (2 * facts)
 
 
-def final_mrrs(program: Program, exact: VectorScorer | None) -> tuple[float, float]:
-    """The whole score's MRR in floating point, and from the simulated program."""
-    model, match = program.model, None
-    if exact:
-        match = program.match(
-            simulate(program.network, program.stimulus)[program.readout.population].output
-        )
-    scorers = model.scorer(exact), program.simulated_scorer(match)
-    floating, simulated = (validation_mrr(each, model.graph, JUDGED_FACTS) for each in scorers)
-    facts, options = min(len(model.graph.held_out), JUDGED_FACTS), program.options
-    if not isinstance(options.steps, int) and _too_far(
-        floating, simulated, facts, options.tolerance
+def with_mrrs(program: Program, exact: VectorScorer | None = None) -> Program:
+    """Its summary has the whole score's MRR in floating point, and from the simulated program.
+
+    An update leaves those out. `exact` is the match in floating point, if that is at hand.
+    """
+    if "valid_mrr_chip" in program.summary:
+        return program
+    model, summary, match = program.model, program.summary.copy(), None
+    if model.layers:
+        output = simulate(program.network, program.stimulus)[program.readout.population].output
+        match, exact = program.match(output), exact or model.match(float_vectors(model))
+    summary["valid_mrr_float"] = validation_mrr(model.scorer(exact), model.graph, JUDGED_FACTS)
+    summary["valid_mrr_chip"] = validation_mrr(
+        program.simulated_scorer(match), model.graph, JUDGED_FACTS
+    )
+    summary["mrr_facts"] = model.graph.held_out_name
+    return replace(program, summary=summary)
+
+
+def require_accuracy(program: Program) -> None:
+    """Unless the user has chosen the steps."""
+    floating, simulated = program.summary["valid_mrr_float"], program.summary["valid_mrr_chip"]
+    facts, options = len(judged_facts(program.model.graph, JUDGED_FACTS)), program.options
+    if _too_far(floating, simulated, facts, options.tolerance) and not isinstance(
+        options.steps, int
     ):
         raise _refusal(floating, simulated)
-    return floating, simulated
 
 
 def fewest_steps(judge: Judge, tolerance: float) -> int:

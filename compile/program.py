@@ -21,7 +21,7 @@ from kgc.stored import require, within
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`model` gives the names and the decoder; an update compiles it again with `options`.
+    """`model` gives the names and the decoder; an update keeps to the `options`.
 
     `network` is the whole embedding network, which its `tiles` place on chips; a wave alone has an
     empty one. `fingerprint` is equal among programs whose runs of it are interchangeable. Without
@@ -39,12 +39,16 @@ class Program:
     answering: AnswerNetwork | None = None
     tiles: list[Tile] = field(default_factory=list)
 
+    @property
+    def all_tiles(self) -> list[Tile]:
+        """A file without tiles has a placed network."""
+        whole = self.network
+        if self.tiles or not whole.populations:
+            return self.tiles
+        return [Tile.of(whole, {p.name: np.arange(p.nodes) for p in whole.populations})]
+
     def placed(self) -> Iterator[tuple[Tile, Network]]:
-        """Each tile with its network. A file without tiles has a placed network."""
-        whole, tiles = self.network, self.tiles
-        if whole.populations and not tiles:
-            tiles = [Tile.of(whole, {p.name: np.arange(p.nodes) for p in whole.populations})]
-        return ((tile, tile.network(whole)) for tile in tiles)
+        return ((tile, tile.network(self.network)) for tile in self.all_tiles)
 
     def match(self, output: np.ndarray) -> VectorScorer:
         """From the output of a run."""
@@ -72,7 +76,7 @@ class Program:
         return where
 
     def check(self) -> None:
-        require({"steps", "chips", "valid_mrr_chip"} <= {*self.summary}, "the summary is missing")
+        require({"steps", "chips"} <= {*self.summary}, "the summary is missing")
         if self.model.decoder:
             self._check_embedding(self.model.decoder)
         else:

@@ -136,13 +136,17 @@ class Projection:
         parts = self.source, self.filter, self.gain
         return self.one_edge_each and all((part == part[0]).all() for part in parts)
 
+    @property
+    def edges(self) -> tuple:
+        arrays = self.starts, self.source, self.filter, self.gain
+        return (*map(np.ascontiguousarray, arrays, (np.int64, np.int64, np.int64, np.float32)),)
+
     @cached_property
     def arguments(self) -> tuple:
         """The form in which kernels take a projection."""
-        arrays = self.starts, self.source, self.filter, self.gain, self.shifts, self.levels
-        types = np.int64, np.int64, np.int64, np.float32, np.int64, np.int16
+        filters = map(np.ascontiguousarray, (self.shifts, self.levels), (np.int64, np.int16))
         numbers = self.offset, self.span, self.quantum, self.exponent
-        return *map(np.ascontiguousarray, arrays, types), *map(int, numbers)
+        return *self.edges, *filters, *map(int, numbers)
 
     def of_nodes(self, nodes: np.ndarray) -> "Projection":
         """The projection into a population made of these nodes, repeats allowed."""

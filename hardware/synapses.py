@@ -81,6 +81,8 @@ def _walk(begin: int, end: int, given: tuple, starts: Array, written: tuple) -> 
     width = used.shape[1]
     diagonals = shifts.shape[1]
     for node in range(begin, end):
+        if not used[node].any():
+            continue
         first, edges = edge_starts[node], edge_starts[node + 1] - edge_starts[node]
         heard = np.empty((edges * diagonals, width), np.int32)
         weight = np.empty((edges * diagonals, width), np.int32)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kgc.hardware.network import Network, Outputs, Projection
 from kgc.hardware.readers import COLLECTORS, LATCHES, with_reader
+from kgc.results import NetworkSize
 from kgc.stored import require, within
 
 Nodes = dict[str, np.ndarray]
@@ -74,6 +75,7 @@ class Tile:
     cores: dict[str, np.ndarray]
     chip_of_core: np.ndarray
     reader: str = ""
+    size: NetworkSize | None = None
 
     @classmethod
     def of(cls, placed: Network, nodes: Nodes) -> "Tile":

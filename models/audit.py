@@ -11,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.models.defaults import choose_settings
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.clues import NO_RIVAL, log_total
 from kgc.models.scoring.ranking import evenly, leads
 from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import VectorScorer, as_queries
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.models.wave.scoring import HostWave
 from kgc.models.wave.spec import Wave

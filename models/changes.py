@@ -8,12 +8,14 @@ import numpy as np
 from kgc.hardware.fixed_point import LOIHI
 from kgc.models.design import after_update
 from kgc.models.errors import InputError
+from kgc.models.graph.difference import Difference
 from kgc.models.graph.graph import Graph, Triples
 from kgc.models.graph.names import spelled_alike
 from kgc.models.layers import FirstLayer
 from kgc.models.scoring.similarity import role_counts
 from kgc.models.scoring.updated import familiarity
 from kgc.models.trained import TrainedModel
+from kgc.models.wave.edges import edges_into
 from kgc.results import Changes
 
 
@@ -29,16 +31,18 @@ def update_model(
             f"a {model.settings['model']} model has no convolution to embed the new entity "
             f"{arriving[0]!r}. Learn the changed graph with `kgc train --resume`."
         )
-    unwanted = graph.distinct(remove.numbered(old))
-    train, valid = (part[~graph.contains(unwanted, part)] for part in (graph.train, graph.valid))
-    removed = len(graph.known) - len(train) - len(valid)
-    offered = graph.distinct(graph.encode(add.facts))
-    fresh = offered[~graph.contains(train, offered)]
-    if not len(train) + len(fresh):
+    unwanted, offered = (
+        graph.distinct(remove.numbered(old)),
+        graph.distinct(graph.encode(add.facts)),
+    )
+    added, learned = (_without(graph, x, unwanted) for x in np.split(old.train, [old.added]))
+    valid = _without(graph, old.valid, unwanted)
+    removed = len(old.train) + len(old.valid) - len(added) - len(learned) - len(valid)
+    fresh = offered[~old.train_answers.holds(offered) | graph.contains(unwanted, offered)]
+    if not len(added) + len(learned) + len(fresh):
         raise InputError("this would remove every fact of the graph.")
     # A validation fact that is added becomes an edge, and can judge the model no longer.
-    valid = valid[~graph.contains(fresh, valid)]
-    graph = _in_order(replace(graph, valid=valid), np.concatenate([fresh, train]))
+    graph = _in_order(replace(graph, valid=_without(graph, valid, fresh)), added, learned, fresh)
     graph = replace(graph, labels=graph.own_labels(add.labels, graph.labels))
     counts: Changes = {
         "entities_added": len(arriving),
@@ -52,11 +56,19 @@ def update_model(
     return _with_graph(model, graph), counts
 
 
-def _in_order(graph: Graph, facts: np.ndarray) -> Graph:
+def _without(graph: Graph, facts: np.ndarray, others: np.ndarray) -> np.ndarray:
+    unwanted = graph.contains(others, facts)
+    return facts[~unwanted] if unwanted.any() else facts
+
+
+def _in_order(graph: Graph, added: np.ndarray, kept: np.ndarray, fresh: np.ndarray) -> Graph:
     """Learned facts take their old places; new entities and facts go by their names."""
     learned, first_new = graph.trained_facts, graph.trained_entities
-    new = sorted({*facts[:, ::2][facts[:, ::2] >= first_new]}, key=graph.entities.__getitem__)
-    added = facts[~graph.contains(learned, facts)]
+    back = graph.contains(learned if len(kept) < len(learned) else learned[:0], fresh)
+    if back.any():
+        kept = learned[graph.contains(np.concatenate([kept, fresh[back]]), learned)]
+    added = np.concatenate([added, fresh[~back]])
+    new = sorted({*added[:, ::2][added[:, ::2] >= first_new]}, key=graph.entities.__getitem__)
     # The first rows get a hub's places, so they should be a fair sample.
     names = ["\t".join(graph.decode(fact)).encode(errors="surrogatepass") for fact in added]
     added = added[sorted(range(len(added)), key=lambda k: (zlib.crc32(names[k]), names[k]))]
@@ -66,7 +78,7 @@ def _in_order(graph: Graph, facts: np.ndarray) -> Graph:
     return replace(
         graph,
         entities=graph.entities[:first_new] + [graph.entities[k] for k in new],
-        train=np.concatenate([added, learned[graph.contains(facts, learned)]]),
+        train=np.concatenate([added, kept]),
         added=len(added),
         newcomers=len(new),
         learned=learned,
@@ -74,8 +86,11 @@ def _in_order(graph: Graph, facts: np.ndarray) -> Graph:
 
 
 def _with_graph(model: TrainedModel, graph: Graph) -> TrainedModel:
-    rule = after_update(model.rule, graph)
-    if model.layers:
+    difference, old = Difference(model.graph, graph), model
+    difference.hand_on()
+    rule = model.rule if model.rule.usual else after_update(model.rule, graph)
+    moved = (difference.ends >= graph.trained_entities).any()
+    if model.layers and (moved or graph.newcomers != old.graph.newcomers):
         trained = model.first.weights[: graph.trained_entities]
         new = _new_weights(model.first, graph, familiarity(graph, rule.usual))
         model = model.with_weights(np.concatenate([trained, new]))
@@ -84,7 +99,12 @@ def _with_graph(model: TrainedModel, graph: Graph) -> TrainedModel:
     summary.pop("valid_mrr", None)
     summary.pop("valid_mrr_match", None)
     summary.pop("valid_mrr_facts", None)
-    return replace(model, graph=graph, rule=rule, summary=summary, resume_state=None)
+    model = replace(model, graph=graph, rule=rule, summary=summary, resume_state=None)
+    if old.wave and "wave_edges" in vars(old):
+        nodes = difference.reached_anew
+        theirs = edges_into(graph.train_answers, nodes, old.wave.rule)
+        vars(model)["wave_edges"] = old.wave_edges.replaced(nodes, theirs, len(graph.entities))
+    return model
 
 
 def _new_weights(first: FirstLayer, graph: Graph, familiar: np.ndarray) -> np.ndarray:
@@ -92,11 +112,13 @@ def _new_weights(first: FirstLayer, graph: Graph, familiar: np.ndarray) -> np.nd
     if not graph.newcomers:
         return first.blank[:0]
     trained, blank = graph.trained_entities, first.blank.reshape(1, -1)
-    theirs = role_counts(graph, graph.trained_facts)[:trained].T
     own = role_counts(graph, graph.train[: graph.added])[trained:]
-    used = np.unique(own.indices)
-    theirs, own = theirs[used], own[:, used]
-    sums = theirs @ (first.unsilenced()[:trained].reshape(trained, -1) - blank).astype(np.float32)
+    used, learned = np.unique(own.indices), graph.trained_facts
+    relevant = np.isin(np.arange(len(graph.relations)), used % len(graph.relations))
+    theirs = role_counts(graph, learned[relevant[learned[:, 1]]])[:trained].T.tocsr()[used]
+    own, members = own[:, used], np.unique(theirs.indices)
+    rows = replace(first, weights=first.weights[members]).unsilenced().reshape(-1, blank.size)
+    sums = theirs[:, members] @ (rows - blank).astype(np.float32)
     typical = own @ (sums / theirs.sum(axis=1).clip(min=1)[:, None]) / own.sum(axis=1)[:, None]
     weights = blank + typical * (1 - familiar[:, None])
     if first.spiking:
@@ -118,5 +140,7 @@ def _with_new_entities(graph: Graph, add: Triples) -> Graph:
                 graph.entity.number(name, add.where(index))  # Refuses a label that several share.
             else:
                 unseen[graph.entity.expand(name)] = None
+    if not unseen:
+        return graph
     newcomers = graph.newcomers + len(unseen)
     return replace(graph, entities=graph.entities + list(unseen), newcomers=newcomers)

@@ -9,13 +9,17 @@ import numpy as np
 from kgc.models.errors import unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.kinds import MODELS
-from kgc.models.settings import CONCERNS, PRESETS, Architecture, Settings, check_fields
+from kgc.models.settings import CONCERNS, PRESETS, Architecture, Schedule, Settings, check_fields
 
 # The paper treats FB15k-237 apart; here, so is any graph with this many triples.
 LARGE = 100_000
 LEAST_STEPS = 300
 # The most training steps of a wave, times the events of a query.
 WAVE_WORK = 3.3e9
+# The same, times the entities: each query of a step gives every one of them its odds.
+WAVE_SCORES = 5e8
+# A vector shrinks, down to 64 numbers, so that all together stay near this many.
+MOST_COMPONENTS = 2**26
 # Many facts an entity make long vectors, which would run into the ends of the window. Across this
 # range of facts an entity, a small graph's settings move to these.
 CROWDED_RANGE = (45, 75)
@@ -46,6 +50,7 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
     # On a sparse graph, a small share of the entities lies within reach.
     events = int(_between(density, (2.2, 12), 38_000, np.clip(2 * triples, 200_000, 600_000)))
     steps = min(max(triples / 12, np.clip(triples / 5, 200, 800)), WAVE_WORK / events)
+    steps = min(steps, WAVE_SCORES / len(graph.entities))
     return {
         # More relations need more channels to tell them apart.
         "channels": round(_between(len(graph.relations), (12, 60), 8, 12)),
@@ -64,6 +69,7 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     triples, entities = len(graph.train), len(graph.entities)
     decoder, dense = chosen.get("decoder", "complex"), chosen.get("filters") == "dense"
     dimension = 64 if entities <= 64 else 128 if triples < 8000 else 256
+    dimension = min(dimension, 2 ** max(round(math.log2(MOST_COMPONENTS / entities)), 6))
     if decoder in ("rescal", "transr") or dense:
         dimension = 64
     elif decoder.startswith("transe"):
@@ -78,19 +84,23 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         """Fewer facts per entity need more regularisation."""
         return round(_between(triples / entities, (4, 16), sparse, rich), 4)
 
-    # Every step encodes every entity, so graphs with many take few, large steps.
-    batch_size = 2 ** round(math.log2(max(triples / 32, entities / 4, 256)))
-    batch_size = min(batch_size, 16384 if entities > 30_000 else 4096)
+    batch_size = min(2 ** round(math.log2(max(triples / 32, entities / 4, 256))), 4096)
+    # Among few facts, an answer has few close rivals to be told from.
+    candidates = 256 * round(by_density(4, 8))
+    # An entity that seldom takes part in a step must move further when it does.
+    taking_part = float(np.clip((2 * batch_size + candidates) / entities, 0.2, 1))
     steps_per_epoch = math.ceil(triples / batch_size)
     values = {
         "dimension": dimension,
         "messages": _message_neurons(dimension, dense, chosen),
         "epochs": max(min(80, math.ceil(11_000 / triples**0.5)), LEAST_STEPS // steps_per_epoch),
         "batch_size": batch_size,
+        "candidates": candidates,
+        "learning_rate": round(Schedule.learning_rate / taking_part**0.5, 3),
         "n3": by_density(0.03, least_n3),
         "dropout": by_density(0.3, 0.3 if 1000 <= entities < 10_000 else 0.2),
         "relation_loss": 1.0 if small else 0.25,
-        "validations": 20 if triples < LARGE else 5,
+        "validations": 20 if max(triples, 5 * entities) < LARGE else 5,
     }
     for name, crowded in CROWDED.items() if small else ():
         usual = (Settings.of().flat() | values)[name]

@@ -1,21 +1,18 @@
 """Which facts carry a prediction: take each away, and compute the two entities again."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kgc.models.excerpt import Embed, Excerpt
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.chains import chains_between
-from kgc.models.graph.wiring import Edges, Wiring, select_edges, wire
-from kgc.models.scoring.scorer import Scorer, VectorScorer, as_queries
+from kgc.models.scoring.scorer import Scorer, VectorScorer
 from kgc.models.scoring.updated import ADDED_BONUS
 from kgc.models.trained import TrainedModel
 from kgc.models.wave.explanation import chain_scores, wave_effects
 from kgc.models.wave.scoring import HostScorer
 
-# Computes the vectors of a model whose nodes are joined by a wiring: in torch, or on a chip.
-Embed = Callable[[TrainedModel, Wiring], np.ndarray]
 # Variants of the neighbourhood are simulated together, as one graph of about this many nodes.
 NODES_PER_RUN = 20_000
 
@@ -65,55 +62,25 @@ def _match_effects(
     neighbour moves up.
     """
     ends = triple[[0, 2]]
-    whole = _Neighbourhood(model, ends)
-    rows = np.unique(whole.edges(-1).triple)
+    whole = Excerpt(model, ends)
+    rows = np.unique(whole.edges().triple)
     scores: list[np.ndarray] = []
     batch, nodes = [], 0
     for row in (-1, *rows):
         batch.append(whole.edges(row))
         nodes += len(batch[-1].source) + 2
         if nodes >= NODES_PER_RUN or len(scores) + len(batch) > len(rows):
-            scores += _score_variants(model, triple, batch, embed)
+            scores += _score_variants(model, triple[1], whole.vectors(batch, embed))
             batch, nodes = [], 0
     return rows, scores[0] - np.array(scores)[1:]
 
 
-class _Neighbourhood:
-    def __init__(self, model: TrainedModel, ends: np.ndarray) -> None:
-        self.model, self.ends = model, ends
-        self._touching: dict[bytes, np.ndarray] = {}
-
-    def edges(self, without: int) -> Edges:
-        """The edges that reach `ends` through the convolutions, were row `without` not there."""
-        graph, rule, listeners = self.model.graph, self.model.rule, np.unique(self.ends)
-        edges = select_edges(graph, rule, np.empty(0, np.int64))
-        for _ in range(self.model.convolutions):
-            key = listeners.tobytes()
-            if key not in self._touching:
-                touching = np.isin(graph.train[:, [0, 2]], listeners).any(axis=1)
-                self._touching[key] = np.flatnonzero(touching)
-            rows = self._touching[key]
-            edges = select_edges(graph, rule, rows[rows != without])
-            edges = edges[np.isin(edges.target, listeners)]
-            listeners = np.union1d(listeners, edges.source)
-        return edges
-
-
-def _score_variants(
-    model: TrainedModel, triple: np.ndarray, variants: list[Edges], embed: Embed
-) -> list[np.ndarray]:
-    """Lay the variants side by side as one graph, embed it, and score the triple in each."""
-    entities, triples, parts, start = [], [], [], 0
-    for edges in variants:
-        members = np.union1d(triple[[0, 2]], np.concatenate([edges.target, edges.source]))
-        target, source = (start + np.searchsorted(members, x) for x in (edges.target, edges.source))
-        subject, answer = start + np.searchsorted(members, triple[[0, 2]])
-        parts.append(replace(edges, target=target, source=source))
-        triples.append((subject, triple[1], answer))
-        entities.append(members)
-        start += len(members)
-    wiring = wire(Edges.join(parts), start, len(model.graph.relations), model.rule)
-    vectors = embed(model.with_weights(model.first.weights[np.concatenate(entities)]), wiring)
-    queries = as_queries(np.array(triples), len(model.graph.relations))
+def _score_variants(model: TrainedModel, relation: int, vectors: np.ndarray) -> list[np.ndarray]:
+    """The triple's scores, from each variant's vectors of its subject and its object."""
     assert model.decoder
-    return list(VectorScorer(vectors, model.decoder).pairs(queries).reshape(2, -1).T)
+    subjects = 2 * np.arange(len(vectors))
+    triples = np.stack([subjects, np.full(len(vectors), relation), subjects + 1], axis=1)
+    queries = as_queries(triples, len(model.graph.relations))
+    return list(
+        VectorScorer(np.concatenate(vectors), model.decoder).pairs(queries).reshape(2, -1).T
+    )

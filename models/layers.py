@@ -156,11 +156,15 @@ class GraphLayer:
 
     def sources(self, before: Array, wiring: Wiring) -> tuple[Array, Wiring]:
         """The layer before as rows of this one's width: message neurons get rows of their own."""
+        return self.stacked(before[:, : self.width], before[:, self.width :], wiring)
+
+    def stacked(self, own: Array, messages: Array, wiring: Wiring) -> tuple[Array, Wiring]:
+        """The same, where the wiring's neighbours are rows of `messages`."""
         if not self.message_neurons:
-            return before, wiring
-        repeated = join([before[:, self.width :]] * (self.width // self.message_neurons), 1)
-        rows = join([before[:, : self.width], repeated], 0)
-        return rows, wiring.from_second_block(len(self.filters.shifts) - 1)
+            return own, wiring
+        repeated = join([messages] * (self.width // self.message_neurons), 1)
+        loop = len(self.filters.shifts) - 1
+        return join([own, repeated], 0), wiring.from_second_block(loop, len(own))
 
 
 @dataclass(frozen=True, eq=False)

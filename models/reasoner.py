@@ -5,11 +5,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from kgc.models.graph.answers import as_facts
 from kgc.models.scoring.calibration import FEWEST_FACTS, Calibration, ceilings, score_line
 from kgc.models.scoring.clues import fact_clues, log_total, query_clues
 from kgc.models.scoring.examples import Examples
 from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import Scorer, as_facts
+from kgc.models.scoring.scorer import Scorer
 from kgc.models.trained import TrainedModel
 
 Array = np.ndarray
@@ -22,9 +23,18 @@ LATE_EXAMPLES = 1000
 class Reasoner:
     """`scorer` gives every score that is shown. `host` does the searching and the fitting."""
 
-    def __init__(self, model: TrainedModel, scorer: Scorer, host: Callable[[], Scorer]) -> None:
+    def __init__(
+        self,
+        model: TrainedModel,
+        scorer: Scorer,
+        host: Callable[[], Scorer],
+        earlier: "Reasoner | None" = None,
+    ) -> None:
+        """`earlier` reasoned about this model before an update."""
         self.model, self.graph, self.scorer, self.host = model, model.graph, scorer, host
-        self.schema = Schema(self.graph)
+        self.schema: Schema = Schema(self.graph, earlier.schema if earlier else None)
+        if earlier and model.unseen:
+            self.calibration = earlier.calibration
 
     @cached_property
     def _examples(self) -> Examples | None:

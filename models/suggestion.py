@@ -6,9 +6,9 @@ likeliest of those are then judged in both directions.
 
 import numpy as np
 
+from kgc.models.graph.answers import as_facts, as_queries
 from kgc.models.reasoner import Reasoner
 from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import as_facts, as_queries
 from kgc.progress import progress_bar
 
 Array = np.ndarray

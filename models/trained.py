@@ -12,7 +12,8 @@ from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer
 from kgc.models.scoring.examples import Examples, SetAside
 from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
 from kgc.models.scoring.updated import UpdatedScorer
-from kgc.models.wave.scoring import HostScorer
+from kgc.models.wave.edges import Incoming, WaveEdges, edges_into
+from kgc.models.wave.scoring import HostScorer, HostWave
 from kgc.models.wave.spec import Mix, Wave
 from kgc.results import TrainSummary
 from kgc.stored import require, within
@@ -56,6 +57,12 @@ class TrainedModel:
     def wiring(self) -> Wiring:
         return wire_graph(self.graph, self.rule)
 
+    @cached_property
+    def wave_edges(self) -> Incoming:
+        assert self.wave
+        everyone = np.arange(len(self.graph.entities))
+        return edges_into(self.graph.train_answers, everyone, self.wave.rule)
+
     def with_weights(self, weights: np.ndarray) -> "TrainedModel":
         first: Any = replace(self.first, weights=weights)
         return replace(self, layers=[first, *self.layers[1:]])
@@ -69,7 +76,9 @@ class TrainedModel:
     def scorer(self, match: VectorScorer | None) -> Scorer:
         """All parts of the score, computed by the host."""
         if self.wave and self.mix:
-            return HostScorer(self.graph, self.mix, self.wave, match)
+            return HostScorer(
+                self.graph, self.mix, HostWave(self.wave, WaveEdges.of(self.wave_edges)), match
+            )
         assert match
         return match
 

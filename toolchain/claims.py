@@ -1,12 +1,13 @@
 """From claims by name to their scores, probabilities and conflicts."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from kgc.answers import named
 from kgc.models.audit import audit
-from kgc.models.graph.graph import Triple
+from kgc.models.graph.rows import Triple
 from kgc.models.reasoner import ClaimJudge
 from kgc.models.scoring.calibration import probability
 from kgc.models.scoring.schema import Schema
@@ -17,7 +18,7 @@ from kgc.results import Fact, ScoredFact
 Array = np.ndarray
 
 
-def judged(schema: Schema, judge: ClaimJudge, claims: list[Triple]) -> list[ScoredFact]:
+def judged(schema: Schema, judge: ClaimJudge, claims: Sequence[Triple]) -> list[ScoredFact]:
     """In the claims' order. One with an unknown name has no score."""
     numbers = schema.graph.encode(claims)
     triples = numbers[(numbers >= 0).all(axis=1)]

@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 
 from kgc.models.errors import InputError, unknown_name
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import SPLITS, TripleSource, read_splits, split_files
 from kgc.models.graph.text import Layout
-from kgc.models.scoring.ranking import KnownAnswers, mean_reciprocal, ranks_and_ties
-from kgc.models.scoring.scorer import Scorer
+from kgc.models.scoring.ranking import mean_reciprocal
 
 
 def ranking(
-    scorer: Scorer, graph: Graph, triples: np.ndarray, known: KnownAnswers, notes: dict[str, Any]
+    graph: Graph, triples: np.ndarray, ranks: np.ndarray, tied: np.ndarray, notes: dict[str, Any]
 ) -> dict[str, Any]:
-    """Of what `facts_to_rank` gives."""
-    ranks, tied = ranks_and_ties(scorer, triples, known)
+    """Of what `facts_to_rank` gives, and their `ranks_and_ties`."""
     relation_of = np.tile(triples[:, 1], 2)
     numbers, counts = np.unique(relation_of, return_counts=True)
     by_relation = [

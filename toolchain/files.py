@@ -118,13 +118,21 @@ def save(item: Any, path: PathLike) -> None:
     with atomic_write(path) as file:
         if isinstance(item, Program):
             text = json.dumps(envelope | {"header": header}).encode()
-            np.savez_compressed(file, header=np.frombuffer(text, np.uint8), **arrays)
+            _write_arrays(file, {"header": np.frombuffer(text, np.uint8), **arrays})
             return
         import torch
 
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         content = {"header": json.dumps(header), "arrays": tensors, "resume": resume}
         torch.save(envelope | content, file)
+
+
+def _write_arrays(file: IO[bytes], arrays: stored.Arrays) -> None:
+    """As `np.savez_compressed`, whose higher level takes four times as long."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -1,14 +1,19 @@
 """Many independent jobs through joblib: here or on a Dask cluster, with their results kept."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
+from kgc.hardware.errors import EngineError
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
 from kgc.outputs import atomic_write
@@ -22,27 +27,72 @@ _ONE_AT_A_TIME = threading.Lock()
 @contextlib.contextmanager
 def backend(jobs: int, address: str | None) -> Iterator[int]:
     """Within it, jobs run this many at once, or else at the Dask scheduler. Gives their number."""
-    if jobs < 1:
-        raise InputError(f"--jobs must be at least 1, not {jobs}.")
+    check_jobs(jobs)
     if address is None:
-        with joblib.parallel_config(n_jobs=jobs):
+        with joblib.parallel_config(n_jobs=jobs), _naming_lost(TerminatedWorkerError):
             yield jobs
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError("--dask needs Dask: pip install distributed.") from None
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"--dask {address}: no scheduler answers there ({error}).") from error
-    with client, joblib.parallel_config("dask", n_jobs=-1):
-        yield max(len(client.nthreads()), 1)
+    with client, joblib.parallel_config("dask", n_jobs=-1) as config, _naming_lost(KilledWorker):
+        workers = max(len(client.nthreads()), 1)
+        # Told of a single thread, joblib would run the jobs here.
+        config["backend"].effective_n_jobs = lambda _: workers + 1
+        yield workers
+
+
+def check_jobs(jobs: int) -> None:
+    if jobs < 1:
+        raise InputError(f"--jobs must be at least 1, not {jobs}.")
+
+
+@contextlib.contextmanager
+def _naming_lost(lost: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except lost as error:
+        cause = "Memory may have run out: use fewer --jobs, or larger workers."
+        raise EngineError(f"a worker was killed during its job. {cause}") from error
 
 
 def results_of(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     parallel = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
     yield from parallel(joblib.delayed(_alone)(job) for job in jobs)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tiles and batches of queries go. One job without an `address` is this process."""
+
+    jobs: int = 1
+    address: str | None = None
+
+    def __post_init__(self) -> None:
+        check_jobs(self.jobs)
+
+    @property
+    def elsewhere(self) -> bool:
+        return self.jobs > 1 or self.address is not None
+
+    def results(self, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+        if not self.elsewhere:
+            yield from (job() for job in jobs)
+            return
+        with backend(self.jobs, self.address):
+            yield from results_of(jobs)
+
+    def in_shares(self, work: Callable[[Any], T], items: Any) -> list[T]:
+        """One share for each worker, as each share must load the program."""
+        with backend(self.jobs, self.address) as workers:
+            size = math.ceil(len(items) / workers)
+            shares = (items[k : k + size] for k in range(0, len(items), size))
+            return list(results_of(partial(work, share) for share in shares))
 
 
 def _alone(job: Callable[[], T]) -> T:

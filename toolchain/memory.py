@@ -78,8 +78,15 @@ def training_bytes(graph: "Graph", settings: Settings) -> int:
     width, batch = shape.dimension, min(settings.schedule.batch_size, len(graph.train))
     entities, rows = len(graph.entities), 2 * len(graph.relations)
     row = width**2 if shape.decoder in ("rescal", "transr") else width
-    copies = 8 * (shape.inputs if shape.kind.spiking_input else 1) + 10 + 12 * shape.convolutions
-    floats = (entities + batch) * shape.first_width * copies + (8 * rows + 10 * batch) * row
+    inputs = shape.inputs if shape.kind.spiking_input else 1
+    # Kept: the weights, their moments, the best so far and the result; and the vectors.
+    floats = entities * (6 * inputs * shape.first_width + 3 * width)
+    drawn = batch * objective.negatives if objective.loss == "hinge" else objective.candidates
+    nodes = (2 * batch + drawn) * (shape.neighbours or entities) ** max(shape.convolutions - 1, 0)
+    nodes *= (shape.neighbours or entities) if shape.convolutions and not shape.messages else 1
+    copies = 4 * inputs + 10 + 12 * shape.convolutions
+    floats += (min(nodes, entities) + batch) * shape.first_width * copies
+    floats += (8 * rows + 10 * batch) * row
     floats += 6 * shape.convolutions * rows * shape.diagonals * width
     if shape.filters == "dense" and shape.kind.convolution != "spiking":
         floats += 5 * shape.convolutions * min(2 * len(graph.train), rows * entities) * width

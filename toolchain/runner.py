@@ -2,22 +2,26 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from typing_extensions import Self, Unpack
 
 from kgc import results, verification
 from kgc.answers import Reading
+from kgc.compile.answering.layout import after_change
+from kgc.compile.options import Job
 from kgc.compile.program import Program
 from kgc.files import Source, load
-from kgc.hardware.engines.engine import Engine, Loaded, lava_installed
+from kgc.hardware.engines.engine import Engine, lava_installed
 from kgc.hardware.fixed_point import STATE_SHIFT
-from kgc.hardware.network import Network, Outputs, Stimulus
-from kgc.memory import LAVA_BYTES, require_expansion_memory
+from kgc.jobs import Workers
 from kgc.models.errors import InputError
+from kgc.models.excerpt import Excerpt
+from kgc.models.graph.difference import Difference
 from kgc.models.graph.graph import Triples
 from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.text import Layout
@@ -26,9 +30,20 @@ from kgc.models.reasoner import Reasoner
 from kgc.models.scoring.scorer import Scorer, VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike
+from kgc.runs import load_network, run_embedding, run_once
 from kgc.spikes import Spikes, saved_spikes, traced_part
 
+T = TypeVar("T")
 VERIFIED_QUERIES = 8
+
+
+@dataclass
+class Embedded:
+    """All entities' vectors, what computed them, and the match that they give."""
+
+    vectors: np.ndarray
+    engine: str
+    match: VectorScorer
 
 
 class Runner:
@@ -37,7 +52,8 @@ class Runner:
     Its answer network then stays loaded until `close`, or the end of a `with` block.
 
     `engine` overrules each call's usual one, `spikes` is an earlier run to answer from, and
-    `deadline` the seconds that Lava may take.
+    `deadline` the seconds that Lava may take. Tiles and batches of queries go to so many `jobs`, or
+    to the `dask` scheduler at an address.
     """
 
     def __init__(
@@ -47,15 +63,21 @@ class Runner:
         engine: str | None = None,
         spikes: PathLike | Spikes | None = None,
         deadline: float | None = None,
+        jobs: int = 1,
+        dask: str | None = None,
     ) -> None:
-        self.source = load(source)
-        self.model = self.source.model if isinstance(self.source, Program) else self.source
-        self._chosen, self._deadline = engine, deadline
+        loaded = load(source)
+        self.model = loaded.model if isinstance(loaded, Program) else loaded
+        # After an update, this lags behind the model until its tiles or cores are asked for.
+        self._compiled = loaded if isinstance(loaded, Program) else None
+        self._answering = self._compiled.answering if self._compiled else None
+        self._chosen, self._deadline, self._workers = engine, deadline, Workers(jobs, dask)
         self._name = source if is_path(source) else "this"
-        if self.source is self.model and (engine or spikes):
+        if not self._compiled and (engine or spikes):
             raise InputError("--engine and --spikes are for a compiled program, not a model.")
         self._saved = self._latest = None if spikes is None else saved_spikes(self.program, spikes)
-        self._match: VectorScorer | None = None
+        self._embedded: Embedded | None = None
+        self._earlier: Reasoner | None = None
         self._engines = ExitStack()
         weakref.finalize(self, self._engines.close)
 
@@ -72,31 +94,43 @@ class Runner:
         self.__exit__(None, None, None)
 
     @property
+    def source(self) -> TrainedModel | Program:
+        return self.program if self._compiled else self.model
+
+    @property
     def program(self) -> Program:
-        if not isinstance(self.source, Program):
+        if self._compiled and self._compiled.model is not self.model:
+            from kgc.compile.updating import update_program
+
+            self._compiled = update_program(self._compiled, self.model)
+            self.model, self._answering = self._compiled.model, self._compiled.answering
+        return self._constants
+
+    @property
+    def _constants(self) -> Program:
+        """The program, for what no update changes."""
+        if not self._compiled:
             raise InputError(f"{self._name} is a trained model. Compile it first: `kgc compile`.")
-        return self.source
+        return self._compiled
+
+    def summary(self) -> results.CompileSummary:
+        """The program's figures. After an update, its MRR is measured first."""
+        if "valid_mrr_chip" not in self.program.summary:
+            from kgc.compile.accuracy import with_mrrs
+
+            self._compiled = with_mrrs(self.program)
+        return self.program.summary
 
     def _engine(self, job: str) -> Engine:
         """A program for a board is run there, except to report or to explain."""
         usual = "lava" if job == "verify" or (job == "run" and lava_installed()) else "event"
-        if self.program.options.target == "loihi" and job != "inspect":
+        if self._constants.options.target == "loihi" and job != "inspect":
             usual = "loihi"
-        return Engine(self._chosen or usual, self.program.target.board, self._deadline)
+        return Engine(self._chosen or usual, self._constants.target.board, self._deadline)
 
     def _run(self, engine: Engine) -> Spikes:
-        """`event` takes the network whole. A board is asked for the last population alone."""
         self.require_embedding()
-        program, seconds = self.program, 0.0
-        outputs: Outputs = {}
-        if engine.name == "event":
-            outputs, seconds = _run_once(engine, program.network.showing_all(), program.stimulus)
-        for tile, network in program.placed() if engine.name != "event" else ():
-            shown = network if engine.on_board else network.showing_all()
-            given, taken = _run_once(engine, shown, program.stimulus)
-            tile.enter(program.network, given, outputs)
-            seconds += taken
-        return Spikes(program, outputs, engine.name, seconds)
+        return run_embedding(self.program, engine, self._workers)
 
     def spikes(self, job: str = "answer") -> Spikes:
         """The run that answers come from."""
@@ -112,20 +146,30 @@ class Runner:
 
     def match(self, job: str = "answer") -> VectorScorer | None:
         """The embeddings with their decoder; None for a wave alone."""
-        if self.model.layers and not self._match:
-            if self.source is self.model:
-                self._match = self.model.match(self._vectors(self.model, self.model.wiring))
+        return self._embedding(job).match if self.model.layers else None
+
+    def _embedding(self, job: str = "answer") -> Embedded:
+        if not self._embedded:
+            if self._compiled:
+                spikes, readout = self.spikes(job), self.program.readout
+                vectors = readout.vectors(spikes.first_spike, lambda: self.model.wiring)
             else:
-                self._match = self.program.match(self.spikes(job).first_spike)
-        return self._match
+                vectors = self._vectors(self.model, self.model.wiring)
+            engine = spikes.engine if self._compiled else "torch"
+            self._embedded = Embedded(vectors, engine, self.model.match(vectors))
+        return self._embedded
 
     @cached_property
     def scorer(self) -> Scorer:
-        chip = None if self.source is self.model else self.program.chip_scorer(self.match())
+        chip = None
+        if self._compiled:
+            match = self.match()
+            draft = replace(self._compiled, model=self.model, answering=self._answering)
+            chip = draft.chip_scorer(match)
         if not chip:
             return self._host()
         engine = self._engine("answer")
-        loaded = self._engines.enter_context(_load(engine, chip.network))
+        loaded = self._engines.enter_context(load_network(engine, chip.network))
         if engine.on_board:
             verification.require_agreement(chip, loaded)
         chip.run = loaded.run_many
@@ -133,17 +177,29 @@ class Runner:
 
     @property
     def embedded_by(self) -> str:
-        return "torch" if self.source is self.model else self.spikes().engine
+        return self._embedding().engine
 
     @property
     def ran(self) -> results.Ran:
         """What computes each part of a score."""
         where = {"embeddings": self.embedded_by} if self.model.layers else {}
-        if self.source is self.model:
+        if not self._compiled:
             parts = ["match"] * bool(self.model.decoder) + ["wave"] * bool(self.model.wave)
             return {"engine": "torch", "ran": where | dict.fromkeys(parts, "host")}
-        engine = self._engine("answer").name if self.program.answering else self.embedded_by
-        return {"engine": engine, "ran": where | self.program.parts(engine)}
+        engine = self._engine("answer").name if self._answering else self.embedded_by
+        return {
+            "engine": engine,
+            "ran": where | replace(self._compiled, answering=self._answering).parts(engine),
+        }
+
+    def _in_shares(self, work: Callable[[Self, Any], T], items: Any) -> list[T]:
+        """`work` on shares of the items, each with a session of its own; or here, on all."""
+        if not (self._workers.elsewhere and len(items)):
+            return [work(self, items)]
+        spikes = self.spikes() if self._compiled and self.model.layers else None
+        options: Any = {"engine": self._chosen, "spikes": spikes, "deadline": self._deadline}
+        opening = partial(type(self), self.source, **options)
+        return self._workers.in_shares(partial(_in_session, opening, work), items)
 
     @cached_property
     def _host(self) -> Callable[[], Scorer]:
@@ -152,7 +208,8 @@ class Runner:
 
     @cached_property
     def _reasoner(self) -> Reasoner:
-        return Reasoner(self.model, self.scorer, self._host)
+        earlier, self._earlier = self._earlier, None
+        return Reasoner(self.model, self.scorer, self._host, earlier)
 
     def run(self) -> Spikes:
         """Run on the program's target: for `loihi-sim`, in Lava where that is installed."""
@@ -169,9 +226,8 @@ class Runner:
             raise InputError(f"--queries must be 0 or more, not {queries}.")
         count = VERIFIED_QUERIES * (not self._saved) if queries is None else queries
         engine = self._engine("verify")
-        event = self._run(Engine("event")) if self.model.layers else None
-        load = partial(_load, engine)
-        return verification.verify(self.program, event, self._saved, count, engine, load)
+        event = run_embedding(self.program, Engine("event")) if self.model.layers else None
+        return verification.verify(self.program, event, self._saved, count, engine, self._workers)
 
     def traces(
         self, entity: str | int, neurons: Sequence[int] | None = None, layer: int | None = None
@@ -183,7 +239,7 @@ class Runner:
         self.require_embedding()
         engine, number = self._engine("inspect"), self.model.graph.entity.number(entity)
         network, chosen = traced_part(self.program.network, number, neurons, layer)
-        with _load(engine, network) as loaded:
+        with load_network(engine, network) as loaded:
             current, potential = loaded.membranes(self.program.stimulus)[:, :, 0, chosen]
         return {
             "engine": engine.name,
@@ -195,15 +251,17 @@ class Runner:
 
     def _vectors(self, model: TrainedModel, wiring: Wiring) -> np.ndarray:
         """A variant of our model, computed the way that this session computes."""
-        if self.source is self.model:
+        if not self._compiled:
             from kgc.models.encoders.stack import float_vectors
 
             return float_vectors(model, wiring)
+        from kgc.compile.embedding import check_ranges
         from kgc.compile.lowering import lower_to_run
 
-        times = self.program.readout.times
-        lowered = lower_to_run(model, wiring, self.program.target, times.steps if times else None)
-        outputs, _ = _run_once(self._engine("inspect"), lowered.network, lowered.stimulus)
+        target, times = self._compiled.target, self._compiled.readout.times
+        lowered = lower_to_run(model, wiring, target, times.steps if times else None)
+        check_ranges(lowered.network, Job(target, [lowered.stimulus]))
+        outputs, _ = run_once(self._engine("inspect"), lowered.network, lowered.stimulus)
         return lowered.readout.vectors(outputs[lowered.readout.population], lambda: wiring)
 
     def update(
@@ -219,27 +277,43 @@ class Runner:
             Triples([]) if x is None else read_triples(x, layout, graph) for x in (add, remove)
         ]
         model, counts = update_model(self.model, *facts)
-        if isinstance(self.source, Program):
-            from kgc.compile.pipeline import compile_program
+        compiled, answering, embedded = self._compiled, self._answering, None
+        change = Difference(graph, model.graph)
+        if compiled and not self._follows_locally(compiled):
+            from kgc.compile.updating import update_program
 
-            self.source = compile_program(model, self.source.target, self.source.options)
-            self.model = self.source.model
+            compiled = update_program(compiled, model)
+            model, answering = compiled.model, compiled.answering
         else:
-            self.source = self.model = model
+            answering = answering and after_change(answering, model.wave, change)
+            embedded = self._embedded and self._embedded_anew(self._embedded, model, change)
+        self._earlier = vars(self).get("_reasoner", self._earlier)
         self.close()
-        self._saved = self._latest = self._match = None
+        self.model, self._compiled, self._answering = model, compiled, answering
+        self._embedded, self._saved, self._latest = embedded, None, None
         vars(self).pop("_host", None)
         return counts
 
+    def _follows_locally(self, program: Program) -> bool:
+        """Whether answers need no placement: `event` has no cores, and a vector few neurons.
 
-def _load(engine: Engine, network: Network) -> AbstractContextManager[Loaded]:
-    if engine.name != "event":
-        advice = "Use --engine event." if not network.spiking else ""
-        require_expansion_memory(network, "running Lava", LAVA_BYTES, advice)
-    return engine.load(network)
+        Spikes that were given may be of a faulty chip, and are not mixed with others.
+        """
+        simulated = self._engine("answer").name == "event" and not self._saved
+        return simulated and program.network.spiking
+
+    def _embedded_anew(self, old: Embedded, model: TrainedModel, change: Difference) -> Embedded:
+        changed, entities = change.embedded_anew(model.convolutions), len(model.graph.entities)
+        vectors = old.vectors
+        if len(vectors) != entities:
+            vectors = np.resize(vectors, (entities, vectors.shape[1]))
+        if len(changed):
+            excerpt = Excerpt(model, changed)
+            (vectors[changed],) = excerpt.vectors([excerpt.edges()], self._vectors)
+        engine = "event" if self._compiled else "torch"
+        return Embedded(vectors, engine, model.match(vectors))
 
 
-def _run_once(engine: Engine, network: Network, stimulus: Stimulus) -> tuple[Outputs, float]:
-    with _load(engine, network) as loaded:
-        outputs = loaded.run(stimulus)
-    return outputs, loaded.seconds
+def _in_session(opening: Callable[[], Runner], work: Callable[[Any, Any], T], items: Any) -> T:
+    with opening() as session:
+        return work(session, items)

@@ -1,6 +1,8 @@
 """A loaded model or program that answers many calls, by name."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -12,10 +14,13 @@ from kgc.evaluation import facts_to_rank, ranking
 from kgc.labels import with_labels
 from kgc.models.errors import InputError
 from kgc.models.explanation import chain_effects, fact_effects
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.readers import TripleSource, read_triples
+from kgc.models.graph.rows import Triple
 from kgc.models.graph.streams import stream_triples
 from kgc.models.graph.text import Layout
 from kgc.models.scoring.calibration import probability
+from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from kgc.models.suggestion import suggest
 from kgc.runner import Runner
@@ -41,9 +46,10 @@ class Session(Runner):
         self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
     ) -> results.Evaluation:
         """Filtered ranking of a folder's split (its test file by default), or of one file."""
-        facts = facts_to_rank(self.model.graph, graph, split, Layout(**reading))
-        figures = ranking(self.scorer, self.model.graph, *facts)
-        return self._result(**figures, **self.ran)
+        facts, known, notes = facts_to_rank(self.model.graph, graph, split, Layout(**reading))
+        shares = self._in_shares(partial(_ranked, known), facts)
+        ranks, tied = np.concatenate(shares, axis=-1).reshape(2, -1)
+        return self._result(**ranking(self.model.graph, facts, ranks, tied, notes), **self.ran)
 
     def _result(self, **parts: Any) -> Any:
         return with_labels(self.model.graph, parts)
@@ -68,8 +74,8 @@ class Session(Runner):
             asked = answers.file_queries(graph, read_triples(file, Layout(**reading), graph))
         else:
             raise InputError("give --file without --subject, --relation and --object.")
-        found = answers.answer_queries(self._reasoner, np.array(asked).reshape(-1, 3), *listing)
-        return self._result(**self.ran, results=found)
+        shares = self._in_shares(partial(_answered, *listing), np.array(asked).reshape(-1, 3))
+        return self._result(**self.ran, results=[*chain(*shares)])
 
     def score(
         self,
@@ -88,13 +94,15 @@ class Session(Runner):
             if negatives is not None:
                 raise InputError("--negatives is for given claims. An audit takes none.")
             rows = claims.audited(self.model, self.match("inspect"), top, progress)
-            ran = self.ran["ran"] | {"wave": "host"} | ({"match": "host"} if self._match else {})
+            ran = (
+                self.ran["ran"]
+                | {"wave": "host"}
+                | ({"match": "host"} if self.model.layers else {})
+            )
             engine = self.embedded_by if self.model.layers else "host"
             return self._result(engine=engine, ran=ran, results=rows)
-        judge = self._reasoner.claim_judge(self._negatives(negatives, layout))
-        rows = claims.judged(
-            self._reasoner.schema, judge, read_triples(triples, layout, graph).facts
-        )
+        judging = partial(_judged, self._negatives(negatives, layout))
+        rows = [*chain(*self._in_shares(judging, read_triples(triples, layout, graph).facts))]
         rows = claims.least_plausible(rows) if least_plausible_first else rows
         return self._result(**self.ran, results=rows[: top or None])
 
@@ -160,14 +168,31 @@ class Session(Runner):
             return answers.named(graph, graph.train[row])
 
         rows = sorted(effects, key=lambda row: (-effects[row], row))[: top or None]
-        on_board = self.source is not self.model and self._engine("answer").on_board
+        on_board = self._compiled and self._engine("answer").on_board
         return self._result(
             **answers.named(graph, triple),
             score=float((self._host() if on_board else self.scorer).facts(triple[None])[0]),
-            engine="torch" if self.source is self.model else self._engine("inspect").name,
-            paths=[{"edges": [*map(fact, chain)], "effect": effect} for chain, effect in chains],
+            engine=self._engine("inspect").name if self._compiled else "torch",
+            paths=[{"edges": [*map(fact, rows)], "effect": effect} for rows, effect in chains],
             edges=[{**fact(row), "effect": effects[row]} for row in rows],
         )
+
+
+def _ranked(known: KnownAnswers, session: Session, facts: np.ndarray) -> np.ndarray:
+    """Ranks and ties, by direction and fact."""
+    return np.reshape(ranks_and_ties(session.scorer, facts, known), (2, 2, -1))
+
+
+def _answered(
+    top: int, include_known: bool, session: Session, asked: np.ndarray
+) -> list[results.AnsweredQuery]:
+    return answers.answer_queries(session._reasoner, asked, top, include_known)
+
+
+def _judged(
+    negatives: np.ndarray | None, session: Session, facts: Sequence[Triple]
+) -> list[results.ScoredFact]:
+    return claims.judged(session._reasoner.schema, session._reasoner.claim_judge(negatives), facts)
 
 
 def _check_top(top: int) -> None:

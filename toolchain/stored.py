@@ -85,4 +85,5 @@ def require(consistent: object, problem: str) -> None:
 def within(values: np.ndarray, low: int, end: int) -> bool:
     """Whether these are whole numbers from `low` to below `end`."""
     whole = values.dtype.kind in "iu"
+    values = values[:1] if values.ndim and not values.strides[0] else values
     return values.size == 0 or bool(whole and low <= values.min() and values.max() < end)

@@ -1,7 +1,6 @@
 """Where two engines' spikes differ."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,13 @@ from kgc.compile.program import Program
 from kgc.hardware.engines.engine import Engine, Loaded
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Network, Outputs
+from kgc.hardware.tiles import part_of
+from kgc.jobs import Workers
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import evenly
-from kgc.models.scoring.scorer import as_queries
 from kgc.results import Verification
+from kgc.runs import load_network, run_tiles
 from kgc.spikes import Spikes
 
 Difference = dict[str, Any]
@@ -27,7 +29,7 @@ def verify(
     saved: Spikes | None,
     queries: int,
     engine: Engine,
-    load: Callable[[Network], AbstractContextManager[Loaded]],
+    workers: Workers,
 ) -> Verification:
     """Compare `event`'s run of any embedding network with a `saved` one, or else tile by tile."""
     graph = program.model.graph
@@ -35,11 +37,9 @@ def verify(
     if event and saved:
         found += _differences(program.network, graph, saved.outputs, event.outputs)
     elif event:
-        for tile, network in program.placed():
-            with load(network.showing_all()) as target:
-                theirs = target.run(program.stimulus)
+        for tile, theirs, _ in run_tiles(program, engine, workers, hidden=True):
             ours = tile.share(program.network, event.outputs)
-            found += _differences(network, graph, theirs, ours)
+            found += _differences(part_of(program.network, tile.nodes), graph, theirs, ours)
     asked = np.empty((0, 3), np.int64)
     if queries and (
         chip := program.chip_scorer(program.match(event.first_spike) if event else None)
@@ -47,7 +47,7 @@ def verify(
         asked = _held_out_queries(graph, queries)
         # A board would be loaded once for each batch of the other neurons, and every query.
         network = chip.network if engine.on_board else chip.network.showing_all()
-        with load(network) as target:
+        with load_network(engine, network) as target:
             found += _query_differences(chip, network, asked, target)
     return {
         "engine": saved.engine if saved else engine.name,

@@ -9,6 +9,7 @@ from kgc.compile.answering import layout
 from kgc.compile.answering.layout import ANSWER, AnswerNetwork
 from kgc.hardware.fixed_point import Formats
 from kgc.hardware.network import Outputs, Stimuli
+from kgc.jit import kernel
 from kgc.models.scoring.decoders import DECODERS, Bilinear
 from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.trained import TrainedModel
@@ -27,19 +28,41 @@ class Synapses(NamedTuple):
     levels: np.ndarray
     centre: np.ndarray
     step: np.ndarray
+    longest: float
 
     @classmethod
     def of(cls, vectors: np.ndarray, grid: float, most: int) -> "Synapses":
         """Spike times lie on a `grid`, and are exact unless they span more than the levels."""
         sample = vectors[:: len(vectors) // 256 + 1]
         centre = np.sort(sample, axis=0)[len(sample) // 2]
-        reach = np.maximum(vectors.max(axis=0) - centre, centre - vectors.min(axis=0))
+        reach = _reach(vectors, centre)
         step = np.maximum(reach / most, 1e-20)
         if grid:
             step = np.maximum(np.ceil(np.rint(reach / grid) / most), 1) * np.float32(grid)
-        levels = vectors - centre
-        levels /= step
-        return cls(np.rint(levels, out=levels).astype(np.int8), centre, step)
+        levels, square = _levels(vectors, centre, step)
+        return cls(levels, centre, step, max(square, 1) ** 0.5)
+
+
+@kernel(fastmath=True)
+def _reach(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    reach = np.zeros_like(centre)
+    for row in range(len(vectors)):
+        for i in range(len(reach)):
+            reach[i] = max(reach[i], abs(vectors[row, i] - centre[i]))
+    return reach
+
+
+@kernel(error_model="numpy")
+def _levels(vectors: np.ndarray, centre: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, int]:
+    """And the largest squared length of a row."""
+    levels, most = np.empty(vectors.shape, np.int8), 0
+    for row in range(len(vectors)):
+        square = np.int32(0)
+        for i in range(len(step)):
+            level = np.int32(np.rint((vectors[row, i] - centre[i]) / step[i]))
+            levels[row, i], square = level, np.int32(square + level * level)
+        most = max(most, int(square))
+    return levels, most
 
 
 class Encoded(NamedTuple):
@@ -76,11 +99,7 @@ class ChipScorer(MixedScorer):
         if match and answering.matches:
             most = formats.mixed_sign_weight[1] // formats.quantum
             self._synapses = Synapses.of(match.vectors, grid, most)
-            levels = self._synapses.levels
-            self._longest = (
-                max(np.einsum("ij,ij->i", levels, levels, dtype=np.int32).max(), 1) ** 0.5
-            )
-            self.network = layout.with_match(self.network, levels, formats.quantum)
+            self.network = layout.with_match(self.network, self._synapses.levels, formats.quantum)
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
         stimuli, unit, offset = self.encode(anchors, relations)
@@ -108,7 +127,7 @@ class ChipScorer(MixedScorer):
             query = query * shares.match[:, None].astype(float)
             query, offset = query * self._synapses.step, (query * self._synapses.centre).sum(axis=1)
             itself += shares.match * weights.reflexive[relations]
-            reach = reach + np.sqrt((query * query).sum(axis=1)) * self._longest
+            reach = reach + np.sqrt((query * query).sum(axis=1)) * self._synapses.longest
             reach += shares.match * self._match.most_extra
         if self._wave:
             itself += shares.wave * self._wave.itself[relations]

@@ -12,13 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgc.hardware.network import Graded, Input, Network, Population, Product, Projection
+from kgc.models.graph.difference import Difference
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import run_starts
-from kgc.models.wave.edges import wave_edges
-from kgc.models.wave.scoring import neighbours
+from kgc.models.wave.edges import Incoming, edges_into, links_into
 from kgc.models.wave.spec import EVIDENCE, Wave
 
-ANSWER, MATCH = "answer", "match"
+ANSWER, MATCH, EDGES, LINKS = "answer", "match", "edges", "links"
 WAVE_POPULATIONS = ("sums", "relays")
 
 
@@ -46,7 +45,32 @@ def answer_network(
     graph: Graph, wave: Wave | None, dimension: int, linked: bool, evidence_weight: int
 ) -> Network:
     """`dimension` is the match's, or 0 if the chip does not compute one."""
-    nodes = len(graph.entities)
+    edges = _edges_into(graph, np.arange(len(graph.entities)), wave, linked)
+    return _network(len(graph.entities), wave, dimension, edges, evidence_weight)
+
+
+def after_change(answering: AnswerNetwork, wave: Wave | None, change: Difference) -> AnswerNetwork:
+    """The network for the changed graph, unplaced. Only the edges that differ are worked out."""
+    network, weight, total = answering.network, answering.evidence_weight, len(change.new.entities)
+    had = {p.name: Incoming(p.starts, p.source, p.filter, p.gain) for p in network.projections}
+    nodes, wave = change.reached_anew, wave if answering.waves else None
+    theirs = _edges_into(change.new, nodes, wave, LINKS in had)
+    edges = {name: had[name].replaced(nodes, part, total) for name, part in theirs.items()}
+    dimension = network.groups["query"].width if answering.matches else 0
+    changed = _network(total, wave, dimension, edges, weight)
+    return AnswerNetwork(replace(changed, storage=network.storage), weight)
+
+
+def _edges_into(
+    graph: Graph, nodes: np.ndarray, wave: Wave | None, linked: bool
+) -> dict[str, Incoming]:
+    edges = {EDGES: edges_into(graph.train_answers, nodes, wave.rule)} if wave else {}
+    return edges | ({LINKS: links_into(graph.train_answers, nodes)} if wave and linked else {})
+
+
+def _network(
+    nodes: int, wave: Wave | None, dimension: int, edges: dict[str, Incoming], evidence_weight: int
+) -> Network:
     inputs = [Input("bonus", nodes, 1, spiking=False)]
     inputs += [Input("query", 1, dimension, spiking=False)] if dimension else []
     bonus = _local("bonus", inputs[0], ANSWER, nodes, [[1]])
@@ -63,7 +87,7 @@ def answer_network(
     tally, answer = (_population(name, Product(), nodes, 1) for name in ("tally", ANSWER))
     mixing, evidence = np.concatenate([wave.mixing, -wave.mixing]), np.ones((EVIDENCE, 1))
     projections = [
-        _edges(graph, wave),
+        _edges(edges[EDGES], wave),
         _local("caps", gates, "sums", nodes, np.hstack([np.zeros((c, c)), -np.eye(c)])),
         _local("start", subject, "relays", nodes, [[1] * c + [0] * EVIDENCE]),
         replace(_local("mixing", sums, "relays", nodes, mixing), quantum=wave.quantum),
@@ -75,7 +99,7 @@ def answer_network(
         _local("last evidence", relays, ANSWER, nodes, weight * evidence, c),
         replace(_local("open", gates, ANSWER, nodes, [[1]], gates.width - 1), gate=True),
         bonus,
-        *([_links(graph)] if linked else []),
+        *([_links(edges[LINKS])] if LINKS in edges else []),
     ]
     populations = [sums, relays, tally, answer]
     return Network(2 * wave.hops + 3, [*inputs, subject, gates], populations, projections, [ANSWER])
@@ -117,7 +141,9 @@ def with_match(network: Network, levels: np.ndarray, quantum: int) -> Network:
 
 def with_any_match(network: Network, dimension: int) -> Network:
     """A match with every synapse, to be placed."""
-    return with_match(network, np.ones((network.population(ANSWER).nodes, dimension), np.int8), 1)
+    nodes, query = network.population(ANSWER).nodes, network.groups["query"]
+    match = _local(MATCH, query, ANSWER, nodes, np.ones((dimension, 1)))
+    return replace(network, projections=[*network.projections, match])
 
 
 def without_match(network: Network) -> Network:
@@ -156,39 +182,15 @@ def _local(
     )
 
 
-def _edges(graph: Graph, wave: Wave) -> Projection:
+def _edges(edges: Incoming, wave: Wave) -> Projection:
     """A channel's sum and its excess both hear the channel's relay."""
-    edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
-    order = np.argsort(edges.target, kind="stable")
+    shifts = np.zeros((len(wave.filters), 1), np.int64)
+    levels = np.tile(wave.filters, 2)[:, None].astype(np.int16)
     return Projection(
-        "edges",
-        "relays",
-        "sums",
-        starts=run_starts(edges.target, edges.nodes),
-        source=edges.source[order],
-        filter=edges.filter[order],
-        gain=edges.gain[order],
-        shifts=np.zeros((len(wave.filters), 1), np.int64),
-        levels=np.tile(wave.filters, 2)[:, None].astype(np.int16),
-        offset=0,
-        span=wave.channels,
-        quantum=wave.quantum,
+        EDGES, "relays", "sums", *edges, shifts, levels, 0, wave.channels, wave.quantum
     )
 
 
-def _links(graph: Graph) -> Projection:
-    everyone = np.arange(len(graph.entities))
-    target, source = neighbours(graph).cells(everyone, np.zeros_like(everyone))
-    return Projection(
-        "links",
-        "subject",
-        ANSWER,
-        starts=run_starts(target, len(everyone)),
-        source=source,
-        filter=np.zeros_like(source),
-        gain=np.ones(len(source), np.float32),
-        shifts=np.zeros((1, 1), np.int64),
-        levels=np.ones((1, 1, 1), np.int16),
-        offset=0,
-        span=1,
-    )
+def _links(links: Incoming) -> Projection:
+    shifts, levels = np.zeros((1, 1), np.int64), np.ones((1, 1, 1), np.int16)
+    return Projection(LINKS, "subject", ANSWER, *links, shifts, levels, 0, 1)

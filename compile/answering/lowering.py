@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kgc.compile.answering import bounds, fitting, layout
+from kgc.compile.answering import bounds, layout
 from kgc.compile.answering.layout import AnswerNetwork
 from kgc.compile.options import Job
 from kgc.compile.passes import ordering, placement, ranges
@@ -55,6 +55,8 @@ def _placed(model: TrainedModel, dimension: int, job: Job) -> AnswerNetwork:
     job = replace(job, advice=SHRINK)
     placed, packing = placement.place(network, job, ordering.entity_rank(network, job))
     if (chips := job.options.max_chips) and placed.core_chips.max() >= chips:
+        from kgc.compile.answering import fitting  # It needs torch.
+
         sizes = fitting.fitting_sizes(model.graph, Settings.of(**model.settings), job)
         advice = "No sizes would fit."
         if sizes:

@@ -1,6 +1,9 @@
 """Cutting the embedding network into tiles that each fit the chips, and the host's link."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,13 +13,18 @@ from kgc.compile.passes.ordering import entity_rank, least_cores
 from kgc.compile.passes.placement import place, shortage
 from kgc.hardware import readers
 from kgc.hardware.chips.target import Target
+from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Graded, Network
-from kgc.hardware.tiles import Tile, needed_nodes, part_of, without_unheard
+from kgc.hardware.tiles import Nodes, Tile, needed_nodes, part_of, without_unheard
 from kgc.memory import require_expansion_memory
 
 Array = np.ndarray
 T = TypeVar("T")
+# Runs jobs, and gives their results in order.
+Spread = Callable[[Iterable[Callable[[], list[Tile]]]], Iterable[list[Tile]]]
+# Output neurons of one such job.
+REGION = 2**24
 # A Kapoho Point board's.
 USUAL_CHIPS = 8
 # A stretch aims to be this full, and is tried again if it is emptier than that.
@@ -28,9 +36,9 @@ def stretches(
 ) -> Iterator[T]:
     """Cut `order` into long stretches that `attempt` finds at most 1 full; or into single ones.
 
-    `size` is a guess at what each takes of the `room`, which is corrected with every attempt.
+    `size` guesses what each in turn takes of the `room`, and is corrected with every attempt.
     """
-    before, begin = np.concatenate([[0], size[order].cumsum()]), 0
+    before, begin = np.concatenate([[0], size.cumsum()]), 0
     while begin < len(order):
         may_grow = True
         while True:
@@ -45,24 +53,69 @@ def stretches(
         begin = end
 
 
-def cut_tiles(whole: Network, job: Job) -> list[Tile]:
-    target, chips = job.target, job.options.max_chips or USUAL_CHIPS
-    last, rank = whole.populations[-1], entity_rank(whole, job)
+def one_by_one(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+    return (job() for job in jobs)
+
+
+def cut_tiles(whole: Network, job: Job, spread: Spread = one_by_one) -> list[Tile]:
+    """Regions of the order are cut apart from each other, wherever `spread` sends them."""
+    last, rank, size = (
+        whole.populations[-1],
+        entity_rank(whole, job),
+        least_cores(whole, job.target),
+    )
+    regions = np.array_split(np.argsort(rank[: last.nodes]), math.ceil(last.used.size / REGION))
+    jobs = (_region_job(whole, job, order, rank, size[order]) for order in regions)
+    return [tile for tiles in spread(jobs) for tile in tiles]
+
+
+def cut_again(whole: Network, job: Job, order: Array) -> list[Tile]:
+    """Entities that were one tile, and stay one if they fit."""
+    rank = np.zeros(whole.populations[-1].nodes)
+    rank[order] = np.arange(len(order))
+    return _region_job(
+        whole, job, order, rank, np.full(len(order), _room(job) / (len(order) + 1))
+    )()
+
+
+def _room(job: Job) -> int:
+    return (job.options.max_chips or USUAL_CHIPS) * job.target.cores
+
+
+def _region_job(
+    whole: Network, job: Job, order: Array, rank: Array, size: Array
+) -> Callable[[], list[Tile]]:
+    last = whole.populations[-1].name
+    nodes = needed_nodes(whole, last, order)
+    places = np.searchsorted(nodes[last], order)
+    return partial(_cut_region, part_of(whole, nodes), nodes, job, places, rank, size)
+
+
+def _cut_region(
+    region: Network, in_whole: Nodes, job: Job, order: Array, rank: Array, size: Array
+) -> list[Tile]:
+    target, chips, last = job.target, _room(job) // job.target.cores, region.populations[-1]
 
     def attempt(entities: Array) -> tuple[float, Tile]:
-        nodes = needed_nodes(whole, last.name, entities)
-        part = part_of(whole, nodes)
+        nodes = needed_nodes(region, last.name, entities)
+        part = part_of(region, nodes)
         part = _readable(without_unheard(part) if job.options.uses("drop-unused") else part, target)
         require_expansion_memory(part, "compiling a tile")
         placed, packing = place(part, job, _beside_listeners(part, rank))
-        fullness = len(packing.use) / (chips * target.cores)
+        fullness = len(packing.use) / _room(job)
         if fullness > 1 and len(entities) == 1 and job.options.max_chips:
             raise ChipError(f"one entity {shortage(packing, target, chips)} {job.advice}")
         outputs = sum(each.used.sum() for each in readers.sending_to_host(placed))
         return max(fullness, outputs / target.board.link.outputs), Tile.of(placed, nodes)
 
-    order, size = np.argsort(rank[: last.nodes]), least_cores(whole, target)
-    return list(stretches(order, size, chips * target.cores, attempt))
+    return [
+        replace(
+            tile,
+            nodes={name: in_whole[name][nodes] for name, nodes in tile.nodes.items()},
+            size=placed_size(tile.network(region), target),
+        )
+        for tile in stretches(order, size, _room(job), attempt)
+    ]
 
 
 def _readable(part: Network, target: Target) -> Network:

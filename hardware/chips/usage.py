@@ -73,9 +73,13 @@ def check_placement(network: Network, target: Target) -> dict[str, np.ndarray]:
 
 def placed_size(network: Network, target: Target) -> NetworkSize:
     """Of a network whose placement is then known to hold."""
+    return network_size(network, target, int(check_placement(network, target)["synapses"].sum()))
+
+
+def network_size(network: Network, target: Target, synapses: int) -> NetworkSize:
     return {
         "neurons": network.neurons,
-        "synapses": int(check_placement(network, target)["synapses"].sum()),
+        "synapses": synapses,
         "cores": len(network.core_chips),
         "chips": int(network.core_chips.max()) + 1,
         "inputs": sum(each.nodes * each.width for each in network.inputs),

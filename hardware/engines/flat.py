@@ -12,6 +12,7 @@ import numpy as np
 from kgc import lanes
 from kgc.hardware.errors import ChipError
 from kgc.hardware.network import Graded, Input, Network, Product, Projection
+from kgc.jit import kernel
 from kgc.lanes import LANES, as_rows
 
 Array = np.ndarray
@@ -50,31 +51,53 @@ def lay_out(network: Network) -> Layout:
         )
     groups, names = _groups(network), list(network.groups)
     links = np.zeros(len(network.projections), LINK)
-    starts, edges = [np.zeros(1, np.int64)], [np.empty((3, 0))]
+    kinds = {p: _kind(p, network) for p in network.projections}
+    pushed = {
+        p: _one_node(p) if kinds[p] in (SHARED, GATE) else p for p in kinds if kinds[p] != TABLE
+    }
+    starts = np.zeros(sum(network.groups[p.sender].nodes for p in pushed) + 1, np.uint32)
+    target, filters = np.empty((2, sum(len(p.source) for p in pushed.values())), np.uint32)
+    gain, sources = np.empty(len(target), np.float32), 0
     weights, tables = [np.empty(0, np.float32)], [np.empty(0, np.int8)]
     gates_first = sorted(network.projections, key=lambda p: not p.gate)
     for link, p in zip(links, gates_first, strict=True):
         sender, receiver = network.groups[p.sender], network.population(p.receiver)
         link["sender"], link["receiver"] = names.index(p.sender), names.index(p.receiver)
         link["offset"], link["span"], link["scale"] = p.offset, p.span, p.quantum << p.exponent
-        link["kind"] = kind = _kind(p, sender.nodes, receiver.width)
+        link["kind"] = kind = kinds[p]
         if p.gate and kind != GATE:
             raise ChipError("many runs at once need gates that all nodes share.")
         if kind == TABLE:
             link["weights"] = sum(map(len, tables)) // LANES
             tables.append(lanes.padded(p.levels[..., 0], lanes.whole_rows(p.span), np.int8).ravel())
             continue
-        link["starts"], link["weights"] = sum(map(len, starts)), sum(map(len, weights)) // LANES
+        link["starts"], link["weights"] = sources, sum(map(len, weights)) // LANES
         diagonal = lanes.padded(p.levels[:, 0], lanes.whole_rows(receiver.width))
         weights.append((diagonal if kind == DIAGONAL else _weight_rows(p)).ravel())
-        order = np.zeros(1, int) if kind in (SHARED, GATE) else np.argsort(p.source, kind="stable")
-        counts = np.bincount(p.source[order], minlength=sender.nodes)
-        starts.append(starts[-1][-1] + np.concatenate([[0], counts.cumsum()]))
-        edges.append(np.stack([p.target[order], p.filter[order], p.gain[order]]))
-    target, filters, gain = np.concatenate(edges, axis=1)
-    numbers = (array.astype(np.uint32) for array in (np.concatenate(starts), target, filters))
+        own_starts, sources = starts[sources:][: sender.nodes + 1], sources + sender.nodes
+        _by_source(pushed[p].edges, own_starts, (target, filters, gain))
     rows = (as_rows(_aligned(np.concatenate(parts)), LANES) for parts in (weights, tables))
-    return Layout(groups, links, *numbers, gain.astype(np.float32), *rows)  # type: ignore[call-arg]
+    return Layout(groups, links, starts, target, filters, gain, *rows)
+
+
+def _one_node(projection: Projection) -> Projection:
+    return projection.of_nodes(np.zeros(1, np.int64))
+
+
+@kernel()
+def _by_source(edges: tuple, starts: Array, written: tuple) -> None:
+    """Write the edges from the place starts[0] on, and where each source's begin."""
+    (by_target, source, filters, gain), (targets, kinds, gains) = edges, written
+    for node in source:
+        starts[np.uint64(node + 1)] += 1
+    for node in range(1, len(starts)):
+        starts[node] += starts[node - 1]
+    following = starts.copy()
+    for node in range(len(by_target) - 1):
+        for edge in range(np.uint64(by_target[node]), np.uint64(by_target[node + 1])):
+            place = following[np.uint64(source[edge])]
+            following[np.uint64(source[edge])] = place + 1
+            targets[place], kinds[place], gains[place] = node, filters[edge], gain[edge]
 
 
 def _aligned(array: Array) -> Array:
@@ -105,7 +128,8 @@ def _groups(network: Network) -> Array:
     return groups
 
 
-def _kind(p: Projection, senders: int, width: int) -> int:
+def _kind(p: Projection, network: Network) -> int:
+    senders, width = network.groups[p.sender].nodes, network.groups[p.receiver].width
     if not p.one_edge_each:
         return DIAGONAL if p.shifts.shape[1] == 1 and not p.shifts.any() else PUSHED
     if senders > 1:
@@ -113,7 +137,9 @@ def _kind(p: Projection, senders: int, width: int) -> int:
     if p.alike:
         return GATE if p.gate else SHARED
     own = width == 1 and np.array_equal(p.filter, np.arange(len(p.filter))) and (p.gain == 1).all()
-    in_order = p.shifts.shape[1] == p.span and (p.shifts == np.arange(p.span)).all()
+    # Rows that are views of one are compared once.
+    shifts = p.shifts if p.shifts.strides[0] else p.shifts[:1]
+    in_order = shifts.shape[1] == p.span and (shifts == np.arange(p.span)).all()
     return TABLE if own and in_order and -128 <= p.levels.min() <= p.levels.max() < 128 else PUSHED
 
 

@@ -30,11 +30,16 @@ class Attributive(LinkPredictor):
         super().__init__(graph, settings)
         table = torch.from_numpy(literals)
         self.features, self.cells = table.nan_to_num(0), (~table.isnan()).nonzero()
-        self.attributes = table.shape[1]
+        self.attributes, self.triples = table.shape[1], torch.tensor(graph.train)
         self.add_layers(settings.architecture.dimension)
 
     def add_layers(self, width: int) -> None:
         raise NotImplementedError
+
+    def link_loss(self, vectors: Tensor, batch: np.ndarray) -> Tensor:
+        sample = self.sampler.draw(batch, vectors.device)
+        sampled = rows(vectors, torch.from_numpy(sample.entities))
+        return losses.link_loss(self.decoder, self.settings.objective, sampled, sample)
 
     def attribute_loss(
         self, size: int, error: Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -55,12 +60,12 @@ class TransEA(Attributive):
     def add_layers(self, width: int) -> None:
         self.lines = nn.Parameter(torch.zeros(self.attributes, width + 1))
 
-    def loss(self, batch: Tensor) -> Tensor:
+    def loss(self, batch: np.ndarray) -> Tensor:
         def error(vectors: Tensor, attributes: Tensor, values: Tensor) -> Tensor:
             lines = rows(self.lines, attributes)
             return ((vectors * lines[:, :-1]).sum(1) + lines[:, -1] - values).abs()
 
-        structure = super().loss(batch)
+        structure = self.link_loss(self.source(), batch)
         return (1 - self.SHARE) * structure + self.SHARE * self.attribute_loss(len(batch), error)
 
 
@@ -70,14 +75,17 @@ class LiteralE(Attributive):
     def add_layers(self, width: int) -> None:
         self.gate = nn.Linear(width + self.attributes, 2 * width)
 
-    def encode(self) -> tuple[Tensor, list[Tensor]]:
+    def _gated(self) -> Tensor:
         vectors = self.source()
         opening, proposal = self.gate(torch.cat([vectors, self.features], 1)).chunk(2, 1)
-        return torch.lerp(vectors, proposal.tanh(), opening.sigmoid()), []
+        return torch.lerp(vectors, proposal.tanh(), opening.sigmoid())
 
-    def loss(self, batch: Tensor) -> Tensor:
-        objective, vectors = self.settings.objective, self.encode()[0]
-        return losses.link_loss(self.decoder, objective, vectors, self.triples[batch])
+    @torch.no_grad()
+    def vectors(self) -> np.ndarray:
+        return self._gated().numpy()
+
+    def loss(self, batch: np.ndarray) -> Tensor:
+        return self.link_loss(self._gated(), batch)
 
 
 class Neural(Attributive):
@@ -121,7 +129,7 @@ class MTKGNN(Neural):
             hidden.append(rows(asking, anchors[:, None]) + link + rows(answering, candidates))
         return self.verdict(torch.cat(hidden).tanh())[..., 0]
 
-    def loss(self, batch: Tensor) -> Tensor:
+    def loss(self, batch: np.ndarray) -> Tensor:
         def error(vectors: Tensor, attributes: Tensor, values: Tensor) -> Tensor:
             joined = torch.cat([rows(self.attribute_vectors, attributes), vectors], 1)
             return (self.attribute_net(joined)[:, 0] - values).square()
@@ -143,8 +151,9 @@ class ASNE(Neural):
     def _top(self) -> Tensor:
         return self.tower(torch.cat([self.source(), self.attribute_layer(self.features)], 1))
 
-    def encode(self) -> tuple[Tensor, list[Tensor]]:
-        return self._top() + self.as_neighbour, []
+    @torch.no_grad()
+    def vectors(self) -> np.ndarray:
+        return (self._top() + self.as_neighbour).numpy()
 
     def against_sample(self, triples: Tensor, rivals: int) -> Tensor:
         ends = triples[:, [0, 2]]
@@ -153,7 +162,7 @@ class ASNE(Neural):
         others = rows(self.as_neighbour, torch.randint(len(self.features), (rivals,)))
         return torch.cat([(asking * truth).sum(1, keepdim=True), asking @ others.T], 1)
 
-    def loss(self, batch: Tensor) -> Tensor:
+    def loss(self, batch: np.ndarray) -> Tensor:
         return -self.against_sample(self.triples[batch], RIVALS).log_softmax(1)[:, 0].mean()
 
 
@@ -188,4 +197,4 @@ def train_embedding(
     predictor, settings = KINDS[kind][0], embedding_settings(kind, graph, seed)
     build = partial(predictor, literals=literals) if predictor else LinkPredictor
     trained = fit(graph, settings, progress=progress, build=build).predictor
-    return trained.encode()[0].detach().numpy()
+    return trained.vectors()

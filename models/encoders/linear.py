@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kgc.models.encoders.bags import BagSums
 from kgc.models.graph.runs import run_starts
 from kgc.models.graph.wiring import Wiring
 from kgc.models.layers import Filters
@@ -79,7 +80,7 @@ class DenseConvolution(nn.Module):
         if self._grouped is None or self._grouped[0] is not wiring:
             self._grouped = wiring, _group(wiring, len(self.matrices))
         groups, owners, sizes = self._grouped[1]
-        sums = _GroupSums.apply(vectors, groups)
+        sums = BagSums.apply(vectors, groups)
         heard = _GroupProducts.apply(sums, self.matrices, sizes)
         total = vectors.new_zeros(wiring.nodes, vectors.shape[1])
         return total.index_add_(0, owners.to(vectors.device), heard)
@@ -127,23 +128,3 @@ class _GroupProducts(torch.autograd.Function):
 def _multiply(*factors_and_results: Sequence[Tensor]) -> None:
     for left, right, result in zip(*factors_and_results, strict=True):
         torch.mm(left, right, out=result)
-
-
-class _GroupSums(torch.autograd.Function):
-    """A weighted bag sum whose gradient is another one; torch's own sorts the edges every time."""
-
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor, groups: Wiring) -> Tensor:
-        ctx.groups = groups
-        return _bag_sums(vectors, groups.starts[:-1], groups.source, groups.gain)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        starts, target, _, gain = ctx.groups.by_source
-        return _bag_sums(gradient, starts[:-1], target, gain), None
-
-
-def _bag_sums(rows: Tensor, starts: np.ndarray, chosen: np.ndarray, gain: np.ndarray) -> Tensor:
-    offsets, index, gains = (torch.as_tensor(a, device=rows.device) for a in (starts, chosen, gain))
-    table = rows.detach().contiguous()
-    return nn.functional.embedding_bag(index, table, offsets, mode="sum", per_sample_weights=gains)

@@ -1,8 +1,10 @@
 """The trainable first layer: each entity's vector, or its input weights."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,77 +13,107 @@ from kgc.models import design
 from kgc.models.settings import Architecture
 
 STEP = LOIHI.quantum
+EVERY_COLUMN = slice(0, None)
 
 
-class VectorTable(nn.Module):
-    def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
+@dataclass(frozen=True)
+class Loan:
+    """A copy of some entities' `columns`. Its gradient is as small as it is."""
+
+    entities: np.ndarray
+    columns: slice
+    latent: Tensor
+
+
+class Source(nn.Module):
+    """`latent` has a row for each entity. Training keeps each column within its `bounds`."""
+
+    latent: nn.Parameter
+    bounds: Tensor
+
+    def __init__(self, start: Tensor, low: Tensor | float, high: Tensor | float) -> None:
         super().__init__()
-        self.table = nn.Parameter(torch.randn(entities, architecture.first_width) * spread)
+        bounds = torch.empty(2, start.shape[-1])
+        bounds[0], bounds[1] = low, high
+        self.register_buffer("bounds", bounds, persistent=False)
+        self.latent = nn.Parameter(start.clamp_(*bounds))
+        self.loans: list[Loan] = []
 
     def forward(self) -> Tensor:
-        return self.table
+        return self.weights(self.latent, EVERY_COLUMN)
+
+    def lend(self, entities: np.ndarray, columns: slice) -> Tensor:
+        """The optimiser takes the loans back."""
+        index = torch.as_tensor(entities, device=self.latent.device)
+        latent = self.latent.detach()[..., columns].index_select(0, index)
+        if torch.is_grad_enabled():
+            self.loans.append(Loan(entities, columns, latent.requires_grad_()))
+        return latent
+
+    def weights(self, latent: Tensor, columns: slice) -> Tensor:
+        return latent
 
     def blank(self) -> Tensor:
-        return torch.zeros_like(self.table[:1])
+        return torch.zeros_like(self.latent[:1])
 
     def load(self, entities: Tensor, weights: Tensor) -> None:
-        self.table.data[entities] = weights
-
-    def constrain(self) -> None:
-        """Any vector is allowed."""
+        self.latent.data[entities] = weights
 
 
-class InputWeights(nn.Module):
+class VectorTable(Source):
+    def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
+        start = torch.randn(entities, architecture.first_width).mul_(spread)
+        super().__init__(start, -math.inf, math.inf)
+
+
+class InputWeights(Source):
     """Weights from the input neurons, as the even integers that the chip will hold.
 
     A spike time falls like 1 / weight, which Adam handles badly. The latency law trains
     resting weight / weight - 1 instead, scaled so that a step in it is a like step in the vector.
     """
 
+    stretch: Tensor
+
     def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
-        super().__init__()
         self.by_latency = architecture.input_law == "latency"
         self.unit = design.input_unit(architecture)
         self.resting = design.resting_weight(architecture) / self.unit
         ramps = torch.full((architecture.first_width,), design.resting_time(architecture, 1))
         ramps[: architecture.dimension] = design.ramp(architecture)
-        self.stretch: Tensor
-        self.register_buffer("stretch", 1 / (architecture.time_scale * ramps), persistent=False)
+        stretch = 1 / (architecture.time_scale * ramps)
         shape = entities, architecture.inputs, architecture.first_width
         if self.by_latency:
-            start = torch.randn(entities, 1, architecture.first_width) * spread
+            start = torch.randn(entities, 1, architecture.first_width).mul_(spread)
+            low, high = (1 / design.LATENCY_RANGE - 1) / stretch, 1.5 / stretch
+            super().__init__(start.expand(shape).contiguous(), low, high)
         else:
             # Each weight is N(0.2, 1); a small spread lets the entities share most of the draw.
             start = 0.2 + spread * torch.randn(shape)
             if spread < 1:
                 start += math.sqrt(1 - spread**2) * torch.randn(shape[1:])
-        self.latent = nn.Parameter(start.expand(shape).contiguous())
-        self.constrain()
+            super().__init__(start, -design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT)
+        self.register_buffer("stretch", stretch, persistent=False)
 
-    def forward(self) -> Tensor:
+    def weights(self, latent: Tensor, columns: slice) -> Tensor:
         if self.by_latency:
-            return _Reciprocal.apply(self.latent, self.stretch, self.resting)
-        exact = self.latent / self.unit
-        return exact + (_even(exact.detach()) - exact.detach())
+            return _Reciprocal.apply(latent, self.stretch[columns], self.resting)
+        exact = latent * (1 / self.unit)
+        # Rounding is hidden from the gradient.
+        exact.detach().mul_(1 / STEP).round_().mul_(STEP)
+        return exact
 
     def blank(self) -> Tensor:
-        return _even(torch.full_like(self.latent[:1], self.resting))
+        return torch.full_like(self.latent[:1], STEP * round(self.resting / STEP))
 
     def load(self, entities: Tensor, weights: Tensor) -> None:
         latency = (self.resting / weights - 1) / self.stretch
-        self.latent.data[entities] = latency if self.by_latency else weights * self.unit
-        self.constrain()
-
-    @torch.no_grad()
-    def constrain(self) -> None:
-        if self.by_latency:
-            self.latent.clamp_((1 / design.LATENCY_RANGE - 1) / self.stretch, 1.5 / self.stretch)
-        else:
-            self.latent.clamp_(-design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT)
+        latent = latency if self.by_latency else weights * self.unit
+        super().load(entities, latent.clamp(*self.bounds))
 
 
 class _Reciprocal(torch.autograd.Function):
-    """resting / (1 + stretch * latent), rounded, in few passes over the model's largest array."""
+    """resting / (1 + stretch * latent), rounded, in few passes over a step's largest array."""
 
     @staticmethod
     def forward(ctx: Any, latent: Tensor, stretch: Tensor, resting: float) -> Tensor:
@@ -94,7 +126,3 @@ class _Reciprocal(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (weights,) = ctx.saved_tensors
         return (gradient * weights).mul_(weights).mul_(ctx.factor), None, None
-
-
-def _even(weights: Tensor) -> Tensor:
-    return (weights / STEP).round() * STEP

@@ -1,4 +1,4 @@
-"""An encoder's layers as torch modules. Each takes what the layer before gave, and the wiring."""
+"""An encoder's layers as torch modules. Message neurons travel apart from a node's own."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,31 +26,32 @@ class LayerModule(nn.Module):
 
 
 class _Vectors(LayerModule):
-    def forward(self, weights: Tensor, wiring: None) -> Tensor:
+    def forward(self, weights: Tensor, own: bool) -> Tensor:
         return weights
 
 
 class _InputSpikes(LayerModule):
-    def forward(self, weights: Tensor, wiring: None) -> Tensor:
-        backend, drives = functions if weights.is_cpu else reference, self.layer.drives
-        steps = backend.input_spikes(weights[..., drives:], self.layer)
-        return torch.cat([weights[:, 0, :drives].relu(), steps], 1) if drives else steps
+    def forward(self, weights: Tensor, own: bool) -> Tensor:
+        if own and self.layer.drives:
+            return weights.squeeze(1)
+        return (functions if weights.is_cpu else reference).input_spikes(weights, self.layer)
 
 
 class _SpikingConvolution(LayerModule):
-    def forward(self, before: Tensor, wiring: Wiring) -> Tensor:
-        backend, layer = functions if before.is_cpu else reference, self.layer
+    def forward(self, own: Tensor, messages: Tensor, wiring: Wiring) -> Tensor:
+        backend, layer = functions if own.is_cpu else reference, self.layer
         if not layer.pace_step:
-            sent, wiring = layer.sources(before, wiring)
-            return backend.convolution_spikes(sent, before[:0], wiring, layer)
-        drives = before[:, : layer.width] * float(layer.filters.scales[-1] / layer.quantum)
-        sent = before[:, layer.width :].repeat(1, layer.width // layer.message_neurons)
+            sent, wiring = layer.stacked(own, messages, wiring)
+            return backend.convolution_spikes(sent, own[:0], wiring, layer)
+        drives = own * float(layer.filters.scales[-1] / layer.quantum)
+        # A drive below zero is left out. Training has none, so its gradient need not know.
+        drives.detach().clamp_(min=0)
         neighbours = wiring.without(len(layer.filters.shifts) - 1)
-        return backend.convolution_spikes(sent, drives, neighbours, layer)
+        return backend.convolution_spikes(messages, drives, neighbours, layer)
 
 
 class _SpikeTimes(LayerModule):
-    def forward(self, steps: Tensor, wiring: Wiring) -> Tensor:
+    def forward(self, steps: Tensor) -> Tensor:
         return self.layer.vectors(steps)
 
 
@@ -60,8 +61,8 @@ class _Convolution(LayerModule):
         kind = DenseConvolution if layer.dense else SparseConvolution
         self.convolve = kind(layer.filters, trained=not layer.frozen)
 
-    def forward(self, vectors: Tensor, wiring: Wiring) -> Tensor:
-        vectors = self.convolve(*self.layer.sources(vectors, wiring))
+    def forward(self, own: Tensor, messages: Tensor, wiring: Wiring) -> Tensor:
+        vectors = self.convolve(*self.layer.stacked(own, messages, wiring))
         return torch.relu(vectors) if self.layer.rectified else vectors
 
     def spec(self) -> layers.Layer:
@@ -85,20 +86,31 @@ class LayerStack(nn.Module):
         self.layers = [MODULES[type(layer)](layer) for layer in specs]
         self._registered = nn.ModuleList(self.layers)
 
-    def first_layer(self, weights: Tensor) -> Tensor:
-        return self.layers[0](weights, None)
+    def first_layer(self, weights: Tensor, own: bool) -> Tensor:
+        """What the nodes' `own` neurons give, or else their message neurons."""
+        return self.layers[0](weights, own) if weights.shape[-1] else weights.flatten(1)
 
-    def forward(self, first: Tensor, wiring: Wiring) -> tuple[Tensor, list[Tensor]]:
-        """The entities' vectors, and each spiking layer's first-spike steps, after any drives."""
-        given = [first]
+    def forward(
+        self, own: Tensor, messages: Tensor, wirings: Sequence[Wiring]
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The vectors, and what each spiking layer gave. Each convolution has a wiring."""
+        given, waiting = [own], list(wirings)
         for module in self.layers[1:]:
-            given.append(module(given[-1], wiring))
+            if isinstance(module.layer, layers.GraphLayer):
+                given.append(module(given[-1], messages, waiting.pop(0)))
+            else:
+                given.append(module(given[-1]))
+                messages = module(messages) if waiting else messages
         return given[-1], [x for x, m in zip(given, self.layers, strict=True) if m.layer.spiking]
 
 
 @torch.no_grad()
 def float_vectors(model: TrainedModel, wiring: Wiring | None = None) -> np.ndarray:
     """A stored model's vectors in floating point, exactly as training computed them."""
-    stack = LayerStack(model.layers)
-    first = stack.first_layer(torch.tensor(model.first.weights, dtype=torch.float32))
-    return stack(first, wiring or model.wiring)[0].numpy()
+    assert model.decoder
+    stack, width = LayerStack(model.layers), len(model.decoder.offset)
+    weights = torch.tensor(model.first.weights, dtype=torch.float32)
+    own = stack.first_layer(weights[..., :width], own=True)
+    messages = stack.first_layer(weights[..., width:], own=False)
+    wirings = [wiring or model.wiring for _ in range(model.convolutions)]
+    return stack(own, messages, wirings)[0].numpy()

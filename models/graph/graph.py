@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.names import Labels, Vocabulary, spelled_alike
+from kgc.models.graph.rows import Facts, Triple, first_places
+from kgc.models.graph.runs import among
 from kgc.stored import require, within
-
-Triple = tuple[str, str, str]
 
 # The relation of a graph given as two columns.
 ONLY_RELATION = "related_to"
+ENDS = slice(0, 3, 2)
 VALIDATION_SHARE = 0.05
 VALIDATION_LIMIT = 5000
 
@@ -55,6 +57,14 @@ class Graph:
     def known(self) -> np.ndarray:
         return np.concatenate([self.train, self.valid])
 
+    @cached_property
+    def train_answers(self) -> KnownAnswers:
+        return KnownAnswers(self.train, len(self.relations))
+
+    @cached_property
+    def known_answers(self) -> KnownAnswers:
+        return self.train_answers.changed(self.valid[:0], self.valid)
+
     @property
     def trained_entities(self) -> int:
         return len(self.entities) - self.newcomers
@@ -86,9 +96,11 @@ class Graph:
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
         """Number the triples, with -1 for each unknown name."""
-        entity, relation = self.entity.find, self.relation.find
-        rows = [(entity(s), relation(r), entity(o)) for s, r, o in triples]
-        return np.array(rows, dtype=np.int64).reshape(-1, 3)
+        facts = Facts.of(triples)
+        numbers = np.empty((len(facts), 3), np.int64)
+        numbers[:, ENDS] = facts.looked_up(ENDS, self.entity.find)
+        numbers[:, 1] = facts.looked_up(1, self.relation.find)
+        return numbers
 
     def own_labels(self, *given: Labels) -> Labels:
         """Those that are of the graph's names. A name keeps the first that it is given."""
@@ -102,24 +114,34 @@ class Graph:
 
     def keys(self, triples: np.ndarray) -> np.ndarray:
         """One integer per triple, for set operations."""
-        subjects, relations, objects = triples.astype(np.int64).T
+        subjects, relations, objects = triples.astype(np.int64, copy=False).T
         return (subjects * len(self.relations) + relations) * len(self.entities) + objects
 
     def contains(self, pool: np.ndarray, triples: np.ndarray) -> np.ndarray:
-        return np.isin(self.keys(triples), self.keys(pool))
+        if not (len(pool) and len(triples)):
+            return np.zeros(len(triples), bool)
+        keys, pooled = self.keys(triples), self.keys(pool)
+        if len(pooled) > len(keys):
+            # Only the shorter list is sorted.
+            pooled = pooled[among(pooled, np.sort(keys))]
+        return among(keys, np.sort(pooled))
 
     def distinct(self, triples: np.ndarray) -> np.ndarray:
         """The triples without repeats, in their first order."""
-        return triples[np.sort(np.unique(self.keys(triples), return_index=True)[1])]
+        keys = self.keys(triples)
+        ordered = np.sort(keys)
+        suspects = np.flatnonzero(among(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
+        firsts = suspects[np.unique(keys[suspects], return_index=True)[1]]
+        return np.delete(triples, np.setdiff1d(suspects, firsts), axis=0)
 
 
 @dataclass(frozen=True)
 class Triples:
     """Facts by name, as read. An RDF literal is (subject, predicate, its value in Python)."""
 
-    facts: list[Triple]
+    facts: Sequence[Triple]
     origin: str = "the triples"
-    lines: list[int] = field(default_factory=list)
+    lines: Sequence[int] = ()
     notes: dict[str, Any] = field(default_factory=dict)
     prefixes: dict[str, str] = field(default_factory=dict)
     literals: list[tuple[str, str, Any]] = field(default_factory=list)
@@ -146,8 +168,8 @@ def build_graph(
     prefixes: dict[str, str] | None = None,
 ) -> Graph:
     """Number names in order of appearance; without `valid`, set a seeded part aside."""
-    entities = list(dict.fromkeys(name for s, _, o in train for name in (s, o)))
-    relations = list(dict.fromkeys(relation for _, relation, _ in train))
+    train = Facts.of(train)
+    entities, relations = train.names_in(ENDS), train.names_in(1)
     nothing = np.empty((0, 3), np.int64)
     names = Graph(entities, relations, nothing, nothing, prefixes=prefixes or {})
     facts = names.distinct(names.encode(train))
@@ -176,8 +198,9 @@ def build_graph(
 def spare_triples(facts: np.ndarray, wanted: int) -> np.ndarray:
     """Mark triples to hold out, leaving every entity and relation at least one to learn from."""
     needed = np.zeros(len(facts), bool)
-    needed[np.unique(facts[:, [0, 2]], return_index=True)[1] // 2] = True
-    needed[np.unique(facts[:, 1], return_index=True)[1]] = True
+    names = int(facts.max(initial=0)) + 1
+    needed[first_places(facts[:, ENDS].ravel(), names) // 2] = True
+    needed[first_places(facts[:, 1], names)] = True
     spare = np.zeros(len(facts), bool)
     spare[np.flatnonzero(~needed)[::-1][:wanted]] = True
     return spare

@@ -8,6 +8,7 @@ from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import clean
 from kgc.models.graph.rdf import sort_statements
+from kgc.models.graph.rows import Rows
 from kgc.models.graph.tables import ROLES, match, names_both_ends, pick_columns
 
 
@@ -54,7 +55,7 @@ def from_python(source: Any, columns: Any, origin: str = "the rows") -> Triples:
     if labels or columns:
         by_name = not all(str(name).isdecimal() and int(name) for name in columns or ())
         titled = header and (by_name or names_both_ends(header))
-        return pick_columns([(0, header)] * bool(titled) + rows, ROLES, columns, origin)
+        return pick_columns(Rows.of([(0, header)] * bool(titled) + rows), ROLES, columns, origin)
     for k, row in rows:
         if len(row) not in (2, 3) or not all(row) or row[-1].startswith(("{'", "{}")):
             raise InputError(f"triple number {k} is {row}; expected (subject, relation, object).")

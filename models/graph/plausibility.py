@@ -3,12 +3,13 @@
 import re
 
 from kgc.models.graph.graph import Triples
+from kgc.models.graph.rows import Facts
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
 def contradiction(table: Triples) -> str:
-    subjects, relations, objects = ({fact[k] for fact in table.facts} for k in range(3))
+    subjects, relations, objects = ({*Facts.of(table.facts).names_in(k)} for k in range(3))
     numeric = [all(map(_NUMBER.fullmatch, names)) for names in (subjects, relations, objects)]
     many, apart = len(relations), subjects.isdisjoint(objects)
     if {name.lower() for name in relations} <= {"directed", "undirected"}:

@@ -12,6 +12,7 @@ from typing import Any
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Triples
 from kgc.models.graph.names import clean
+from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import UNPACKERS, File, not_read, read_bytes
 
 FORMATS = {"ttl": "turtle", "nt": "nt", "nq": "nquads", "trig": "trig", "n3": "n3"}
@@ -91,7 +92,8 @@ def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:
 def sort_statements(statements: Iterable, graph: Any, blank: Callable[[str], str] = str) -> Triples:
     from rdflib import BNode, Literal
 
-    read = Triples([], prefixes={prefix: str(iri) for prefix, iri in graph.namespaces()})
+    facts: list[Triple] = []
+    read = Triples(facts, prefixes={prefix: str(iri) for prefix, iri in graph.namespaces()})
     labels = []
     for terms in statements:
         s, r, o = (f"_:{blank(str(t))}" if isinstance(t, BNode) else clean(t) for t in terms[:3])
@@ -101,7 +103,7 @@ def sort_statements(statements: Iterable, graph: Any, blank: Callable[[str], str
                 foreign = (terms[2].language or "en").partition("-")[0] != "en"
                 labels.append((foreign, LABELS.index(r), s, o))
         else:
-            read.facts.append((s, r, o))
+            facts.append((s, r, o))
     for *_, name, label in sorted(labels):
         known = read.labels.setdefault(name, [])
         known += [] if label in known else [label]

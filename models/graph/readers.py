@@ -56,8 +56,8 @@ def read_triples(
         return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
     if rdf.ending(file) != "graphml":
         rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
-        if rows and rows[0][1] == MARKED_HEADER:
-            rows = [(line, [*map(from_text, cells)]) for line, cells in rows]
+        if rows and rows.row(0)[1] == MARKED_HEADER:
+            rows = rows.rewritten(from_text)
         table = pick_columns(rows, roles, layout.columns, str(file))
         return replace(table, notes=notes | table.notes)
     from networkx import NetworkXError, parse_graphml

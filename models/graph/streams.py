@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Triple
+from kgc.models.graph.rows import Row, Rows, Triple
 from kgc.models.graph.tables import ROLES, names_both_ends, pick_columns
-from kgc.models.graph.text import COMMENTS, Layout, Row, split_rows
+from kgc.models.graph.text import COMMENTS, Layout, split_rows
 
 ORIGIN = "the stream"
 
@@ -23,6 +23,7 @@ def stream_triples(lines: Iterable[str | bytes], layout: Layout) -> Iterator[Tri
             continue
         rows, notes = split_rows(text, layout, names_both_ends, ORIGIN, number)
         layout = replace(layout, delimiter=notes["delimiter"])
-        facts = pick_columns(header + rows, ROLES, layout.columns, ORIGIN).facts if rows else []
-        header = header if facts or header else rows
+        table = Rows.of([*header, *rows])
+        facts = pick_columns(table, ROLES, layout.columns, ORIGIN).facts if rows else []
+        header = header if facts or header else [*rows]
         yield from facts

@@ -1,14 +1,16 @@
 """Finding a table's header and its three columns, by the rules of docs/input.md."""
 
 import re
-from collections import Counter
+from array import array
 from collections.abc import Mapping, Sequence
 from itertools import product
+
+import numpy as np
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import essence
-from kgc.models.graph.text import Row
+from kgc.models.graph.rows import Facts, Rows
 
 # Each column's header words; a bar leads on to vaguer ones. A "relation" column may be missing,
 # and a "value" column may have empty cells.
@@ -25,7 +27,7 @@ HEADER_WORDS = {"subject", "relation", "predicate", "object", "attribute", "valu
 HEADER_DEPTH, NO_FIT = 20, 99
 
 
-def pick_columns(rows: list[Row], roles: Roles, columns: Sequence | None, origin: str) -> Triples:
+def pick_columns(rows: Rows, roles: Roles, columns: Sequence | None, origin: str) -> Triples:
     """Take the roles' columns: those that `columns` gives, or a header names, or else in order."""
     names, chosen = [str(name) for name in columns or ()], []
     if len(set(names)) < len(names) or not rows:
@@ -38,28 +40,36 @@ def pick_columns(rows: list[Row], roles: Roles, columns: Sequence | None, origin
     start, at = _find_header(rows, roles, chosen, bool(names), origin)
     if names and not chosen and sum(k >= 0 for k in at) < len(names):
         raise InputError(f"{origin} has no header with {names}. Numbers count from 1.")
-    header, sizes = rows[start - 1][1] if at else [], Counter(len(c) for _, c in rows[start:])
-    width = len(header) or max(sizes, key=lambda size: (size > 1, sizes[size], size))
+    header, body = rows.row(start - 1)[1] if at else [], rows[start:]
+    counts = np.bincount(body.sizes).tolist()
+    sizes = [size for size, count in enumerate(counts) if count]
+    width = len(header) or max(sizes, key=lambda size: (size > 1, counts[size], size))
     if chosen:
         at, width = chosen, max(width, *sizes, max(chosen) + 1)
     elif not at:
-        indent = min(next(k for k, cell in enumerate(c) if cell) for _, c in rows[start:][:50])
-        at = _three(list(range(indent, width)), roles, -1, f"{origin}, line {rows[start][0]}")
+        indent = min(next(k for k, cell in enumerate(c) if cell) for _, c in body[:50])
+        at = _three(list(range(indent, width)), roles, -1, f"{origin}, line {body.lines[0]}")
     used = {role: k for role, k in zip(roles, at, strict=True) if k >= 0}
-    needed, table = [k for role, k in used.items() if role != "value"], Triples([], origin)
-    for line, cells in rows[start:]:
-        padded = cells + [""] * (width + 1 - len(cells))
-        filled = [padded[k] for k in needed]
-        if len(cells) > width or (not all(filled) and (any(filled) or not header)):
-            found = f"expected {width} cells ({', '.join(used)}), found {cells!s:.120}"
-            raise InputError(f"{origin}, line {line}: {found}. Mend it, or give the --columns.")
-        if cells != header and filled[0]:
-            table.facts.append((padded[at[0]], padded[at[1]] or ONLY_RELATION, padded[at[2]]))
-            table.lines.append(line)
+    body = _filled(body, used, width, header, origin)
+    facts = Facts([*body.texts, ONLY_RELATION], np.stack([*map(body.column, at)], axis=1))
+    facts.numbers[facts.numbers[:, 1] == 0, 1] = len(body.texts)
     titles = [f" ({title})" for title in header] + [""] * width
-    table.notes["columns"] = ", ".join(f"{role} {k + 1}{titles[k]}" for role, k in used.items())
-    table.notes.update(heading_rows=len(rows) - len(table.facts), unused_columns=width - len(used))
-    return table
+    notes = {
+        "columns": ", ".join(f"{role} {k + 1}{titles[k]}" for role, k in used.items()),
+        "heading_rows": len(rows) - len(body),
+        "unused_columns": width - len(used),
+    }
+    return Triples(facts, origin, array("i", body.lines.tobytes()), notes)
+
+
+def _filled(body: Rows, used: dict[str, int], width: int, header: list[str], origin: str) -> Rows:
+    """The rows that are facts. Under a header, one may repeat it, or have none of its columns."""
+    filled = np.stack([body.column(k) > 0 for role, k in used.items() if role != "value"])
+    lacking = ~filled.all(axis=0) & (filled.any(axis=0) | (not header))
+    for line, cells in body[lacking | (body.sizes > width)]:
+        found = f"expected {width} cells ({', '.join(used)}), found {cells!s:.120}"
+        raise InputError(f"{origin}, line {line}: {found}. Mend it, or give the --columns.")
+    return body[filled[0] & ~body.equal_to(header)]
 
 
 def _three(items: list, roles: Roles, missing: object, where: str) -> list:
@@ -89,14 +99,14 @@ def names_both_ends(cells: list[str], roles: Roles = ROLES) -> bool:
     return -1 not in match(cells, roles)[::2]
 
 
-def _recurring(row: list[str], rows: list[Row]) -> int:
+def _recurring(row: list[str], rows: Rows) -> int:
     """How many of a row's cells are names in other rows. A header's seldom are, a fact's often."""
-    cells = set(row) - {""}
-    return len(cells & {c for _, r in rows if not cells.isdisjoint(r) and r != row for c in r})
+    others = rows[~rows.equal_to(row)]
+    return sum(map(others.holds, set(row) - {""}))
 
 
 def _find_header(
-    rows: list[Row], roles: Roles, chosen: list[int], told: bool, origin: str
+    rows: Rows, roles: Roles, chosen: list[int], told: bool, origin: str
 ) -> tuple[int, list[int]]:
     """The first row of data, and the header's column for each role; none if there is no header."""
     advice = "Give --columns: by name if it is a header, by number (1,2,3) if it is a fact."
@@ -117,14 +127,14 @@ def _find_header(
         if not (chosen and (misplaced or (doubt and -1 in at and chosen[::2] != at[::2]))):
             return index + 1, at
     start = next((k for k, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
-    line, first = rows[start]
+    line, first = rows.row(start)
     suspect = HEADER_WORDS & {*map(essence, first)} and rows[start + 1 :] and not told
     if suspect and not _recurring(first, rows):
         raise InputError(f"{origin}, line {line}: {first[:8]} looks like a header. {advice}")
     return start, []
 
 
-def _second_reading(header: list[str], at: list[int], below: list[Row], roles: Roles) -> str:
+def _second_reading(header: list[str], at: list[int], below: Rows, roles: Roles) -> str:
     spare = [(k, title) for k, title in enumerate(header) if title and k not in at]
     for ((role, words), best), (k, title) in product(zip(roles.items(), at, strict=True), spare):
         if best >= 0 and _rank(title, words) == _rank(header[best], words):

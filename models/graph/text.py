@@ -7,15 +7,21 @@ import io
 import lzma
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
 from kgc.models.errors import InputError
 from kgc.models.graph.names import clean
+from kgc.models.graph.rows import Row, Rows
 
 MAX_BYTES = 2**29
+# Characters that are split into lines at a time.
+PIECE = 2**20
 UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # From the least likely to stand inside a name to the most.
 DELIMITERS = "\t;,| "
@@ -33,7 +39,6 @@ _HEADER = re.compile(r"(?i)\b(subject|head|source|entity)[\t;,|].*\b(object|tail
 _UTF8_LETTER = re.compile(rb"(?<![\x80-\xff])([\xc2-\xc5\xd0]|[\xe0-\xef][\x80-\xbf])[\x80-\xbf]")
 
 File = Path | zipfile.Path
-Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ def not_read(file: File | str, kind: str) -> InputError:
     return InputError(f"{file} is {kind}, which is not read as such. kgc reads {read}.")
 
 
-def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[list[Row], dict]:
+def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[Rows, dict]:
     """Each row's line number and cells, and notes. A comment stays only if it `is_header`."""
     text, encoding = _decode(read_bytes(file), layout.encoding, file)
     rows, notes = split_rows(text, layout, is_header, file)
@@ -78,44 +83,75 @@ def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[list[Row
 
 def split_rows(
     text: str, layout: Layout, is_header: Callable, file: File | str, first_line: int = 1
-) -> tuple[list[Row], dict]:
+) -> tuple[Rows, dict]:
     for kind, start in NOT_TABLES.items():
         if not layout.delimiter and re.match(start, text[:2000].lstrip()):
             raise not_read(file, kind)
-    lines = io.StringIO(text, newline="").readlines()
-    delimiter = _delimiter([*filter(_HEADER.search, lines[:20])][:1] or lines[-200:], layout, file)
-    lines = [line.replace("\t", " ") for line in lines] if delimiter == " " else lines
+    comments: list[int] = []
+    headers = [*filter(_HEADER.search, islice(_lines(text), 20))]
+    last_lines = [*_lines(text[-PIECE:])][len(text) > PIECE :][-200:] or [text[-PIECE:]]
+    delimiter = _delimiter(headers[:1] or last_lines, layout, file)
+    lines = _lines(text.replace("\t", " ") if delimiter == " " else text, comments)
+    rows = Rows.of(_records(lines, delimiter, file, first_line))
     # In TSV a quote is part of the name, unless it wraps the whole cell.
-    quote, unwrap = (None, '"' in text) if delimiter == "\t" else ('"', False)
+    rows = rows.rewritten(_unwrapped) if delimiter == "\t" and '"' in text else rows
+    rows = rows.rewritten(lambda cell: cell.strip() if cell.isascii() else clean(cell)).trimmed()
+    commented = np.isin(rows.lines, np.array(comments, np.int32) + first_line)
+    first_rows = rows[:999][~commented[:999]]
+    relations = {cells[1] for _, cells in first_rows if cells[1:]}
+    gone = np.zeros(len(rows), bool)
+    for index in np.flatnonzero(commented):
+        line, cells = rows.row(index)
+        gone[index] = len(cells) != rows.sizes[-1] or not is_header(cells)
+        if gone[index] and relations.intersection(cells[1:-1]):
+            raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
+    return rows[~gone], {"delimiter": delimiter, "comment_rows": int(gone.sum())}
+
+
+def _lines(text: str, comments: list[int] | None = None) -> Iterator[str]:
+    """Lines that begin like a comment are also listed, counted from 0."""
+
+    def pieces() -> Iterator[list[str]]:
+        begin, before = 0, 0
+        while begin < len(text):
+            end = text.find("\n", begin + PIECE) + 1 or len(text)
+            piece = text[begin:end]
+            lines = io.StringIO(piece, newline="").readlines()
+            if comments is not None and any(mark in piece for mark in COMMENTS):
+                comments.extend(k for k, x in enumerate(lines, before) if x.startswith(COMMENTS))
+            yield lines
+            begin, before = end, before + len(lines)
+
+    return chain.from_iterable(pieces())
+
+
+def _records(
+    lines: Iterator[str], delimiter: str, file: File | str, first_line: int
+) -> Iterator[Row]:
+    quote = None if delimiter == "\t" else '"'
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
-    rows, line = [], 1
+    before = 0
     try:
         for cells in reader:
-            if reader.line_num > line and any(c.count(delimiter) >= len(cells) - 1 for c in cells):
+            several = reader.line_num > before + 1
+            if several and any(cell.count(delimiter) >= len(cells) - 1 for cell in cells):
                 raise csv.Error("a quote is opened, and takes in the rows after it")
-            for k, cell in enumerate(cells) if unwrap else ():
-                if wrapped := _QUOTED.fullmatch(cell.strip()):
-                    cells[k] = wrapped[1].replace('""', '"')
-            cells = [cell.strip() if cell.isascii() else clean(cell) for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            rows += [(line, cells)] if cells else []
-            line = reader.line_num + 1
+            yield first_line + before, cells
+            before = reader.line_num
     except csv.Error as error:
-        raise InputError(f"{file}, line {line + first_line - 1}: {error}.") from error
-    comments = {line: cells for line, cells in rows if lines[line - 1].startswith(COMMENTS)}
-    gone = {n for n, c in comments.items() if len(c) != len(rows[-1][1]) or not is_header(c)}
-    relations = {cells[1] for line, cells in rows[:999] if line not in comments and cells[1:]}
-    for line in (n for n in sorted(gone) if relations.intersection(comments[n][1:-1])):
-        raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
-    kept = [(line + first_line - 1, cells) for line, cells in rows if line not in gone]
-    return kept, {"delimiter": delimiter, "comment_rows": len(gone)}
+        raise InputError(f"{file}, line {first_line + before}: {error}.") from error
+
+
+def _unwrapped(cell: str) -> str:
+    wrapped = _QUOTED.fullmatch(cell.strip())
+    return wrapped[1].replace('""', '"') if wrapped else cell
 
 
 def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
     import chardet
 
-    guess = chardet.detect(data, max_bytes=len(data) + 1, exclude_encodings=["hz", "utf-7"])
+    telling = PIECE if data.isascii() else len(data) + 1
+    guess = chardet.detect(data, max_bytes=telling, exclude_encodings=["hz", "utf-7"])
     encoding = given or guess["encoding"]
     if not encoding:
         raise not_read(file, f"not a text file ({guess['mime_type']})")

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import position_in_run, run_starts
+from kgc.models.graph.runs import position_in_run, run_members, run_order, run_starts
 
 # The three queues for a place at a node.
 _TRAINED, _ADDED, _BLANK = range(3)
@@ -62,6 +62,17 @@ class Edges:
         return Edges(*map(np.concatenate, columns))
 
 
+class EdgeIndex:
+    def __init__(self, edges: Edges, nodes: int) -> None:
+        self.edges, self.starts = edges, run_starts(edges.target, nodes)
+
+    def of(self, nodes: np.ndarray) -> Edges:
+        """The edges into these nodes, with a node's place in the list as their target."""
+        begins = self.starts[nodes]
+        place, rows = run_members(begins, self.starts[nodes + 1] - begins)
+        return replace(self.edges[rows], target=place)
+
+
 @dataclass(frozen=True)
 class Wiring:
     """Every node's incoming edges, self-loops included: node n owns starts[n]:starts[n + 1].
@@ -87,8 +98,8 @@ class Wiring:
     @cached_property
     def by_source(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The same edges grouped by source, so that gradients are summed without races."""
-        order = np.argsort(self.source * len(self.source) + np.arange(len(self.source)))
         starts = run_starts(self.source, self.sources)
+        order = run_order(self.source, starts)
         return starts, self.target[order], self.filter[order], self.gain[order]
 
     def merged_gain(self, edges: np.ndarray) -> float:
@@ -103,26 +114,33 @@ class Wiring:
         edges = (x[kept] for x in (self.target, self.source, self.filter, self.gain))
         return Wiring(run_starts(self.target[kept], self.nodes), *edges, self.sources)  # type: ignore[call-arg,arg-type]
 
-    def from_second_block(self, loop: int) -> "Wiring":
-        """Let all edges but those of the filter `loop` read a second block of rows."""
-        source = self.source + self.sources * (self.filter != loop)
-        return replace(self, source=source, sources=2 * self.sources)
+    def from_second_block(self, loop: int, first_rows: int) -> "Wiring":
+        """Let all edges but those of the filter `loop` read a block behind the `first_rows`."""
+        source = self.source + first_rows * (self.filter != loop)
+        return replace(self, source=source, sources=first_rows + self.sources)
 
 
 def self_filter(relations: int) -> int:
     return 2 * relations
 
 
-def select_edges(graph: Graph, rule: NeighbourRule, rows: np.ndarray | None = None) -> Edges:
+def select_edges(
+    graph: Graph,
+    rule: NeighbourRule,
+    rows: np.ndarray | None = None,
+    listening: np.ndarray | None = None,
+) -> Edges:
     """Choose each node's neighbours among the training triples, or among `rows` of them.
 
-    Relations take turns, so that a rare one is not crowded out.
+    Relations take turns, so that a rare one is not crowded out. `listening` marks the nodes
+    that are wanted, if not all are.
     """
     triple = np.arange(len(graph.train)) if rows is None else rows
     subjects, relations, objects = graph.train[triple].T
     target, source = np.concatenate([subjects, objects]), np.concatenate([objects, subjects])
     filters = np.concatenate([relations, relations + len(graph.relations)])
     edges = Edges(target, source, filters, np.tile(triple, 2), np.zeros(len(target)))
+    edges = edges if listening is None else edges[listening[target]]
     # Added facts must not change which of the learned ones are heard.
     later = (edges.triple < graph.added) & (rule.added_share > 0)
     group = (edges.target * 2 * len(graph.relations) + edges.filter) * 2 + later
@@ -167,27 +185,32 @@ def _mean_of(edges: Edges, relations: int, rule: NeighbourRule) -> np.ndarray:
 
 
 def wire(edges: Edges, nodes: int, relations: int, rule: NeighbourRule) -> Wiring:
-    """Give each edge its share of the node's input, and add the self-loops."""
-    shares = _shares(edges, nodes, relations, rule)
-    looped = np.arange(nodes if rule.self_loop else 0)
+    loop = self_filter(relations) if rule.self_loop else None
+    return with_loops(with_gains(edges, relations, rule), nodes, nodes, loop)
+
+
+def with_loops(edges: Edges, nodes: int, sources: int, loop: int | None) -> Wiring:
+    """Each node also hears its own row through the filter `loop`, if there is one."""
+    looped = np.arange(0 if loop is None else nodes)
     target, source = np.concatenate([edges.target, looped]), np.concatenate([edges.source, looped])
-    filters = np.concatenate([edges.filter, np.full(len(looped), self_filter(relations))])
-    gain = np.ones(len(target), np.float32)
-    gain[: len(shares)] = shares
+    filters = np.concatenate([edges.filter, np.full(len(looped), loop or 0)])
+    gain = np.concatenate([edges.gain, np.ones(len(looped))], dtype=np.float32)
     order = np.argsort(target, kind="stable")
     starts = run_starts(target, nodes)
-    return Wiring(starts, target[order], source[order], filters[order], gain[order], nodes)
+    return Wiring(starts, target[order], source[order], filters[order], gain[order], sources)
 
 
-def _shares(edges: Edges, nodes: int, relations: int, rule: NeighbourRule) -> np.ndarray:
+def with_gains(edges: Edges, relations: int, rule: NeighbourRule) -> Edges:
+    """Give each edge its share of its target's input."""
     mean, averaged = _mean_of(edges, relations, rule), edges.gain == 0
     shares = np.where(averaged, 1 / np.bincount(mean, averaged)[mean].clip(min=1), edges.gain)
     if not averaged.all():
         # Parallel edges become one synapse, which has room for a gain of 1.
-        pair = np.unique(edges.target * nodes + edges.source, return_inverse=True)[1]
+        pair = np.unique(edges.target * 2**32 + edges.source, return_inverse=True)[1]
         shares /= np.bincount(pair, shares)[pair].clip(min=1)
-    steps = rule.gain_steps
-    return np.floor(shares * steps + 1e-9).clip(min=1) / steps if steps else shares
+    if steps := rule.gain_steps:
+        shares = np.floor(shares * steps + 1e-9).clip(min=1) / steps
+    return replace(edges, gain=shares)
 
 
 def wire_graph(graph: Graph, rule: NeighbourRule) -> Wiring:

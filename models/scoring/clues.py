@@ -8,9 +8,10 @@ choice     the logarithm of the number of entities that stand in the asker's rol
 
 import numpy as np
 
+from kgc.models.graph.answers import as_queries
 from kgc.models.scoring.ranking import contests
 from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import Scorer, as_queries
+from kgc.models.scoring.scorer import Scorer
 
 Array = np.ndarray
 CLUES = 4

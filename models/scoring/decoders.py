@@ -25,10 +25,6 @@ class Decoder(ABC):
     def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
         """Scores (queries x n) of each query's own candidates (queries x n x width)."""
 
-    def against_relations(self, anchors: Array, table: Array, answers: Array) -> Array | None:
-        """Scores (pairs x rows) of every relation, for decoders where that is cheap."""
-        return None
-
 
 class Bilinear(Decoder):
     @abstractmethod
@@ -48,9 +44,6 @@ class DistMult(Bilinear):
 
     def project(self, anchors: Array, parameters: Array) -> Array:
         return anchors * parameters
-
-    def against_relations(self, anchors: Array, table: Array, answers: Array) -> Array:
-        return self.project(self.inverse(anchors), answers) @ table.T
 
 
 class ComplEx(DistMult):
@@ -124,8 +117,9 @@ class TransR(Decoder):
 
 
 def _halves(vectors: Array) -> tuple[Array, Array]:
-    half = vectors.shape[-1] // 2
-    return vectors[..., :half], vectors[..., half:]
+    # Unlike two slices, this has a gradient that is written once.
+    real, imaginary = vectors.reshape(len(vectors), 2, vectors.shape[1] // 2).swapaxes(0, 1)
+    return real, imaginary
 
 
 DECODERS: dict[str, Decoder] = {

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kgc.models.graph.answers import as_facts
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.runs import run_starts
 from kgc.models.scoring.clues import CLUES, NO_RIVAL, fact_clues, log_total
-from kgc.models.scoring.ranking import KnownAnswers, evenly, leads
+from kgc.models.scoring.ranking import judged_facts, leads
 from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import Scorer, as_facts
+from kgc.models.scoring.scorer import Scorer
 from kgc.stored import require
 
 Array = np.ndarray
@@ -32,7 +33,7 @@ class SetAside:
 
     @classmethod
     def of(cls, match: Scorer, graph: Graph) -> "SetAside":
-        known, facts = KnownAnswers(graph.known, len(graph.relations)), graph.valid
+        known, facts = graph.known_answers, graph.valid
         return cls(facts, leads(match, facts, known).reshape(2, -1))
 
     def check(self) -> None:
@@ -74,9 +75,9 @@ class Examples:
     @classmethod
     def of(cls, scorer: Scorer, graph: Graph, most: int = MOST_EXAMPLES) -> "Examples":
         """From a graph's validation facts, which must be some."""
-        rng, true = np.random.default_rng(0), evenly(graph.valid, most)
+        rng, true = np.random.default_rng(0), judged_facts(graph, most)
         schema = Schema(replace(graph, valid=graph.valid[:0]))
-        count = min(most, MOST_COPIES * len(true))
+        count = len(true) if len(true) < len(graph.valid) else min(most, MOST_COPIES * len(true))
         # A false claim may contradict a fact that the graph holds, or one that it lacks.
         spoiled = [part[rng.integers(len(part), size=count // 2)] for part in (true, graph.train)]
         false = corrupt(graph, np.concatenate(spoiled), rng, alike=0.5)

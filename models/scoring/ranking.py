@@ -1,43 +1,17 @@
 """Filtered ranking in both directions, with ties counted fairly."""
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
 
 from kgc.jit import kernel
+from kgc.models.graph.answers import KnownAnswers, as_queries
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import run_members
-from kgc.models.scoring.scorer import Scorer, as_queries
+from kgc.models.scoring.scorer import Scorer
 
-
-class KnownAnswers:
-    """The true answers of every query, for leaving them out of a ranking."""
-
-    def __init__(self, triples: np.ndarray, relations: int) -> None:
-        self._rows = 2 * relations
-        anchors, asked, answers = as_queries(triples, relations).T
-        keys = anchors * self._rows + asked
-        order = np.argsort(keys)
-        self._keys, self._answers = keys[order], answers[order]
-
-    def cells(self, anchors: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (query, entity) positions of all known answers to these queries."""
-        queries, positions = run_members(*self._runs(anchors, relations))
-        return queries, self._answers[positions]
-
-    def counts(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        return self._runs(anchors, relations)[1]
-
-    def queries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The anchor, relation and number of answers of every query that has any; by anchor."""
-        begins = np.flatnonzero(np.diff(self._keys, prepend=-1))
-        anchors, relations = np.divmod(self._keys[begins], self._rows)
-        return anchors, relations, np.diff(begins, append=len(self._keys))
-
-    def _runs(self, anchors: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        keys = anchors * self._rows + relations
-        begins = np.searchsorted(self._keys, keys)
-        return begins, np.searchsorted(self._keys, keys, side="right") - begins
+# Among very many entities, fewer facts are ranked: for about so many scores, down to so many.
+JUDGED_SCORES, FEWEST_JUDGED = 5 * 10**8, 500
 
 
 def filtered_ranks(
@@ -112,7 +86,14 @@ def evenly(facts: np.ndarray, most: int | None) -> np.ndarray:
     return facts[np.arange(most) * len(facts) // most] if most and len(facts) > most else facts
 
 
-def validation_mrr(scorer: Scorer, graph: Graph, most: int | None = None) -> float:
+def judged_facts(graph: Graph, most: int = sys.maxsize) -> np.ndarray:
+    """Held-out facts to rank. Each costs a score for every entity."""
+    return evenly(
+        graph.held_out, min(most, max(JUDGED_SCORES // len(graph.entities), FEWEST_JUDGED))
+    )
+
+
+def validation_mrr(scorer: Scorer, graph: Graph, most: int = sys.maxsize) -> float:
     """Filtered by the facts that the graph holds; test triples count as wrong answers."""
-    known = KnownAnswers(graph.known, len(graph.relations))
-    return mean_reciprocal(filtered_ranks(scorer, evenly(graph.held_out, most), known))
+    known = graph.known_answers
+    return mean_reciprocal(filtered_ranks(scorer, judged_facts(graph, most), known))

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kgc.models.graph.answers import as_queries
 from kgc.models.scoring.decoders import DECODERS
 from kgc.stored import require
 
-# Scores held in memory at a time.
-SCORES_PER_BATCH = 2**22
+# Scores held in memory at a time; more, to read a large table of vectors for several queries.
+SCORES_PER_BATCH, MOST_SCORES, SEVERAL = 2**22, 2**25, 32
+
+
+def queries_per_batch(scores_each: int) -> int:
+    return max(SCORES_PER_BATCH // scores_each, min(SEVERAL, MOST_SCORES // scores_each), 1)
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,6 @@ class DecoderWeights:
     def check(self) -> None:
         row = DECODERS[self.name].row_shape(len(self.offset))
         require(self.table.shape == (len(self.reflexive), *row), "the decoder's arrays differ")
-
-
-def as_queries(triples: np.ndarray, relations: int) -> np.ndarray:
-    """Rows of (anchor, relation, answer): each triple for its object, then each for its subject."""
-    return np.concatenate([triples, triples[:, ::-1] + [0, relations, 0]])
-
-
-def as_facts(queries: np.ndarray, relations: int) -> np.ndarray:
-    """The triple that each row of `as_queries` stands for."""
-    return np.where(queries[:, 1:2] < relations, queries, queries[:, ::-1] - [0, relations, 0])
 
 
 class Scorer(ABC):
@@ -74,7 +69,7 @@ class VectorScorer(Scorer):
         self.weights = weights
         self.relations = len(weights.table) // 2
         self._decoder = DECODERS[weights.name]
-        self.batch_size = max(1, SCORES_PER_BATCH // max(len(vectors), weights.table[0].size))
+        self.batch_size = queries_per_batch(max(len(vectors), weights.table[0].size))
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
         table, vectors = self.weights.table, self.vectors

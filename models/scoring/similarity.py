@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.scorer import as_queries
 
 Array = np.ndarray
 # Of a usual member's share of members in its roles, an entity needs this much to be like them.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers
 from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
 
 # Learned facts are known by heart. An added fact gets this instead.

@@ -40,31 +40,50 @@ def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Ar
             moment[i] += weight * z_now
             waiting[i] = ZERO if charge[i] - moment[i] * decay > ONE else waiting[i]
             step[i] += waiting[i]
-    for i in range(width):
-        z = growth[steps] if waiting[i] else moment[i] / max(charge[i] - ONE, np.float32(1e-6))
-        z = max(z, ONE)
-        inverse[i] = ONE / max(moment[i], np.float32(LEAST_SLOPE) * z)
-        z_out[i] = z
+    _settle(waiting, growth[steps], z_out, inverse)
+
+
+@kernel(inline="always")
+def _settle(waiting: Array, z_end: float, z_out: Array, inverse: Array) -> None:
+    """From the charge in `z_out` and the moment in `inverse`."""
+    for i in range(len(waiting)):
+        charge, moment = z_out[i], inverse[i]
+        z = z_end if waiting[i] else moment / max(charge - ONE, np.float32(1e-6))
+        z_out[i] = z = max(z, ONE)
+        inverse[i] = ONE / max(moment, np.float32(LEAST_SLOPE) * z)
+
+
+def input_forward(weights: Array, unit: float, input_steps: Array, growth: Array) -> tuple:
+    """First layer: `weights` (nodes x inputs x width) times `unit` on fixed input spikes."""
+    steps = len(growth) - 2
+    order = np.argsort(input_steps, kind="stable")
+    arrivals = np.append(input_steps[order] + 1, steps)
+    silent, z_out, inverse = _input_crossings(weights, np.float32(unit), order, arrivals, growth)
+    step = np.log(z_out)
+    step *= np.float32((steps + 1) / np.log(float(growth[-1])))
+    np.minimum(np.floor(step, out=step), steps - 1, out=step)
+    return np.maximum(step, silent * np.float32(steps), out=step), z_out, inverse
 
 
 @kernel(parallel=True, error_model="numpy")
-def input_forward(weights: Array, unit: float, input_steps: Array, growth: Array) -> tuple:
-    """First layer: `weights` (nodes x inputs x width) times `unit` on fixed input spikes."""
+def _input_crossings(
+    weights: Array, unit: np.float32, order: Array, arrivals: Array, growth: Array
+) -> tuple:
+    """Between two arrivals a potential only rises or only falls, so it is looked at once."""
     nodes, inputs, width = weights.shape
-    step = np.empty((nodes, width), np.float32)
-    z_out, inverse = np.empty_like(step), np.empty_like(step)
-    scale = np.float32(unit)
-    for block in prange((nodes + BLOCK - 1) // BLOCK):
-        arrivals = np.zeros((len(growth), width), np.float32)
-        for node in range(block * BLOCK, min(nodes, (block + 1) * BLOCK)):
-            for j in range(inputs):
-                arrivals[input_steps[j] + 1] = 0
-            for j in range(inputs):
-                row, incoming = arrivals[input_steps[j] + 1], weights[node, j]
-                for i in range(width):
-                    row[i] += incoming[i] * scale
-            _scan(arrivals, growth, step[node], z_out[node], inverse[node])
-    return step, z_out, inverse
+    silent = np.ones((nodes, width), np.float32)
+    z_out, inverse = np.zeros_like(silent), np.zeros_like(silent)
+    for node in prange(nodes):
+        for k in range(inputs):
+            j, z_in, decay = order[k], growth[arrivals[k]], ONE / growth[arrivals[k + 1]]
+            scale = unit if arrivals[k] < arrivals[-1] else ZERO
+            for i in range(np.uint64(width)):
+                weight = weights[node, j, i] * scale * silent[node, i]
+                charge, moment = z_out[node, i] + weight, inverse[node, i] + weight * z_in
+                z_out[node, i], inverse[node, i] = charge, moment
+                silent[node, i] = ZERO if charge - moment * decay > ONE else silent[node, i]
+        _settle(silent[node], growth[-2], z_out[node], inverse[node])
+    return silent, z_out, inverse
 
 
 @kernel(parallel=True)
@@ -87,14 +106,14 @@ def input_backward(
 def convolution_forward(
     sent: Array, edges: tuple, bank: tuple, pace: tuple, growth: Array
 ) -> tuple:
-    """One add per synapse: neuron i hears neuron (i + shift) % width of each source.
+    """One add per synapse: neuron i hears neuron i + shift of each source, whose row repeats.
 
     `pace` is the step of one more spike, and its weights (nodes x width; or no rows, for none).
     """
     pace_step, drives = pace
     starts, source, filters, gain = edges
     shifts, levels, scales = bank
-    nodes, width = len(starts) - 1, sent.shape[1]
+    nodes, width, heard = len(starts) - 1, levels.shape[2], sent.shape[1]
     step = np.empty((nodes, width), np.float32)
     z_out, inverse = np.empty_like(step), np.empty_like(step)
     # An odd number of cache lines per row keeps the rows from evicting one another.
@@ -109,9 +128,11 @@ def convolution_forward(
                 arrivals[pace_step + 1, i] = drives[node, i]
             for edge in range(starts[node], starts[node + 1]):
                 spikes, f, share = sent[source[edge]], filters[edge], gain[edge]
-                again, scale = bins[width:], scales[f]
-                for i in range(width):
-                    bins[i] = again[i] = (np.int32(spikes[i]) + 1) * pitch
+                scale = scales[f]
+                for begin in range(0, 2 * width, heard):
+                    again = bins[begin:]
+                    for i in range(heard):
+                        again[i] = (np.int32(spikes[i]) + 1) * pitch
                 for tap in range(shifts.shape[1]):
                     level, shifted = levels[f, tap], bins[shifts[f, tap] :]
                     for i in range(width):
@@ -127,11 +148,15 @@ def convolution_backward(pull: Array, step: Array, sent: Array, edges: tuple, ba
     """Sum weight * pull over each source's causal synapses. Edges are sorted by source."""
     starts, target, filters, gain = edges
     shifts, levels, scales = bank
-    nodes, width = sent.shape
-    gradient = np.empty((nodes, width), np.float32)
+    (nodes, heard), width = sent.shape, levels.shape[2]
+    gradient = np.zeros((nodes, heard), np.float32)
     for node in prange(nodes):
-        # Doubled, so that a shifted view needs no wrap-around.
-        spikes, total = np.concatenate((sent[node], sent[node])), np.zeros(2 * width, np.float32)
+        # Repeated, so that a shifted view needs no wrap-around.
+        spikes, total = np.empty(2 * width, np.float32), np.zeros(2 * width, np.float32)
+        for begin in range(0, 2 * width, heard):
+            again, row = spikes[begin:], sent[node]
+            for i in range(heard):
+                again[i] = row[i]
         for edge in range(starts[node], starts[node + 1]):
             fired, force, f = step[target[edge]], pull[target[edge]], filters[edge]
             share, scale = gain[edge], scales[f]
@@ -141,6 +166,8 @@ def convolution_backward(pull: Array, step: Array, sent: Array, edges: tuple, ba
                 for i in range(width):
                     push = np.rint(level[i] * share) * scale * force[i]
                     into[i] += push if when[i] < fired[i] else ZERO
-        for i in range(width):
-            gradient[node, i] = total[i] + total[width + i]
+        for begin in range(0, 2 * width, heard):
+            part, row = total[begin:], gradient[node]
+            for i in range(heard):
+                row[i] += part[i]
     return gradient

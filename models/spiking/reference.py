@@ -27,9 +27,9 @@ def convolution_spikes(
     arrays = wiring.target, *wiring.by_target[1:], filters.shifts, filters.weights, filters.scales
     tensors = (torch.as_tensor(array, device=sent.device) for array in arrays)
     target, source, chosen, gain, shifts, levels, scales = tensors
-    width = sent.shape[1]
+    width, row = layer.width, sent.shape[1]
     neuron = torch.arange(width, device=sent.device)
-    heard = source[:, None, None] * width + (neuron + shifts[chosen][..., None]) % width
+    heard = source[:, None, None] * row + (neuron + shifts[chosen][..., None]) % row
     arrival = sent.flatten().index_select(0, heard.flatten()).view(heard.shape) + 1
     weight = torch.round(levels[chosen] * gain[:, None, None]) * scales[chosen][:, None, None]
     bins = (target[:, None, None] * (grid.steps + 2) + arrival.long()) * width + neuron

@@ -30,10 +30,6 @@ class DecoderModule(nn.Module):
         self.rows = nn.Parameter(start)
         self.self_scores = nn.Parameter(torch.zeros(count), architecture.decoder_terms)
         self.offset = nn.Parameter(torch.zeros(width), architecture.decoder_terms)
-        mentions = torch.tensor(graph.train[:, [0, 2]]).flatten()
-        self.mention_share: Tensor
-        share = mentions.bincount(minlength=len(graph.entities)) / len(mentions)
-        self.register_buffer("mention_share", share, persistent=False)
 
     def table(self) -> Tensor:
         if self.architecture.inverse_relations:

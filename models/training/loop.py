@@ -11,13 +11,17 @@ import torch
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.models.scoring.ranking import judged_facts
 from kgc.models.settings import Settings
+from kgc.models.training.optimiser import RowAdam
 from kgc.models.training.predictor import LinkPredictor
 from kgc.openmp import short_spins
 from kgc.progress import progress_bar
 
-# Validation triples ranked while training; the final figure uses all of them.
+# Validation triples ranked while training.
 WATCHED_TRIPLES = 3000
+# Entities among which a layer must not be silent.
+WATCHED_ENTITIES = 10_000
 WARM_UP = 0.05
 # Where the rate falls, an earlier epoch is kept only if its lead is this many standard errors.
 # It is the best of some twenty, so chance alone often gives it two.
@@ -56,15 +60,14 @@ class Trainer:
         decoder = list(predictor.decoder.parameters())
         encoder = [p for p in predictor.parameters() if all(p is not other for other in decoder)]
         self.rates = schedule.learning_rate, schedule.decoder_learning_rate
-        groups = [{"params": encoder}, {"params": decoder}]
-        self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-12, fused=True)
+        self.optimiser = RowAdam([encoder, decoder], 1e-12, predictor.source)
         self.steps_per_epoch = math.ceil(len(predictor.graph.train) / schedule.batch_size)
         self.validated = validated_epochs(schedule.epochs, schedule.validations)
         self.steps = schedule.epochs * self.steps_per_epoch
         self.step = 0
         self.best: dict[str, Any] = {"mrr": -1.0, "epoch": 0, "weights": None}
         self.latest = np.empty(0)
-        self._batches: tuple[torch.Tensor, ...] = ()
+        self._batches: list[np.ndarray] = []
 
     def run_step(self) -> None:
         """A step's chance depends on the seed and its number alone, so a resumed run repeats it."""
@@ -72,30 +75,22 @@ class Trainer:
         seed, triples = self.schedule.seed, len(self.predictor.graph.train)
         if index == 0 or not self._batches:
             order = np.random.default_rng([seed, epoch]).permutation(triples)
-            self._batches = torch.from_numpy(order).tensor_split(self.steps_per_epoch)
+            self._batches = np.array_split(order, self.steps_per_epoch)
         (step_seed,) = np.random.SeedSequence([seed, epoch, index]).generate_state(1)
         torch.default_generator.manual_seed(int(step_seed))
-        self._set_rates((self.step + 0.5) / self.steps)
-        self.optimiser.zero_grad()
         loss = self.predictor.loss(self._batches[index])
         if not torch.isfinite(loss):
             raise InputError(DIVERGED)
         loss.backward()
-        self.optimiser.step()
-        self.predictor.source.constrain()
+        share = falling_rate((self.step + 0.5) / self.steps) if self.schedule.falling else 1
         self.step += 1
+        self.optimiser.step(self.step, [share * rate for rate in self.rates])
         if index + 1 == self.steps_per_epoch and epoch + 1 in self.validated:
             self.validate()
 
-    def _set_rates(self, done: float) -> None:
-        factor = falling_rate(done) if self.schedule.falling else 1
-        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
-            group["lr"] = rate * factor
-
     def validate(self) -> None:
         """Remember the best epoch so far."""
-        triples = self.predictor.graph.held_out
-        watched = triples[:: math.ceil(len(triples) / WATCHED_TRIPLES)]
+        watched = judged_facts(self.predictor.graph, WATCHED_TRIPLES)
         self.latest = self.predictor.reciprocal_ranks(watched)
         if self.latest.mean() >= self.best["mrr"]:
             self.best = {
@@ -117,11 +112,12 @@ class Trainer:
         # One triple's worth is added, as a few validation facts may all agree by chance.
         if lead.mean() <= noise + 1 / len(lead):
             return self.epoch
-        self._restore(self.best["weights"])
+        self._restore(self.best["weights"], assign=True)
         return self.best["epoch"]
 
     def state(self) -> dict[str, Any]:
-        weights, optimiser = copy.deepcopy(self.predictor.state_dict()), self.optimiser.state_dict()
+        """Shares its arrays with the predictor, until `settle` gives that others."""
+        weights, optimiser = self.predictor.state_dict(), self.optimiser.state_dict()
         return {"step": self.step, "weights": weights, "optimiser": optimiser, "best": self.best}
 
     def load(self, state: dict[str, Any]) -> None:
@@ -129,10 +125,12 @@ class Trainer:
         self._restore(state["weights"])
         self.optimiser.load_state_dict(state["optimiser"])
 
-    def _restore(self, weights: dict[str, torch.Tensor]) -> None:
+    def _restore(self, weights: dict[str, torch.Tensor], assign: bool = False) -> None:
         """By position, so that a stored state does not depend on the modules' names."""
         names = self.predictor.state_dict()
-        self.predictor.load_state_dict(dict(zip(names, weights.values(), strict=True)))
+        self.predictor.load_state_dict(
+            dict(zip(names, weights.values(), strict=True)), assign=assign
+        )
 
 
 def fit(
@@ -182,8 +180,9 @@ def torch_device(name: str) -> torch.device:
 
 @torch.no_grad()
 def _check_alive(predictor: LinkPredictor) -> None:
-    vectors, spikes = predictor.encode()
-    if not all(torch.isfinite(part).all() for part in (vectors, *predictor.parameters())):
+    entities = len(predictor.graph.entities)
+    vectors, spikes = predictor.encode(np.arange(0, entities, entities // WATCHED_ENTITIES + 1))
+    if not all(part.sum().isfinite() for part in (vectors, *predictor.parameters())):
         raise InputError(DIVERGED)
     for depth, steps in enumerate(spikes, 1):
         if (steps < predictor.settings.architecture.steps).float().mean() < 0.01:

@@ -10,10 +10,11 @@ import numpy as np
 from numba import prange
 
 from kgc.jit import kernel
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers, evenly
-from kgc.models.scoring.scorer import VectorScorer, as_queries
-from kgc.models.wave.scoring import HostWave, neighbours
+from kgc.models.scoring.ranking import evenly, judged_facts
+from kgc.models.scoring.scorer import VectorScorer
+from kgc.models.wave.scoring import HostWave
 from kgc.models.wave.spec import Mix, Wave
 
 Array = np.ndarray
@@ -41,7 +42,7 @@ def fit_mix(
     rows = 2 * len(graph.relations)
     usual = int(np.abs(np.subtract(RATIOS, ratio)).argmin()) if match else 0
     host = HostWave(wave, graph)
-    facts = as_queries(evenly(graph.valid, MOST_FACTS), len(graph.relations))
+    facts = as_queries(judged_facts(graph, MOST_FACTS)[: len(graph.valid)], len(graph.relations))
     # The answers to one query share their rivals, so together they are one piece of evidence.
     queries, query = np.unique(facts[:, :2], axis=0, return_inverse=True)
     ranks = np.zeros((len(queries), len(candidates)))
@@ -93,7 +94,6 @@ def _reciprocal_ranks(
     graph: Graph, wave: HostWave, match: VectorScorer | None, queries: Array, candidates: Array
 ) -> Array:
     """Queries x candidates."""
-    known, linked = KnownAnswers(graph.known, len(graph.relations)), neighbours(graph)
     ranks = np.empty((len(queries), len(candidates)))
     batch = wave.batch_size
     for begin in range(0, len(queries), batch):
@@ -101,9 +101,9 @@ def _reciprocal_ranks(
         waved = wave.answers(anchors, relations)
         matched = match.answers(anchors, relations) if match else np.zeros_like(waved)
         links = np.zeros_like(waved)
-        links[linked.cells(anchors, np.zeros_like(anchors))] = 1
+        links[graph.train_answers.neighbours(anchors)] = 1
         truth = np.stack([x[np.arange(len(x)), answers] for x in (matched, waved, links)], axis=1)
-        waved[known.cells(anchors, relations)] = -np.inf
+        waved[graph.known_answers.cells(anchors, relations)] = -np.inf
         _rank(matched, waved, links, truth, candidates, ranks[begin : begin + batch])
     return ranks
 

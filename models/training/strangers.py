@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import run_members, run_starts
-from kgc.models.graph.wiring import Edges, NeighbourRule, Wiring, select_edges, wire
+from kgc.models.graph.wiring import EdgeIndex, Edges, NeighbourRule, select_edges, with_gains
 from kgc.models.settings import Objective
+from kgc.models.training.sampling import Sample
 
 # An entity with this many facts asks as a stranger half as often as one with none.
 FEW_FACTS = 20
@@ -21,41 +21,41 @@ FEW_FACTS = 20
 
 @dataclass(frozen=True)
 class Cast:
-    """`nodes` lists the node that plays each entity, then the strangers that only ask.
+    """The nodes are the `strangers`, which hear through `edges`, and then the sampled entities.
 
-    `askers` are positions in that list, for the batch's subjects and then its objects.
+    `players` has the node that plays each of those entities; `askers` the node that asks for each
+    triple's subject, and for its object.
     """
 
-    wiring: Wiring
-    nodes: np.ndarray
+    strangers: int
+    edges: Edges
+    players: np.ndarray
     askers: np.ndarray
 
 
 class Casting:
-    def __init__(
-        self, graph: Graph, rule: NeighbourRule, objective: Objective, edges: Edges
-    ) -> None:
-        self.graph, self.rule, self.objective, self.edges = graph, rule, objective, edges
-        self.heard = select_edges(graph, replace(rule, most=rule.added))
-        self.starts = run_starts(self.heard.target, len(graph.entities))
+    def __init__(self, graph: Graph, rule: NeighbourRule, objective: Objective) -> None:
+        self.graph, self.rule, self.objective = graph, rule, objective
+        edges = select_edges(graph, replace(rule, most=rule.added))
+        self.heard = EdgeIndex(edges, len(graph.entities))
         facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(graph.entities))
         self.chance = objective.blank_rate * FEW_FACTS / (FEW_FACTS + facts)
 
-    def draw(self, batch: np.ndarray) -> Cast:
+    def draw(self, batch: np.ndarray, sample: Sample) -> Cast:
         """Absent entities are replaced throughout; others only in some of their own queries."""
-        entities, askers = len(self.chance), self.graph.train[batch][:, [0, 2]].T.flatten()
-        absent = np.flatnonzero(torch.rand(entities).numpy() < self.objective.absent_rate)
-        strange = np.flatnonzero(torch.rand(len(askers)).numpy() < self.chance[askers])
-        played = np.concatenate([askers[strange], absent])
-        stranger, rows = run_members(self.starts[played], np.diff(self.starts)[played])
-        copied = replace(self.heard[rows], target=entities + stranger)
-        in_batch = np.zeros(len(self.graph.train), bool)
-        in_batch[batch] = True
-        asked = np.concatenate([batch[strange % len(batch)], np.full(len(absent), -1)])[stranger]
-        hidden = np.where(asked < 0, in_batch[copied.triple], copied.triple == asked)
-        nodes = np.arange(entities + len(strange))
-        nodes[absent] = len(nodes) + np.arange(len(absent))
-        askers[strange] = entities + np.arange(len(strange))
-        edges = Edges.join([self.edges, copied[~hidden]])
-        wiring = wire(edges, entities + len(played), len(self.graph.relations), self.rule)
-        return Cast(wiring, nodes, askers)
+        entities, ends = sample.entities, sample.triples[:, ::2].flatten().cpu().numpy()
+        absent = np.flatnonzero(torch.rand(len(entities)).numpy() < self.objective.absent_rate)
+        strange = np.flatnonzero(torch.rand(len(ends)).numpy() < self.chance[entities[ends]])
+        played = entities[np.concatenate([ends[strange], absent])]
+        edges = self.heard.of(played)
+        asking = edges.target < len(strange)
+        asked = batch[strange[edges.target[asking]] // 2]
+        hidden = np.concatenate(
+            [edges.triple[asking] == asked, np.isin(edges.triple[~asking], batch, kind="sort")]
+        )
+        edges = with_gains(edges[~hidden], len(self.graph.relations), self.rule)
+        players = len(played) + np.arange(len(entities))
+        players[absent] = len(strange) + np.arange(len(absent))
+        askers = players[ends]
+        askers[strange] = np.arange(len(strange))
+        return Cast(len(played), edges, players, askers)

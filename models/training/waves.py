@@ -12,19 +12,19 @@ import torch
 from torch import Tensor
 
 from kgc.models.errors import InputError
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.decoders import DECODERS
-from kgc.models.scoring.ranking import KnownAnswers
-from kgc.models.scoring.scorer import VectorScorer, as_queries
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings import WaveSettings
 from kgc.models.training.loop import falling_rate, torch_device
-from kgc.models.training.losses import product_precision
+from kgc.models.training.optimiser import RowAdam
+from kgc.models.training.softmax import product_precision
 from kgc.models.wave.edges import wave_edges
 from kgc.models.wave.gradients import KernelWave
 from kgc.models.wave.kernels import Constants
 from kgc.models.wave.module import WaveModule
 from kgc.models.wave.reference import PlainWave
-from kgc.models.wave.scoring import neighbours
 from kgc.models.wave.spec import Wave
 from kgc.openmp import short_spins
 from kgc.progress import progress_bar
@@ -85,7 +85,7 @@ class WaveTrainer:
         if start:
             self.module.load(start)
         wave = self.module.spec()
-        edges = wave_edges(graph.train, len(graph.entities), len(graph.relations), wave.rule)
+        edges = wave_edges(graph.train_answers, len(graph.entities), wave.rule)
         self.wave: KernelWave | PlainWave = KernelWave(edges, Constants.of(wave))
         self.part = BATCH
         if place.type != "cpu":
@@ -100,13 +100,10 @@ class WaveTrainer:
             self.odds.compare_leads(self.facts[:LEAD_SAMPLE])
         elif start:
             self.odds.slope, self.odds.intercept = start.lead_slope, start.lead_intercept
-        learning = [each for each in self.module.parameters() if each.requires_grad]
-        self.optimiser = torch.optim.Adam(learning, betas=(0.9, 0.99), eps=1e-4, fused=True)
+        self.optimiser = RowAdam([self.module.parameters()], 1e-4)
 
     def run_step(self, step: int) -> None:
         done, events = (step + 0.5) / self.settings.wave_steps, 0.0
-        self.optimiser.param_groups[0]["lr"] = self.settings.wave_learning_rate * falling_rate(done)
-        self.optimiser.zero_grad()
         batch = self.facts[step * BATCH : (step + 1) * BATCH]
         for begin in range(0, BATCH, self.part):
             listed = batch[begin : begin + self.part]
@@ -116,7 +113,7 @@ class WaveTrainer:
                 raise InputError("the wave's training diverged. Lower --wave-learning-rate.")
             loss.backward()
             events += sent
-        self.optimiser.step()
+        self.optimiser.step(step + 1, [self.settings.wave_learning_rate * falling_rate(done)])
         self.module.constrain()
         excess = np.clip(np.log((events + 1) / BATCH / self.settings.wave_events), -1, 1)
         self.price = float(np.clip(self.price * np.exp(PRICE_PACE * excess), *PRICE_RANGE))
@@ -166,8 +163,8 @@ class _Odds:
     ) -> None:
         self.graph, self.share, self.place = graph, share, place
         self.match = match if share else None
-        self.known = KnownAnswers(graph.train, len(graph.relations))
-        self.neighbours = neighbours(graph) if apart else None
+        self.known = graph.train_answers
+        self.apart = apart
         self.slope, self.intercept = 1.0, 0.0
         if self.match:
             arrays = self.match.vectors, self.match.weights.table, self.match.weights.reflexive
@@ -212,5 +209,5 @@ class _Odds:
 
     def _leave_out(self, values: Tensor, facts: np.ndarray, blank: float) -> None:
         values[self.known.cells(facts[:, 0], facts[:, 1])] = blank
-        if self.neighbours:
-            values[self.neighbours.cells(facts[:, 0], np.zeros(len(facts), np.int64))] = blank
+        if self.apart:
+            values[self.known.neighbours(facts[:, 0])] = blank

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.runs import run_starts
 from kgc.models.graph.wiring import self_filter
-from kgc.models.scoring.scorer import as_queries
 from kgc.models.wave.edges import WaveEdges
 from kgc.models.wave.scoring import HostScorer, HostWave
 

@@ -1,14 +1,12 @@
 """Scores that mix the match and the wave, and the host's way of computing them."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kgc.hardware.threads import in_threads, threads_for
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers
-from kgc.models.scoring.scorer import SCORES_PER_BATCH, Scorer, VectorScorer
+from kgc.models.scoring.scorer import Scorer, VectorScorer, queries_per_batch
 from kgc.models.scoring.updated import UpdatedScorer
 from kgc.models.wave.edges import WaveEdges, wave_edges
 from kgc.models.wave.kernels import NOBODY, Constants, Routes, Scratch, Weights, wave_scores
@@ -26,24 +24,16 @@ class Shares(NamedTuple):
     link: np.ndarray
 
 
-def neighbours(graph: Graph) -> KnownAnswers:
-    """Who shares a fact with whom, as the answers to relation 0. An entity's own do not count."""
-    pairs = np.sort(graph.train[graph.train[:, 0] != graph.train[:, 2]][:, [0, 2]], axis=1)
-    low, high = np.divmod(np.unique(pairs @ [len(graph.entities), 1]), len(graph.entities))
-    ends = np.concatenate([low, high]), np.concatenate([high, low])
-    return KnownAnswers(np.stack([ends[0], np.zeros_like(ends[0]), ends[1]], axis=1), 1)
-
-
 class HostWave(Scorer):
     """The wave's scores alone, from the kernels that trained it."""
 
     def __init__(self, wave: Wave, over: Graph | WaveEdges) -> None:
         self.wave, self.relations = wave, len(wave.itself) // 2
         if isinstance(over, Graph):
-            over = wave_edges(over.train, len(over.entities), self.relations, wave.rule)
+            over = wave_edges(over.train_answers, len(over.entities), wave.rule)
         self.edges, self._constants, self._routes = over, Constants.of(wave), Routes.of(over)
         self._nodes, self.hops = over.nodes, wave.hops
-        self.batch_size = max(1, SCORES_PER_BATCH // self._nodes)
+        self.batch_size = queries_per_batch(self._nodes)
         self._scratch: dict[int, Scratch] = {}
 
     def answers(
@@ -76,11 +66,7 @@ class MixedScorer(Scorer):
         if isinstance(match, UpdatedScorer):
             self._familiarity[graph.trained_entities :] = match.familiarity
         self.relations = len(graph.relations)
-        self.batch_size = max(1, SCORES_PER_BATCH // len(graph.entities))
-
-    @cached_property
-    def _held(self) -> KnownAnswers:
-        return KnownAnswers(self.graph.train, self.relations)
+        self.batch_size = queries_per_batch(len(graph.entities))
 
     def shares(self, anchors: np.ndarray, relations: np.ndarray) -> Shares:
         """The less familiar the entity that asks, the more the wave counts."""
@@ -95,16 +81,15 @@ class MixedScorer(Scorer):
         self, anchors: np.ndarray, relations: np.ndarray, shares: Shares
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The query, entity and bonus of each answer that the graph holds."""
-        query, entity = self._held.cells(anchors, relations)
+        query, entity = self.graph.train_answers.cells(anchors, relations)
         linked = entity != anchors[query]
         return query, entity, self.mix.held * shares.wave[query] - shares.link[query] * linked
 
 
 class HostScorer(MixedScorer):
-    def __init__(self, graph: Graph, mix: Mix, wave: Wave, match: VectorScorer | None) -> None:
+    def __init__(self, graph: Graph, mix: Mix, wave: HostWave, match: VectorScorer | None) -> None:
         super().__init__(graph, mix, match)
-        self.wave = HostWave(wave, graph)
-        self._neighbours = neighbours(graph) if mix.link.any() else None
+        self.wave = wave
 
     def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
         shares = self.shares(anchors, relations)
@@ -112,8 +97,9 @@ class HostScorer(MixedScorer):
         scores *= shares.wave[:, None]
         if self._match:
             scores += shares.match[:, None] * self._match.answers(anchors, relations)
-        if self._neighbours:
-            query, entity = self._neighbours.cells(anchors, np.zeros_like(anchors))
+        if shares.link.any():
+            # An entity that is listed twice still gets this once.
+            query, entity = self.graph.train_answers.neighbours(anchors)
             scores[query, entity] += shares.link[query]
         query, entity, bonus = self.held(anchors, relations, shares)
         scores[query, entity] += bonus

@@ -4,9 +4,10 @@ import networkx
 import numpy as np
 import pytest
 
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.chains import chains_between
 from kgc.models.graph.graph import build_graph
-from kgc.models.scoring.ranking import KnownAnswers, ranks_and_ties
+from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.scoring.schema import LITTLE_KNOWN, RIDGE, Schema
 from tests.models.test_scoring import line_scorer
 from tests.models.test_wave import random_graph

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.distance_gradients import differentiable_distances, plain_distances
-from kgc.models.scoring.ranking import KnownAnswers, filtered_ranks
+from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from tests.peers import pykeen_ranker
 

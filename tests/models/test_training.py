@@ -5,13 +5,9 @@ import signal
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional
 
 import kgc
-from kgc.models.graph.graph import build_graph
-from kgc.models.settings import DECODERS, MODELS, Architecture, Objective
-from kgc.models.training import losses
-from kgc.models.training.decoder import DecoderModule
+from kgc.models.settings import DECODERS, MODELS
 from kgc.models.training.loop import Trainer
 from tests.graphs import clubs
 
@@ -50,32 +46,6 @@ def test_only_rgcn_changes_its_filters(folder):
             for epochs in (1, 3)
         )
         assert np.array_equal(early, late) == frozen
-
-
-def test_cross_entropy_equals_torchs():
-    graph = build_graph(clubs(2, 3), [])
-    decoder = DecoderModule(graph, Architecture(dimension=4, messages=0), 0.1)
-    torch.nn.init.normal_(decoder.self_scores)
-    vectors, triples = (
-        torch.randn(len(graph.entities), 4, requires_grad=True),
-        torch.tensor(graph.train),
-    )
-    anchors, answers = triples[:, [0, 2]].T.flatten(), triples[:, [2, 0]].T.flatten()
-    relations = torch.cat([triples[:, 1], triples[:, 1] + 4])
-    scores = decoder.formula.against_all(vectors[anchors], relations, decoder.table(), vectors)
-    scores = (
-        scores + functional.one_hot(anchors, len(vectors)) * decoder.reflexive()[relations, None]
-    )
-    both = (
-        losses.link_loss(decoder, Objective(n3=0, relation_loss=0), vectors, triples),
-        functional.cross_entropy(scores, answers),
-    )
-    torch.testing.assert_close(
-        *(
-            (loss, *torch.autograd.grad(loss, [vectors, decoder.rows, decoder.self_scores]))
-            for loss in both
-        )
-    )
 
 
 def test_sampled_candidates_learn_too():

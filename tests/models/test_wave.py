@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import kgc
+from kgc.models.graph.answers import KnownAnswers, as_queries
 from kgc.models.graph.graph import build_graph
-from kgc.models.scoring.scorer import as_queries
 from kgc.models.settings import WaveSettings
 from kgc.models.training import mixing, waves
 from kgc.models.wave.edges import wave_edges
@@ -43,7 +43,7 @@ def test_the_kernels_give_the_loss_and_gradients_of_plain_torch(seed, channels, 
     module = shaken_module(graph, seed, channels=channels, hops=hops)
     wave, facts = module.spec(), torch.from_numpy(as_queries(graph.train, 3)[::7].copy())
     edges, constants = (
-        wave_edges(graph.train, len(graph.entities), 3, wave.rule),
+        wave_edges(graph.train_answers, len(graph.entities), wave.rule),
         Constants.of(wave),
     )
     odds = torch.rand(len(facts), edges.nodes) * (torch.rand(len(facts), edges.nodes) < 0.8)
@@ -80,14 +80,16 @@ def test_a_wave_worked_by_hand():
 
 def test_the_edges_depend_on_the_facts_and_not_on_their_order():
     graph, rule = random_graph(0, facts=400), replace(RULE, exponent=0.3, most_edges=12)
-    one, other = (wave_edges(facts, 40, 3, rule) for facts in (graph.train, graph.train[::-1]))
+    one, other = (
+        wave_edges(KnownAnswers(facts, 3), 40, rule) for facts in (graph.train, graph.train[::-1])
+    )
     np.testing.assert_equal(vars(one), vars(other))
     assert np.bincount(one.target).max() == 12
 
 
 def test_gains_worked_by_hand():
     facts = np.array([(0, 0, k) for k in range(1, 5)] + [(5, 0, 1)])
-    edges = wave_edges(facts, 6, 1, replace(RULE, exponent=0.5))
+    edges = wave_edges(KnownAnswers(facts, 1), 6, replace(RULE, exponent=0.5))
     np.testing.assert_allclose(edges.gain[edges.source == 0], [8**-0.5, 0.5, 0.5, 0.5, 1])
 
 

@@ -139,7 +139,7 @@ def test_attributes_are_predicted_for_entities_like_those_that_have_them(company
         INPUTS / "company.csv", literals=salaries, attribute="salary", embedding=company, epochs=5
     )
     facts, paid = read_triples(INPUTS / "company.csv").facts, salaries.read_text()
-    people = {s for s, relation, _ in facts + HIDDEN if relation == "reports_to"}
+    people = {s for s, relation, _ in [*facts, *HIDDEN] if relation == "reports_to"}
     found = {row["entity"] for row in kgc.attributes.predict(head)["results"]}
     assert found == {name for name in people if f"{name}," not in paid} != set()
     assert "Screw-1" in {row["entity"] for row in kgc.attributes.predict(head, all=True)["results"]}

@@ -25,6 +25,8 @@ class Running(TypedDict, total=False):
     engine: str | None
     spikes: PathLike | Spikes | None
     deadline: float | None
+    jobs: int
+    dask: str | None
 
 
 class Asking(Running, Reading, total=False):
@@ -32,7 +34,7 @@ class Asking(Running, Reading, total=False):
 
 
 def open_session(source: Source, options: Asking) -> tuple[Session, Reading]:
-    running = {key: options.pop(key, None) for key in Running.__annotations__}  # type: ignore[misc]
+    running = {key: options.pop(key) for key in Running.__annotations__.keys() & options}  # type: ignore[misc]
     return Session(source, **running), options
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from typing_extensions import Unpack
@@ -12,6 +11,7 @@ from kgc.compile.program import Program
 from kgc.files import Source, load, save
 from kgc.hardware.chips.target import load_target
 from kgc.hardware.engines.engine import require_lava
+from kgc.jobs import Workers
 from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError, unknown_name
 from kgc.outputs import PathLike, check_output
@@ -34,6 +34,8 @@ def compile_model(
     output: PathLike | None = None,
     *,
     chip: PathLike = "loihi2",
+    jobs: int = 1,
+    dask: str | None = None,
     **options: Unpack[Compiling],
 ) -> Program:
     """Compile a trained model. Its figures are in the program's `summary`."""
@@ -42,12 +44,12 @@ def compile_model(
     check_output(output, model, chip)
     known = [spec.name for spec in fields(Options)]
     for name in options.keys() - known:
-        raise unknown_name("option", name, [*known, "chip"])
+        raise unknown_name("option", name, [*known, "chip", "jobs", "dask"])
     given: dict[str, Any] = {**options, "without": tuple(options.get("without", ()))}
     chosen, target, loaded = Options(**given), load_target(str(chip)), load(model)
     if isinstance(loaded, Program):
         raise InputError("that is a compiled program already. Give the model.pt of `kgc train`.")
-    program = compile_program(loaded, target, chosen)
+    program = compile_program(loaded, target, chosen, Workers(jobs, dask).results)
     if output:
         save(program, output)
     return program
@@ -67,11 +69,10 @@ def lava_graph(
     session.require_embedding()
     loaded, network = session.program, session.program.network
     if per_chip or tile is not None:
-        tiles = max(len(loaded.tiles), 1)
+        tiles = len(loaded.all_tiles)
         if (tile is None and tiles > 1) or (tile or 0) not in range(tiles):
             raise InputError(f"this program has {tiles} tiles. Give tile=, from 0 to {tiles - 1}.")
-        chosen, _ = next(islice(loaded.placed(), tile or 0, None))
-        network = replace(chosen, reader="").network(network)
+        network = replace(loaded.all_tiles[tile or 0], reader="").network(network)
     require_expansion_memory(network, "building the Lava graph", LAVA_BYTES)
     graph = Builder(network.showing_all(), per_chip).build(readout)
     graph.feed(loaded.stimulus)

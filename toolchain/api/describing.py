@@ -42,7 +42,7 @@ def info(source: "TripleSource | Source", **reading: Unpack[Reading]) -> Info:
         counts["valid_triples"] = len(model.set_aside.facts)
     described: Info = {"kind": "model", **model.summary, **counts}
     if isinstance(session.source, Program):
-        described = {**described, "kind": "program", **session.source.summary}
+        described = {**described, "kind": "program", **session.summary()}
         described["constants"] = constants(session.source)
     elif "valid_mrr" not in described:
         described["valid_mrr"] = validation_mrr(session.scorer, model.graph)

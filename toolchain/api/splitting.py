@@ -9,9 +9,10 @@ from typing_extensions import Unpack
 from kgc.answers import Reading
 from kgc.api.training import open_graph
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Triple, spare_triples
+from kgc.models.graph.graph import spare_triples
 from kgc.models.graph.names import essence
 from kgc.models.graph.readers import MARKED_HEADER, SPLITS, TripleSource, split_files
+from kgc.models.graph.rows import Triple
 from kgc.models.graph.tables import HEADER_DEPTH, HEADER_WORDS, names_both_ends
 from kgc.models.graph.text import Layout
 from kgc.outputs import PathLike, atomic_write, check_output, make_folder, write_table

@@ -18,8 +18,9 @@ from kgc.hardware.errors import ChipError
 from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import Graph, Triple
+from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
+from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import PLAIN, Layout
 from kgc.models.settings import CONCERNS, Architecture, Settings, check_fields
 from kgc.models.trained import TrainedModel

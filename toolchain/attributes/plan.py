@@ -18,6 +18,7 @@ from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph, Triples
 from kgc.models.graph.readers import read_triples
+from kgc.models.graph.rows import Triple
 from kgc.models.settings import check_fields
 
 # Each may stand at the top of the file, or in one graph's table.
@@ -121,12 +122,14 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
     edges, tasks, tables = (sorted(folder.glob(pattern)) for pattern in patterns)
     if len(edges) != 1 or not tasks or not tables:
         raise InputError(f"{folder} needs NAME.edges, TASK/*.preds and embeddings/KIND/*.nodes.")
-    graph, values = open_graph(edges[0], 0), Triples([], f"{folder}/*/*.preds")
+    facts: list[Triple] = []
+    lines: list[int] = []
+    graph, values = open_graph(edges[0], 0), Triples(facts, f"{folder}/*/*.preds", lines)
     roles = {"entity": LITERAL_ROLES["entity"], "relation": "", "value": LITERAL_ROLES["value"]}
     for file in tasks:
         table = read_triples(file, roles=roles)
-        values.facts.extend((entity, file.parent.name, value) for entity, _, value in table.facts)
-        values.lines.extend(table.lines)
+        facts.extend((entity, file.parent.name, value) for entity, _, value in table.facts)
+        lines.extend(table.lines)
     found = {file.parent.name: file for file in tables}
     for name in entry["embeddings"]:
         if name not in found:

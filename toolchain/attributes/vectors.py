@@ -12,7 +12,8 @@ from kgc.models.attributes.options import EMBEDDINGS
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import is_path, only_file
-from kgc.models.graph.text import PLAIN, Layout, Row, read_rows
+from kgc.models.graph.rows import Row
+from kgc.models.graph.text import PLAIN, Layout, read_rows
 from kgc.session import Session
 
 

@@ -71,8 +71,8 @@ def engine(parser: Any) -> None:
     option(parser, "--deadline SECONDS", "how long Lava may take", type=float)
 
 
-def parallel(parser: Any) -> None:
-    option(parser, "--jobs N", "trainings to run at once (default: 1)", type=int)
+def parallel(parser: Any, what: str = "trainings") -> None:
+    option(parser, "--jobs N", f"{what} to work on at once (default: 1)", type=int)
     option(parser, "--dask ADDRESS", "send them to this Dask scheduler")
 
 
@@ -151,6 +151,7 @@ def _add_building(commands: Any) -> None:
         build, "--max-chips N", "chips at hand (default: 8 a tile, any number to answer)", type=int
     )
     option(build, "--without", "leave this out; may be repeated", action="append", choices=OPTIONAL)
+    parallel(build, "stretches of tiles")
 
     update = command(commands, "update source", "change the graph without retraining")
     output(update, "the new model or program", required=True)
@@ -203,6 +204,8 @@ def _add_asking(commands: Any) -> None:
         reading(parser)
     for parser in (run, verify, evaluate, query, score, suggest, similar, explain):
         engine(parser)
+    for parser in (run, verify, evaluate, query, score):
+        parallel(parser, "tiles or shares of the queries")
 
 
 def _add_describing(commands: Any) -> None:

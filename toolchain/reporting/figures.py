@@ -9,9 +9,10 @@ from kgc.compile.program import Program
 from kgc.evaluation import facts_to_rank, ranking
 from kgc.hardware.network import Network
 from kgc.labels import with_labels
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.readers import TripleSource
 from kgc.models.graph.text import Layout
-from kgc.models.scoring.ranking import KnownAnswers
+from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.reporting.embedding import embedding_figures
 from kgc.reporting.queries import query_figures
 from kgc.results import Figures
@@ -57,7 +58,7 @@ def measure(
 ) -> Report:
     """`ranked` is a graph for the accuracy, with its split and layout. `entity` asks the query."""
     program, graph = session.program, session.model.graph
-    summary: Any = {"tiles": int(bool(program.network.populations)), **program.summary}
+    summary: Any = {"tiles": int(bool(program.network.populations)), **session.summary()}
     figures: Any = {"program": name, **{key: summary[key] for key in FROM_COMPILER.split()}}
     figures["valid_mrr_facts"] = summary["mrr_facts"]
     figures |= embedding_figures(session)
@@ -65,10 +66,10 @@ def measure(
     scorer = program.simulated_scorer(session.match("inspect"))
     if ranked:
         facts, known, notes = facts_to_rank(graph, *ranked)
-        evaluation = ranking(scorer, graph, facts, known, notes)
+        evaluation = ranking(graph, facts, *ranks_and_ties(scorer, facts, known), notes)
         figures |= {key: evaluation[key] for key in FROM_EVALUATE.split()}
     else:
-        facts, known = graph.held_out, KnownAnswers(graph.known, len(graph.relations))
+        facts, known = graph.held_out, graph.known_answers
         figures |= {"mrr": summary["valid_mrr_chip"], "mrr_facts": summary["mrr_facts"]}
     figures["query"] = query_figures(session, scorer, entity)
     return Report(session, with_labels(graph, figures), facts, known)

@@ -10,9 +10,10 @@ from kgc.compile.answering.layout import ANSWER, WAVE_POPULATIONS
 from kgc.hardware.chips import cost
 from kgc.hardware.chips.queries import TrafficCounter
 from kgc.hardware.engines.pushing import Pushing
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import KnownAnswers, evenly
-from kgc.models.scoring.scorer import Scorer, as_queries
+from kgc.models.scoring.ranking import evenly
+from kgc.models.scoring.scorer import Scorer
 from kgc.results import Hop, QueryFigures, ShownQuery
 from kgc.session import Session
 
@@ -79,7 +80,7 @@ def _shown_fact(graph: Graph, entity: str | None) -> np.ndarray:
 def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -> ShownQuery:
     """Other answers that the graph holds are left out, as `query` does."""
     scores = scorer.answers(fact[:1], fact[1:2])[0]
-    _, known = KnownAnswers(graph.known, len(graph.relations)).cells(fact[:1], fact[1:2])
+    _, known = graph.known_answers.cells(fact[:1], fact[1:2])
     best = np.argsort(-scores, kind="stable")
     best = best[~np.isin(best, known) | (best == fact[2])][:SHOWN_ANSWERS]
     hops: list[Hop] = []

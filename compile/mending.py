@@ -1,0 +1,107 @@
+"""The answer network's placement after a change: neurons stay, and an overfull core is halved."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kgc.compile.answering import bounds, layout
+from kgc.compile.answering.layout import AnswerNetwork
+from kgc.compile.answering.lowering import compile_answering
+from kgc.compile.options import Job
+from kgc.compile.passes import ranges
+from kgc.compile.program import Program
+from kgc.hardware.chips.target import RESOURCES, Target
+from kgc.hardware.chips.usage import core_usage, network_size
+from kgc.hardware.network import Network
+from kgc.models.graph.difference import Difference
+from kgc.models.trained import TrainedModel
+from kgc.results import CompileSummary
+
+Array = np.ndarray
+# Below this many entities, or above this share of changed ones, all are placed anew.
+FEW_ENTITIES, LARGE_SHARE = 2000, 0.5
+
+
+def mend_answering(
+    program: Program, model: TrainedModel, change: Difference, job: Job
+) -> tuple[AnswerNetwork | None, CompileSummary]:
+    """As `compile_answering`, which it calls where mending would not do."""
+    old, entities, target = program.answering, len(model.graph.entities), job.target
+    small = entities < FEW_ENTITIES or len(change.reached_anew) > LARGE_SHARE * entities
+    # Output axons would have to be counted on the cores of all senders.
+    if not old or small or target.output_axons:
+        return compile_answering(model, job)
+    new, before = layout.after_change(old, model.wave, change), _matching(old)
+    network = _placed_like(_matching(new), before)
+    vanished = np.arange(entities, len(change.old.entities))
+    nodes = np.append(change.reached_anew, vanished)
+    touched = _cores_of(before, nodes) | _cores_of(network, nodes)
+    synapses = program.summary["query"]["synapses"]
+    synapses -= int(core_usage(_on_cores(before, touched), target)["synapses"].sum())
+    fitted = _with_room(network, touched, target)
+    if not fitted or fitted[0].core_chips[-1] >= (job.options.max_chips or np.inf):
+        return compile_answering(model, job)
+    network, touched, added = fitted
+    changed = layout.without_match(_on_cores(network, touched))
+    ranges.check_fields(changed, job)
+    if model.wave:
+        bounds.check_wave(changed, model.wave, new.evidence_weight, target.formats)
+    size = network_size(network, target, synapses + added)
+    return replace(new, network=layout.without_match(network)), {"query": size}
+
+
+def _matching(answering: AnswerNetwork) -> Network:
+    network = answering.network
+    if not answering.matches:
+        return network
+    return layout.with_any_match(network, network.groups["query"].width)
+
+
+def _placed_like(network: Network, old: Network) -> Network:
+    """A new entity joins the cores of the one before it."""
+    for population, before in zip(network.populations, old.populations, strict=True):
+        like = np.arange(population.nodes).clip(max=before.nodes - 1)
+        network = network.changed(population, core=before.cores.reshape(before.used.shape)[like])
+    return replace(network, chip_of_core=old.chip_of_core)
+
+
+def _cores_of(network: Network, nodes: Array) -> Array:
+    """For each core, whether it has a neuron of these nodes."""
+    marked = np.zeros(len(network.core_chips), bool)
+    for each in network.populations:
+        marked[each.cores.reshape(each.used.shape)[nodes[nodes < each.nodes]]] = True
+    return marked
+
+
+def _on_cores(network: Network, marked: Array) -> Network:
+    for each in network.populations:
+        network = network.changed(each, used=marked[each.cores].reshape(each.used.shape))
+    return network
+
+
+def _with_room(
+    network: Network, touched: Array, target: Target
+) -> tuple[Network, Array, int] | None:
+    """The network, its touched cores and their synapses; None if one neuron overfills a core."""
+    while True:
+        usage = core_usage(_on_cores(network, touched), target)
+        overfull = np.any([usage[x] > target.budget(x) for x in RESOURCES], axis=0)
+        # How many cores each becomes. One that has lost its last neuron goes.
+        pieces = np.where(touched, (usage["neurons"] > 0) * (1 + overfull), 1)
+        if (usage["neurons"][overfull] == 1).any():
+            return None
+        if (pieces == 1).all():
+            return network, touched, int(usage["synapses"].sum())
+        network, touched = _divided(network, pieces, target), touched.repeat(pieces)
+
+
+def _divided(network: Network, pieces: Array, target: Target) -> Network:
+    """A core's halves are neighbours, which keeps the order in which Lava numbers cores."""
+    first = (pieces.cumsum() - pieces).astype(np.int32)
+    for each in network.populations:
+        core, halved = first[each.cores], np.flatnonzero(pieces[each.cores] == 2)
+        for number in np.unique(core[halved]):
+            neurons = halved[core[halved] == number]
+            core[neurons[len(neurons) // 2 :]] += 1
+        network = network.changed(each, core=core.reshape(each.used.shape))
+    return replace(network, chip_of_core=np.arange(pieces.sum(), dtype=np.int32) // target.cores)

@@ -1,0 +1,116 @@
+"""A program after a change of its graph: only the tiles and cores that it touches are compiled."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kgc.compile import embedding
+from kgc.compile.lowering import Lowered, lower
+from kgc.compile.mending import mend_answering
+from kgc.compile.options import Job
+from kgc.compile.passes import hubs, tiling
+from kgc.compile.program import Program
+from kgc.hardware.network import Lif, Network
+from kgc.hardware.tiles import Tile, needed_nodes, part_of
+from kgc.models.graph.difference import Difference
+from kgc.models.trained import TrainedModel
+from kgc.results import Saving
+
+Array = np.ndarray
+# They tell of the graph as it was.
+STALE = ("valid_mrr_float", "valid_mrr_chip", "mrr_facts", "on_the_host_because")
+
+
+def update_program(program: Program, model: TrainedModel) -> Program:
+    """`model` is the program's own, updated. The window keeps its steps."""
+    # Graded layers are scaled to fit all their values, so one fact may change every neuron.
+    if not program.network.spiking:
+        from kgc.compile.pipeline import compile_program
+
+        return compile_program(model, program.target, program.options)
+    change = Difference(program.model.graph, model.graph)
+    job = Job(program.target, [program.stimulus], program.options)
+    answering, about = mend_answering(program, model, change, job)
+    summary: Any = {key: value for key, value in program.summary.items() if key not in STALE}
+    updated = replace(program, model=model, answering=answering, summary=summary | about)
+    if model.layers:
+        updated = _with_embedding(updated, program, change.embedded_anew(model.convolutions), job)
+    updated.summary["ran"] = updated.parts("chip")
+    return updated
+
+
+def _with_embedding(updated: Program, old: Program, changed: Array, job: Job) -> Program:
+    model, times = updated.model, old.readout.times
+    assert times
+    lowered = lower(model, model.wiring, job.target.formats, times.steps)
+    whole = replace(lowered.network, storage=job.options.storage)
+    kept, touched = _sort_tiles(old, whole, changed, job)
+    savings: list[Saving] = []
+    if kept:
+        whole = _passes_beside(kept, touched, whole, old.network, job)
+        tiles = kept + [tile for order in touched for tile in tiling.cut_again(whole, job, order)]
+    else:
+        whole, savings = embedding.run_passes(whole, job)
+        embedding.check_ranges(whole, job)
+        tiles = tiling.cut_tiles(whole, job)
+    sizes = {**embedding.tiled_size(tiles), "steps_run": whole.steps, "passes": savings}
+    summary: Any = {**updated.summary, **sizes}
+    fingerprint = embedding.fingerprint(Lowered(whole, lowered.stimulus, lowered.readout))
+    parts: Any = {"stimulus": lowered.stimulus, "readout": lowered.readout, "tiles": tiles}
+    return replace(updated, network=whole, summary=summary, fingerprint=fingerprint, **parts)
+
+
+def _sort_tiles(
+    old: Program, whole: Network, changed: Array, job: Job
+) -> tuple[list[Tile], list[Array]]:
+    """The tiles that stay as they are; and each other one's entities, in their order of cores.
+
+    New entities join the last of those.
+    """
+    last, had = whole.populations[-1], len(old.model.graph.entities)
+    copied = any(each.nodes != had for each in old.network.populations)
+    if copied or hubs.split_hubs(whole, job) is not whole or not all(x.size for x in old.tiles):
+        return [], []
+    same = np.arange(max(had, last.nodes)) < last.nodes
+    same[changed] = False
+    kept, touched = [], []
+    for tile in old.tiles:
+        entities = tile.nodes[last.name]
+        if same[entities].all():
+            kept.append(tile)
+        else:
+            entities = entities[np.argsort(tile.cores[last.name].max(axis=1), kind="stable")]
+            touched.append(entities[entities < last.nodes])
+    if last.nodes > had:
+        host = touched.pop() if touched else kept.pop().nodes[last.name] if kept else np.arange(0)
+        touched.append(np.append(host, np.arange(had, last.nodes)))
+    return kept, [entities for entities in touched if len(entities)]
+
+
+def _passes_beside(
+    kept: list[Tile], touched: list[Array], whole: Network, old: Network, job: Job
+) -> Network:
+    """All tiles share the steps and the inhibition. If those must grow, all are checked again."""
+    last = whole.populations[-1].name
+    # One entity stands in where none is touched.
+    nodes = needed_nodes(whole, last, np.concatenate(touched or [np.zeros(1, np.int64)]))
+    part, _ = embedding.run_passes(part_of(whole, nodes), job)
+    whole, grown = replace(whole, steps=max(old.steps, part.steps)), part.steps > old.steps
+    for population, before, now in zip(
+        whole.populations, old.populations, part.populations, strict=True
+    ):
+        neuron: Any = max(before.neuron, now.neuron, key=_inhibition)
+        used = np.full(population.used.shape, not job.options.uses("drop-unused"))
+        used[nodes[population.name]] = now.used
+        for tile in kept:
+            used[tile.nodes[population.name]] |= tile.cores[population.name] >= 0
+        whole = whole.changed(population, neuron=neuron, used=used)
+        grown = grown or neuron != before.neuron
+    embedding.check_ranges(whole if grown else part_of(whole, nodes), job)
+    return whole
+
+
+def _inhibition(neuron: Any) -> int:
+    assert isinstance(neuron, Lif)
+    return neuron.inhibition << neuron.inhibition_exponent

@@ -1,0 +1,98 @@
+"""Facts as queries, and an index that gives any query's answers."""
+
+import copy
+
+import numpy as np
+
+from kgc.jit import kernel
+from kgc.models.errors import InputError
+from kgc.models.graph.runs import among, numbered, run_members
+
+Array = np.ndarray
+
+
+def as_queries(triples: Array, relations: int) -> Array:
+    """Rows of (anchor, relation, answer): each triple for its object, then each for its subject."""
+    return np.concatenate([triples, triples[:, ::-1] + [0, relations, 0]])
+
+
+def as_facts(queries: Array, relations: int) -> Array:
+    """The triple that each row of `as_queries` stands for."""
+    return np.where(queries[:, 1:2] < relations, queries, queries[:, ::-1] - [0, relations, 0])
+
+
+class KnownAnswers:
+    """The rows of `as_queries`, each as one number, sorted. A row's relation is also its role."""
+
+    def __init__(self, triples: Array, relations: int) -> None:
+        self.relations, self._roles = relations, 2 * relations
+        self._bits = (62 - self._roles.bit_length()) // 2
+        self._codes = self._sorted_codes(triples)
+
+    def _sorted_codes(self, triples: Array) -> Array:
+        if triples.max(initial=0) >> self._bits:
+            raise InputError(f"with so many relations, kgc takes {2**self._bits:,} entities.")
+        subjects, relations, objects = triples.astype(np.int64, copy=False).T
+        forth = self._first_codes(subjects, relations) + objects
+        codes = np.append(forth, self._first_codes(objects, relations + self.relations) + subjects)
+        codes.sort()
+        return codes
+
+    def _first_codes(self, anchors: Array, roles: Array | int) -> Array:
+        return (anchors.astype(np.int64, copy=False) * self._roles + roles) << self._bits
+
+    def changed(self, gone: Array, fresh: Array) -> "KnownAnswers":
+        """Without some triples that it has, and with others. Nothing is sorted again."""
+        changed, codes, arriving = copy.copy(self), self._codes, self._sorted_codes(fresh)
+        if len(gone):
+            codes = np.delete(codes, np.searchsorted(codes, self._sorted_codes(gone)))
+        changed._codes = np.insert(codes, np.searchsorted(codes, arriving), arriving)
+        return changed
+
+    def cells(self, anchors: Array, relations: Array) -> tuple[Array, Array]:
+        """The (query, entity) positions of all known answers to these queries."""
+        queries, positions = run_members(*self._runs(anchors, relations, 1))
+        return queries, self._codes[positions] & (2**self._bits - 1)
+
+    def counts(self, anchors: Array, relations: Array) -> Array:
+        keys, (query,) = numbered(anchors.astype(np.int64, copy=False) * self._roles + relations)
+        return self._runs(*np.divmod(keys, self._roles), 1)[1][query]
+
+    def holds(self, triples: Array) -> Array:
+        codes = self._first_codes(triples[:, 0], triples[:, 1]) + triples[:, 2]
+        return among(codes, self._codes)
+
+    def rows_of(self, anchors: Array) -> tuple[Array, Array, Array]:
+        """For all rows of these anchors, in order: the anchor's place, the role and the answer."""
+        places, positions = run_members(*self._runs(anchors, 0, self._roles))
+        codes = self._codes[positions]
+        roles = (codes >> self._bits) - anchors[places] * self._roles
+        return places, roles, codes & (2**self._bits - 1)
+
+    def neighbours(self, anchors: Array) -> tuple[Array, Array]:
+        """The (place, entity) of those that share a fact with an anchor, once for each fact."""
+        places, _, others = self.rows_of(anchors)
+        apart = others != anchors[places]
+        return places[apart], others[apart]
+
+    def queries(self) -> tuple[Array, Array, Array]:
+        """The anchor, relation and number of answers of every query that has any; by anchor."""
+        keys, counts = _distinct_keys(self._codes, self._bits)
+        anchors = keys // self._roles
+        return anchors, keys - anchors * self._roles, counts
+
+    def _runs(self, anchors: Array, roles: Array | int, span: int) -> tuple[Array, Array]:
+        first = self._first_codes(anchors, roles)
+        begins = np.searchsorted(self._codes, first)
+        return begins, np.searchsorted(self._codes, first + (span << self._bits)) - begins
+
+
+@kernel()
+def _distinct_keys(codes: Array, bits: int) -> tuple[Array, Array]:
+    keys, ends = np.empty(len(codes) + 1, np.int64), np.zeros(len(codes) + 1, np.int64)
+    count, last = 0, -1
+    for k, code in enumerate(codes):
+        count += code >> bits != last
+        keys[count] = last = code >> bits
+        ends[count] = k + 1
+    return keys[1 : count + 1], ends[1 : count + 1] - ends[:count]

@@ -1,0 +1,89 @@
+"""How a graph differs from an earlier one, by its numbers, and which entities that reaches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kgc.models.graph.graph import Graph
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Between two states of one trained model's graph."""
+
+    old: Graph
+    new: Graph
+
+    @cached_property
+    def train(self) -> tuple[Array, Array]:
+        """The training facts that are gone, and those that are fresh."""
+        old, new = self.old, self.new
+        added = self._between(old.train[: old.added], new.train[: new.added])
+        learned = self._between(old.train[old.added :], new.train[new.added :])
+        gone, fresh = map(np.concatenate, zip(added, learned, strict=True))
+        return gone, fresh
+
+    def _between(self, old: Array, new: Array) -> tuple[Array, Array]:
+        for _ in ("start", "end"):
+            shared = min(len(old), len(new))
+            differing = (old[:shared] != new[:shared]).ravel()
+            same = differing.argmax() // 3 if differing.any() else shared
+            old, new = old[same:][::-1], new[same:][::-1]
+        larger = max(self.old, self.new, key=lambda graph: len(graph.entities))
+        return old[~larger.contains(new, old)], new[~larger.contains(old, new)]
+
+    def hand_on(self) -> None:
+        """Give the new graph whatever the old one has looked up and still holds."""
+        had, has = vars(self.old), vars(self.new)
+        gone, fresh = self.train
+        if "train_answers" in had:
+            has["train_answers"] = self.old.train_answers.changed(gone, fresh)
+        if "known_answers" in had:
+            gone = np.concatenate([gone, self._valid_gone])
+            has["known_answers"] = self.old.known_answers.changed(gone, fresh)
+        if self.old.labels == self.new.labels:
+            has["relation"] = self.old.relation
+            if not len(self._renamed) and len(self.old.entities) == len(self.new.entities):
+                has["entity"] = self.old.entity
+
+    @cached_property
+    def _renamed(self) -> Array:
+        """New entities go by their names, so one that comes or goes renumbers others."""
+        first, old, new = self.new.trained_entities, self.old.entities, self.new.entities
+        numbers = range(first, len(new))
+        return np.array([k for k in numbers if k >= len(old) or old[k] != new[k]], np.int64)
+
+    @cached_property
+    def ends(self) -> Array:
+        """The entities whose own facts differ, sorted."""
+        ends = np.union1d(np.concatenate(self.train)[:, ::2], self._renamed)
+        return ends[ends < len(self.new.entities)]
+
+    @cached_property
+    def known_ends(self) -> Array:
+        """The same, with validation facts too."""
+        return np.union1d(self.ends, self._valid_gone[:, ::2])
+
+    @cached_property
+    def _valid_gone(self) -> Array:
+        return self._between(self.old.valid, self.new.valid)[0]
+
+    def embedded_anew(self, convolutions: int) -> Array:
+        """The entities whose vectors may differ. A new entity's first layer follows its facts."""
+        changed = self.ends[self.ends >= self.new.trained_entities]
+        for _ in range(convolutions):
+            listeners = self.new.train_answers.neighbours(changed)[1]
+            changed = np.union1d(np.union1d(changed, listeners), self.ends)
+        return changed
+
+    @cached_property
+    def reached_anew(self) -> Array:
+        """The entities whose incoming edges of the wave may differ, as gains follow the fan-out."""
+        facts, relations = np.concatenate(self.train), len(self.new.relations)
+        anchors, roles = facts[:, ::2].T.ravel(), np.append(facts[:, 1], facts[:, 1] + relations)
+        asked = np.unique(anchors * 2 * relations + roles)
+        peers = self.new.train_answers.cells(*np.divmod(asked, 2 * relations))[1]
+        return np.union1d(self.ends, peers)
