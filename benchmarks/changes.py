@@ -6,13 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 import kgc
-from benchmarks.common import Row, Workspace, main
+from benchmarks.common import Row, Workspace, command_line, main, seconds
 from kgc.models.graph.answers import KnownAnswers, as_queries
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.readers import read_triples
 from kgc.models.graph.rows import Triple
+from kgc.models.graph.tables import ROLES
 from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import Scorer
+from kgc.outputs import write_table
 
 
 def _facts(space: Workspace, graph: str, split: str) -> list[Triple]:
@@ -122,5 +124,30 @@ def resuming(space: Workspace) -> Iterator[Row]:
         yield row
 
 
+def speed(space: Workspace) -> Iterator[Row]:
+    """A test fact is added, and its query asked; medians. The command adds one fact too."""
+    for name in space.chosen("codex-s", "wn18rr", "fb15k-237"):
+        model, program, added = space.model(name), space.program(name), space.models / "add.tsv"
+        facts, row = _facts(space, name, "test")[::40][:40], {"graph": name}
+        for label, source, new in (
+            ("", program, ""),
+            (", new entity", program, "new "),
+            (", model.pt", model, ""),
+        ):
+            session, waiting = kgc.Session(source), [(new + s, r, o) for s, r, o in facts]
+
+            def add_and_ask(session: kgc.Session = session, waiting: list = waiting) -> None:
+                subject, relation, _ = fact = waiting.pop()
+                session.update(add=[fact])
+                session.query(subject=subject, relation=relation)
+
+            row[f"session{label} ms"] = 1e3 * seconds(add_and_ask, len(facts) - 1)
+        write_table(added, [*ROLES], facts[:1])
+        output = "-o", space.models / "timed.kgc"
+        row["update s"] = command_line("update", program, "--add", added, *output)[0]
+        row["compile s"] = command_line("compile", model, *output)[0]
+        yield row
+
+
 if __name__ == "__main__":
-    main(updates, new_entities, resuming)
+    main(updates, speed, new_entities, resuming)

@@ -64,7 +64,8 @@ def _without(graph: Graph, facts: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _in_order(graph: Graph, added: np.ndarray, kept: np.ndarray, fresh: np.ndarray) -> Graph:
     """Learned facts take their old places; new entities and facts go by their names."""
     learned, first_new = graph.trained_facts, graph.trained_entities
-    back = graph.contains(learned if len(kept) < len(learned) else learned[:0], fresh)
+    any_removed = len(kept) < len(learned)
+    back = graph.contains(learned, fresh) if any_removed else np.zeros(len(fresh), bool)
     if back.any():
         kept = learned[graph.contains(np.concatenate([kept, fresh[back]]), learned)]
     added = np.concatenate([added, fresh[~back]])

@@ -1,4 +1,3 @@
-import fcntl
 import json
 from pathlib import Path
 
@@ -18,23 +17,11 @@ def pytest_configure(config):
         # The workers share the cores.
         torch.set_num_threads(1)
     config.addinivalue_line("markers", "lava: needs Lava, and so Python 3.10")
-    config.addinivalue_line("markers", "alone: looks at the whole machine, so no test runs beside")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lava") and not lava_installed():
         pytest.skip("Lava needs Python 3.10")
-
-
-@pytest.fixture(autouse=True)
-def taking_turns(request, tmp_path_factory):
-    shared = tmp_path_factory.getbasetemp().parent
-    with open(shared / "queue", "a") as queue, open(shared / "turn", "a") as turn:
-        fcntl.flock(queue, fcntl.LOCK_EX)
-        fcntl.flock(turn, fcntl.LOCK_EX if "alone" in request.keywords else fcntl.LOCK_SH)
-        fcntl.flock(queue, fcntl.LOCK_UN)
-        yield
-        fcntl.flock(turn, fcntl.LOCK_UN)
 
 
 @pytest.fixture(scope="session")

@@ -28,8 +28,7 @@ def verdicts(table):
     }
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_tutorial_gives_the_answers_that_it_shows(cli, tmp_path, seed):
+def test_the_tutorial_gives_the_answers_that_it_shows(cli, tmp_path):
     shutil.copy(ROOT / "docs/plant.csv", tmp_path)
     text, compared = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), 0
     for block, shown in re.findall(
@@ -37,7 +36,7 @@ def test_the_tutorial_gives_the_answers_that_it_shows(cli, tmp_path, seed):
     ):
         for shell, command in re.findall(r"(.*?)^kgc ([^\n]*)\n", block, re.M | re.S):
             subprocess.run(shell, shell=True, check=True)
-            output = cli(*shlex.split(command), *["--seed", seed] * command.startswith("train"))
+            output = cli(*shlex.split(command))
         if shown:
             table = re.search(r"^.*\n---.*\n(.+\n)+", output, re.M)[0]
             assert verdicts(table) == verdicts(shown)

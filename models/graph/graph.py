@@ -114,8 +114,9 @@ class Graph:
 
     def keys(self, triples: np.ndarray) -> np.ndarray:
         """One integer per triple, for set operations."""
-        subjects, relations, objects = triples.astype(np.int64, copy=False).T
-        return (subjects * len(self.relations) + relations) * len(self.entities) + objects
+        subjects, relations, objects = triples.T
+        queries = subjects.astype(np.int64) * len(self.relations) + relations
+        return queries * len(self.entities) + objects
 
     def contains(self, pool: np.ndarray, triples: np.ndarray) -> np.ndarray:
         if not (len(pool) and len(triples)):
@@ -172,7 +173,7 @@ def build_graph(
     entities, relations = train.names_in(ENDS), train.names_in(1)
     nothing = np.empty((0, 3), np.int64)
     names = Graph(entities, relations, nothing, nothing, prefixes=prefixes or {})
-    facts = names.distinct(names.encode(train))
+    facts = names.distinct(names.encode(train).astype(np.int32))
     notes: dict[str, Any] = {
         "names_spelled_alike": spelled_alike(relations) or spelled_alike(entities),
         "repeated_triples": len(train) - len(facts),
@@ -192,6 +193,7 @@ def build_graph(
         notes["valid_repeated"] = len(named) - len(held)
         notes["valid_also_in_train"] = int(seen.sum())
         held = held[~seen]
+    facts, held = facts.astype(np.int64), held.astype(np.int64)
     return replace(names, train=facts, valid=held, set_aside=valid is None, notes=notes)
 
 

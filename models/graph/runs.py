@@ -1,4 +1,4 @@
-"""Runs of equal keys in a sorted array."""
+"""Arrays of keys: runs of equal ones, and finding and numbering them."""
 
 import numpy as np
 

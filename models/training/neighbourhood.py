@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from torch import Tensor
 
 from kgc.models.graph.runs import numbered
 from kgc.models.graph.wiring import EdgeIndex, Edges, Wiring, with_loops
@@ -22,6 +23,21 @@ class Neighbourhood:
     entities: np.ndarray
     heard: np.ndarray
     wirings: list[Wiring]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A neighbourhood's `vectors`, and its spiking layers' steps; the `strangers` come first.
+
+    `latent` and `first` are the first layer's, of entities alone: for their own neurons, and then
+    for any message neurons.
+    """
+
+    strangers: int
+    vectors: Tensor
+    spikes: list[Tensor]
+    latent: list[Tensor]
+    first: list[Tensor]
 
 
 @dataclass(frozen=True)

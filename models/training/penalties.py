@@ -1,9 +1,49 @@
-"""Penalties on the size of vectors, with gradients that take one pass."""
+"""Penalties on vectors and spike times. Those on sizes have gradients that take one pass."""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from kgc.models import design
+from kgc.models.settings import Architecture, Settings
+from kgc.models.training.neighbourhood import Encoding
+
+# The part of `own_penalty` that falls on message neurons.
+MESSAGE_PENALTY = 0.1
+
+
+def from_blank(architecture: Architecture, encoding: Encoding, chance: np.ndarray) -> Tensor:
+    """All entities' squared distance from blank ones in the first layer, judged by a sample."""
+    parts = encoding.first
+    if architecture.drive:
+        parts = [latent.squeeze(1) for latent in encoding.latent]
+    elif architecture.kind.spiking_input:
+        parts = [design.spike_times(architecture, 1).vectors(part) for part in parts]
+    stands_for = torch.as_tensor(1 / chance).to(parts[0])
+    own, *messages = (_weighted_squares(part, stands_for) for part in parts)
+    return own + MESSAGE_PENALTY * sum(messages)
+
+
+def timing(settings: Settings, encoding: Encoding) -> Tensor | float:
+    if not encoding.spikes:
+        return 0.0
+    architecture, objective = settings.architecture, settings.objective
+    deadline = min(2.2 * design.resting_time(architecture, 1), 0.95) * architecture.steps
+    if architecture.input_law == "normal":
+        deadline = architecture.steps - 1
+    watched, last = encoding.first, encoding.spikes[-1][encoding.strangers :]
+    if architecture.drive:
+        # Silence reads as rest, so an output must keep clear of the window's end.
+        watched, deadline = [last], architecture.steps - 2
+    overdue = sum(torch.relu(steps - deadline).sum() / len(steps) for steps in watched)
+    loss = overdue * (objective.silence_penalty / sum(steps.shape[1] for steps in watched))
+    if objective.spike_penalty:
+        resting = design.resting_time(architecture, len(encoding.spikes))
+        late = torch.relu(last / architecture.steps - resting)
+        loss = loss + objective.spike_penalty * late.sum(1).mean()
+    return loss
 
 
 def weighted_cubes(table: Tensor, parts: int, weights: Tensor) -> Tensor:
@@ -11,7 +51,7 @@ def weighted_cubes(table: Tensor, parts: int, weights: Tensor) -> Tensor:
     return _Cubes.apply(table.reshape(len(table), parts, -1), weights.to(table))
 
 
-def weighted_squares(table: Tensor, weights: Tensor) -> Tensor:
+def _weighted_squares(table: Tensor, weights: Tensor) -> Tensor:
     """The squared lengths of the table's leading rows, times their weights."""
     weights = torch.nn.functional.pad(weights, (0, len(table) - len(weights)))
     return _Squares.apply(table, weights)

@@ -1,7 +1,7 @@
 """An encoder and a decoder as one trainable torch module."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,30 +18,14 @@ from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
-from kgc.models.training import losses
+from kgc.models.training import losses, penalties
 from kgc.models.training.decoder import DecoderModule
-from kgc.models.training.neighbourhood import Neighbourhood, Surveyor
-from kgc.models.training.penalties import weighted_squares
-from kgc.models.training.sampling import Sample, Sampler
-from kgc.models.training.strangers import Cast, Casting
+from kgc.models.training.neighbourhood import Encoding, Neighbourhood, Surveyor
+from kgc.models.training.sampling import Sampler
+from kgc.models.training.strangers import Casting
 
-# The part of `own_penalty` that falls on message neurons.
-MESSAGE_PENALTY = 0.1
 # Entities encoded at a time, where all are wanted.
 BLOCK = 8192
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """A neighbourhood's `vectors`, and its spiking layers' steps.
-
-    `latent` and `first` are pairs: the first layer's own neurons, and its message neurons.
-    """
-
-    vectors: Tensor
-    spikes: list[Tensor]
-    latent: list[Tensor]
-    first: list[Tensor]
 
 
 class LinkPredictor(nn.Module):
@@ -90,12 +74,12 @@ class LinkPredictor(nn.Module):
         if part.strangers:
             blank = self.stack.first_layer(self.source.blank()[..., self.columns[0]], own=True)
             own = torch.cat([blank.expand(part.strangers, -1), own])
-        vectors, spikes = self.stack(own, first[1] if first[1:] else own[:, :0], part.wirings)
+        messages = first[1] if first[1:] else own[:, :0]
+        vectors, spikes = self.stack(own, messages, part.wirings)
         if self.settings.architecture.drive:
-            spikes[0] = first[1]
-        return Encoding(
-            self._banded(vectors, part.strangers) if driven else vectors, spikes, latent, first
-        )
+            spikes[0] = messages
+        vectors = self._banded(vectors, part.strangers) if driven else vectors
+        return Encoding(part.strangers, vectors, spikes, latent, first)
 
     def _banded(self, vectors: Tensor, strangers: int) -> Tensor:
         """Values within the silent band become zero, and gradients pass straight through."""
@@ -118,42 +102,12 @@ class LinkPredictor(nn.Module):
             vectors, asking = rows(vectors, nodes).split([len(cast.players), len(cast.askers)])
         total = losses.link_loss(self.decoder, objective, vectors, sample, asking)
         if objective.own_penalty:
-            distance = self._from_blank(encoding, sample) / len(self.graph.train)
-            total = total + objective.own_penalty * distance
+            distance = penalties.from_blank(self.settings.architecture, encoding, sample.chance)
+            total = total + objective.own_penalty / len(self.graph.train) * distance
         if objective.l2:
             size = vectors.square().mean() + self.decoder.rows.square().mean()
             total = total + objective.l2 * size
-        return total + self._timing_loss(encoding, cast)
-
-    def _from_blank(self, encoding: Encoding, sample: Sample) -> Tensor | float:
-        """An estimate of all entities' squared distance from blank ones, in the first layer."""
-        architecture, parts = self.settings.architecture, encoding.first
-        if architecture.drive:
-            parts = [latent.squeeze(1) for latent in encoding.latent]
-        elif architecture.kind.spiking_input:
-            parts = [design.spike_times(architecture, 1).vectors(part) for part in parts]
-        stands_for = torch.as_tensor(1 / sample.chance).to(parts[0])
-        squares = (weighted_squares(part, stands_for) for part in parts)
-        return sum(share * part for share, part in zip((1, MESSAGE_PENALTY), squares, strict=False))
-
-    def _timing_loss(self, encoding: Encoding, cast: Cast | None) -> Tensor | float:
-        if not encoding.spikes:
-            return 0.0
-        architecture, objective = self.settings.architecture, self.settings.objective
-        deadline = min(2.2 * design.resting_time(architecture, 1), 0.95) * architecture.steps
-        if architecture.input_law == "normal":
-            deadline = architecture.steps - 1
-        watched, last = encoding.first, encoding.spikes[-1][cast.strangers if cast else 0 :]
-        if architecture.drive:
-            # Silence reads as rest, so an output must keep clear of the window's end.
-            watched, deadline = [last], architecture.steps - 2
-        overdue = sum(torch.relu(steps - deadline).sum() / len(steps) for steps in watched)
-        loss = overdue * (objective.silence_penalty / sum(steps.shape[1] for steps in watched))
-        if objective.spike_penalty:
-            resting = design.resting_time(architecture, len(encoding.spikes))
-            late = torch.relu(last / architecture.steps - resting)
-            loss = loss + objective.spike_penalty * late.sum(1).mean()
-        return loss
+        return total + penalties.timing(self.settings, encoding)
 
     def _blocks(self) -> Iterator[np.ndarray]:
         entities = len(self.graph.entities)

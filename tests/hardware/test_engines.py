@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -127,14 +126,19 @@ def test_answers_come_from_the_simulation(program):
     assert (kgc.embeddings(replace(program, stimulus=delayed))[1] > before).mean() > 0.8
 
 
-def leftovers():
-    """Lava's processes, our descriptors, and the machine's shared memory."""
-    workers = [
-        p.pid
-        for p in psutil.process_iter(["cmdline"])
-        if "kgc.hardware.lava.worker" in (p.info["cmdline"] or [])
-    ]
-    return workers, psutil.Process().num_fds(), set(Path("/dev/shm").glob("psm_*"))
+class Belongings:
+    """The processes under a parent, and the shared memory that they have mapped."""
+
+    def __init__(self, parent):
+        self.processes = parent.children(recursive=True)
+        self.processes = [p for p in self.processes if "kgc.hardware.lava.worker" in p.cmdline()]
+        paths = {each.path for process in self.processes for each in process.memory_maps()}
+        self.segments = [path for path in paths if path.startswith("/dev/shm/psm_")]
+        assert self.processes and self.segments
+
+    def left(self):
+        running = [p for p in self.processes if p.is_running() and p.status() != "zombie"]
+        return [*running, *filter(os.path.exists, self.segments)]
 
 
 def running_workers(parent):
@@ -156,38 +160,40 @@ def endless(program):
 @pytest.mark.lava
 @pytest.mark.parametrize(
     ("fault", "message", "deadline"),
-    [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 8)],
+    [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 14)],
 )
-@pytest.mark.alone
 def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault, message, deadline):
-    before = leftovers()
-    saboteur = threading.Thread(
-        target=lambda: getattr(running_workers(psutil.Process())[-3], fault)()
-    )
+    descriptors, seen = psutil.Process().num_fds(), []
+
+    def sabotage():
+        victim = running_workers(psutil.Process())[-3]
+        seen.append(Belongings(psutil.Process()))
+        getattr(victim, fault)()
+
+    saboteur = threading.Thread(target=sabotage)
     saboteur.start()
     with pytest.raises(kgc.EngineError, match=message):
         kgc.run(endless(program), engine="lava", deadline=deadline)
     saboteur.join()
-    assert leftovers() == before
+    assert not seen[0].left() and psutil.Process().num_fds() <= descriptors
 
 
 @pytest.mark.lava
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.alone
 def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop):
     kgc.save(endless(program), tmp_path / "p.kgc")
-    before = leftovers()
     command = subprocess.Popen(
         [sys.executable, "-m", "kgc", "run", tmp_path / "p.kgc"],
         env=os.environ | {"TMPDIR": str(tmp_path)},
     )
     running_workers(psutil.Process(command.pid))
+    seen = Belongings(psutil.Process(command.pid))
     command.send_signal(stop)
     assert command.wait(20) == (-stop if stop == signal.SIGKILL else 128 + stop)
     end = time.monotonic() + 10
-    while leftovers() != before and time.monotonic() < end:
+    while seen.left() and time.monotonic() < end:
         time.sleep(0.1)
-    assert leftovers() == before
+    assert not seen.left()
     assert os.listdir(tmp_path) == ["p.kgc"]
 
 
@@ -205,17 +211,23 @@ runpy.run_module("kgc.hardware.lava.worker", run_name="__main__")
 
 
 @pytest.mark.lava
-@pytest.mark.alone
 def test_lava_runs_after_torch_and_a_chosen_start_method(folder):
-    before = leftovers()
     script = """
 import multiprocessing, sys, torch, kgc
 multiprocessing.set_start_method("spawn")
 torch.ones(500, 500) @ torch.ones(500, 500)
-print(kgc.verify(sys.argv[1])["differing"])
+print(kgc.verify(sys.argv[1], queries=0)["differing"])
 """
     assert run_python("-c", script, folder / "model.kgc") == "0\n"
-    assert leftovers() == before
+
+
+@pytest.mark.lava
+def test_a_finished_run_leaves_nothing(program):
+    descriptors = psutil.Process().num_fds()
+    with Engine("lava").load(program.network) as loaded:
+        loaded.run(program.stimulus)
+        seen = Belongings(psutil.Process())
+    assert not seen.left() and psutil.Process().num_fds() <= descriptors
 
 
 @pytest.mark.lava

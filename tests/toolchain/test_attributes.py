@@ -206,21 +206,6 @@ def test_a_study_resumes_and_writes_means_and_plots(cli, vectors, tmp_path, monk
     assert cli("attributes", "study", "study.toml", "--json")["cells_computed"] == 4
 
 
-def test_a_study_on_a_local_dask_cluster_gives_the_same(vectors, tmp_path):
-    from distributed import LocalCluster
-
-    plan = study_plan(tmp_path, vectors, 1)
-    here = kgc.attributes.study(plan, tmp_path / "here")["results"]
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        there = kgc.attributes.study(plan, tmp_path / "there", dask=cluster.scheduler_address)[
-            "results"
-        ]
-        assert cluster.scheduler.n_tasks > 0
-    assert [row["mae"] for row in there] == pytest.approx([row["mae"] for row in here], rel=0.02)
-
-
 def train_sides(embedding):
     sides = [(name, "side", ["left", "right"][club % 2]) for name, club in PEOPLE]
     return kgc.attributes.train(

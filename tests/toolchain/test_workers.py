@@ -13,6 +13,7 @@ from kgc.compile.passes import tiling
 from kgc.hardware.errors import EngineError
 from kgc.jobs import Workers
 from tests.graphs import chip_file
+from tests.toolchain.test_attributes import study_plan
 
 ASKED = [(f"person{k}.1", "knows", "?") for k in range(6)] + [("club0", "?", "town0")]
 
@@ -21,7 +22,7 @@ ASKED = [(f"person{k}.1", "knows", "?") for k in range(6)] + [("club0", "?", "to
 def cluster():
     from distributed import LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 
@@ -73,10 +74,22 @@ def test_a_sweep_on_a_cluster_measures_the_same(folder, cluster, tmp_path, monke
         assert ours["energy_joules"] == pytest.approx(theirs["energy_joules"], rel=0.01)
 
 
+def test_a_study_on_a_cluster_gives_the_same(folder, cluster, tmp_path):
+    kgc.export(folder / "model.kgc", tmp_path / "vectors.csv", format="embeddings")
+    plan, tasks = study_plan(tmp_path, tmp_path / "vectors.csv", 1), cluster.scheduler.n_tasks
+    plan.write_text(plan.read_text().rpartition("[[graphs]]")[0])
+    here = kgc.attributes.study(plan, tmp_path / "here")["results"]
+    there = kgc.attributes.study(plan, tmp_path / "there", dask=cluster.scheduler_address)[
+        "results"
+    ]
+    assert cluster.scheduler.n_tasks > tasks
+    assert [row["mae"] for row in there] == pytest.approx([row["mae"] for row in here], rel=0.02)
+
+
 def test_a_cluster_of_one_thread_gets_the_jobs_too():
     from distributed import LocalCluster, get_worker
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
     with LocalCluster(n_workers=1, threads_per_worker=1, protocol="tcp", **options) as cluster:
         workers = Workers(address=cluster.scheduler_address)
         assert [*workers.results([lambda: get_worker().name])] == [0]
