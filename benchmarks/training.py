@@ -24,7 +24,8 @@ JOBS = {
     "wn18rr": ("default", {}),
     "fb15k-237": ("default", {}),
 }
-# Both versions have these calls. The first steps compile kernels, and validation is left out.
+# Both versions have these calls. The first steps compile kernels, and one validation warms the
+# allocator, which halves the steps of 0.1.0.
 EPOCH = """
 import json, sys, time
 from kgc.models.defaults import choose_settings
@@ -34,21 +35,21 @@ from kgc.models.training.predictor import LinkPredictor
 folder, preset, chosen = json.loads(sys.argv[1])
 graph = read_graph(folder)
 trainer = Trainer(LinkPredictor(graph, choose_settings(graph, preset, chosen)))
+trainer.run_step(), trainer.validate(), trainer.run_step()
 trainer.validate = lambda: None
-trainer.run_step(), trainer.run_step()
 start = time.perf_counter()
 while time.perf_counter() < start + 15:
     trainer.run_step()
 epoch = (time.perf_counter() - start) / (trainer.step - 2) * trainer.steps_per_epoch
-print(json.dumps([epoch, trainer.schedule.epochs]))
+print(json.dumps([epoch, trainer.steps // trainer.steps_per_epoch]))
 """
 # PyKEEN's settings, the best that we found on validation facts; and how long it may train.
 PYKEEN = {
-    "codex-s": {"rate": 0.1, "n3": 1e-5, "batch": 256, "epochs": 40},
+    "codex-s": {"rate": 0.2, "n3": 7e-3, "batch": 512, "epochs": 30},
     "fb15k-237": {"rate": 0.1, "n3": 1e-5, "batch": 1024, "epochs": 10},
 }
-# Of PyKEEN's best MRR.
-SHARES = (0.9, 1.0)
+# The MRR to reach, as a share of PyKEEN's best: the last of that comes slowly, and by luck.
+SHARE = 0.98
 
 
 def _release(space: Workspace) -> str:
@@ -145,26 +146,25 @@ def pykeen_curve(graph: Graph, rate: float, n3: float, batch: int, epochs: int) 
     return np.array(curve[1:])
 
 
+def _first_to_reach(graph: Graph, mrr: float, wave: bool) -> Row:
+    """kgc trains anew for ever more `--epochs`. Its time includes validation and calibration."""
+    for length in (1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64):
+        summary = kgc.train(graph, epochs=length, wave=wave, validations=1).summary
+        if summary["valid_mrr"] >= mrr:
+            return {"epochs": length, "MRR": summary["valid_mrr"], "s": summary["seconds"]}
+    return {"epochs": None, "MRR": summary["valid_mrr"], "s": np.inf}
+
+
 def time_to_mrr(space: Workspace) -> Iterator[Row]:
-    """kgc trains anew for ever more `--epochs`, and its time includes its validations."""
     for name in space.chosen(*PYKEEN):
         graph = read_graph(space.data / name)
-        curve, ours = pykeen_curve(graph, **PYKEEN[name]), {"valid_mrr": 0.0}
-        ladder = iter(np.unique(np.geomspace(1, 128, 15).round()).astype(int).tolist())
-        for target in (share * curve[:, 1].max() for share in SHARES):
-            while ours["valid_mrr"] < target:
-                length = next(ladder)
-                ours = kgc.train(graph, epochs=length, wave=False, validations=1).summary
-            theirs = curve[curve[:, 1] >= target][0, 0]
-            yield {
-                "graph": name,
-                "validation MRR": target,
-                "PyKEEN s": theirs,
-                "kgc s": ours["seconds"],
-                "kgc epochs": length,
-                "kgc MRR": ours["valid_mrr"],
-                "ratio": theirs / ours["seconds"],
-            }
+        curve = pykeen_curve(graph, **PYKEEN[name])
+        target = SHARE * curve[:, 1].max()
+        theirs = curve[curve[:, 1] >= target][0, 0]
+        for label, wave in (("default", True), ("--no-wave", False)):
+            ours = _first_to_reach(graph, target, wave)
+            row = {"graph": name, "target": target, "PyKEEN s": theirs, "kgc": label}
+            yield row | ours | {"ratio": theirs / ours["s"]}
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ STALE = ("valid_mrr_float", "valid_mrr_chip", "mrr_facts", "on_the_host_because"
 def update_program(program: Program, model: TrainedModel) -> Program:
     """`model` is the program's own, updated. The window keeps its steps."""
     # Graded layers are scaled to fit all their values, so one fact may change every neuron.
-    if not program.network.spiking:
+    if not program.network.spiking or program.model.has_older_updates:
         from kgc.compile.pipeline import compile_program
 
         return compile_program(model, program.target, program.options)

@@ -90,7 +90,7 @@ def _with_graph(model: TrainedModel, graph: Graph) -> TrainedModel:
     difference, old = Difference(model.graph, graph), model
     difference.hand_on()
     rule = model.rule if model.rule.usual else after_update(model.rule, graph)
-    moved = (difference.ends >= graph.trained_entities).any()
+    moved = (difference.ends >= graph.trained_entities).any() or old.has_older_updates
     if model.layers and (moved or graph.newcomers != old.graph.newcomers):
         trained = model.first.weights[: graph.trained_entities]
         new = _new_weights(model.first, graph, familiarity(graph, rule.usual))

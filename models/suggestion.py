@@ -14,6 +14,8 @@ from kgc.progress import progress_bar
 Array = np.ndarray
 # Queries asked: this many, or one for every second fact if that is more.
 LEAST_QUERIES = 50_000
+# Among very many entities, fewer: as many as give this many scores.
+MOST_SCORES = 10**10
 # Answers listed: this many in all, and at least so many of each query.
 ANSWERS, ANSWERS_EACH = 200_000, 5
 # Facts judged: this many, and so many more for each that is wanted.
@@ -29,7 +31,8 @@ def suggest(
     """The `top` facts and their log odds, best first; for 0, all that are more likely than not."""
     graph, relations = reasoner.graph, len(reasoner.graph.relations)
     roles = np.arange(2 * relations) if relation is None else np.array([0, relations]) + relation
-    queries = _roomiest(reasoner.schema, roles, max(LEAST_QUERIES, len(graph.known) // 2))
+    count = min(max(LEAST_QUERIES, len(graph.known) // 2), MOST_SCORES // len(graph.entities))
+    queries = _roomiest(reasoner.schema, roles, count)
     triples, log_odds = _best_answers(reasoner, queries, progress)
     order = np.argsort(-log_odds, kind="stable")
     order = order if top else order[log_odds[order] >= WORTH_JUDGING]

@@ -53,6 +53,11 @@ class TrainedModel:
         """Of the window of spike times, if the model has one."""
         return next((x.grid.steps for x in self.layers if isinstance(x, InputSpikes)), None)
 
+    @property
+    def has_older_updates(self) -> bool:
+        """Whether kgc 0.1.0 has updated it. The next update gives all added facts new gains."""
+        return bool(self.graph.added and not self.rule.usual)
+
     @cached_property
     def wiring(self) -> Wiring:
         return wire_graph(self.graph, self.rule)

@@ -187,10 +187,7 @@ class Runner:
             parts = ["match"] * bool(self.model.decoder) + ["wave"] * bool(self.model.wave)
             return {"engine": "torch", "ran": where | dict.fromkeys(parts, "host")}
         engine = self._engine("answer").name if self._answering else self.embedded_by
-        return {
-            "engine": engine,
-            "ran": where | replace(self._compiled, answering=self._answering).parts(engine),
-        }
+        return {"engine": engine, "ran": where | self._compiled.parts(engine)}
 
     def _in_shares(self, work: Callable[[Self, Any], T], items: Any) -> list[T]:
         """`work` on shares of the items, each with a session of its own; or here, on all."""
@@ -249,7 +246,7 @@ class Runner:
             "potential": potential,
         }
 
-    def _vectors(self, model: TrainedModel, wiring: Wiring) -> np.ndarray:
+    def _vectors(self, model: TrainedModel, wiring: Wiring, checked: bool = False) -> np.ndarray:
         """A variant of our model, computed the way that this session computes."""
         if not self._compiled:
             from kgc.models.encoders.stack import float_vectors
@@ -260,7 +257,8 @@ class Runner:
 
         target, times = self._compiled.target, self._compiled.readout.times
         lowered = lower_to_run(model, wiring, target, times.steps if times else None)
-        check_ranges(lowered.network, Job(target, [lowered.stimulus]))
+        if checked:
+            check_ranges(lowered.network, Job(target, [lowered.stimulus]))
         outputs, _ = run_once(self._engine("inspect"), lowered.network, lowered.stimulus)
         return lowered.readout.vectors(outputs[lowered.readout.population], lambda: wiring)
 
@@ -286,7 +284,8 @@ class Runner:
             model, answering = compiled.model, compiled.answering
         else:
             answering = answering and after_change(answering, model.wave, change)
-            embedded = self._embedded and self._embedded_anew(self._embedded, model, change)
+            if self._embedded and not self.model.has_older_updates:
+                embedded = self._embedded_anew(self._embedded, model, change)
         self._earlier = vars(self).get("_reasoner", self._earlier)
         self.close()
         self.model, self._compiled, self._answering = model, compiled, answering
@@ -309,7 +308,9 @@ class Runner:
             vectors = np.resize(vectors, (entities, vectors.shape[1]))
         if len(changed):
             excerpt = Excerpt(model, changed)
-            (vectors[changed],) = excerpt.vectors([excerpt.edges()], self._vectors)
+            (vectors[changed],) = excerpt.vectors(
+                [excerpt.edges()], partial(self._vectors, checked=True)
+            )
         engine = "event" if self._compiled else "torch"
         return Embedded(vectors, engine, model.match(vectors))
 

@@ -59,11 +59,8 @@ def one_by_one(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
 
 def cut_tiles(whole: Network, job: Job, spread: Spread = one_by_one) -> list[Tile]:
     """Regions of the order are cut apart from each other, wherever `spread` sends them."""
-    last, rank, size = (
-        whole.populations[-1],
-        entity_rank(whole, job),
-        least_cores(whole, job.target),
-    )
+    last, rank = whole.populations[-1], entity_rank(whole, job)
+    size = least_cores(whole, job.target)
     regions = np.array_split(np.argsort(rank[: last.nodes]), math.ceil(last.used.size / REGION))
     jobs = (_region_job(whole, job, order, rank, size[order]) for order in regions)
     return [tile for tiles in spread(jobs) for tile in tiles]
@@ -73,9 +70,8 @@ def cut_again(whole: Network, job: Job, order: Array) -> list[Tile]:
     """Entities that were one tile, and stay one if they fit."""
     rank = np.zeros(whole.populations[-1].nodes)
     rank[order] = np.arange(len(order))
-    return _region_job(
-        whole, job, order, rank, np.full(len(order), _room(job) / (len(order) + 1))
-    )()
+    size = np.full(len(order), _room(job) / (len(order) + 1))
+    return _region_job(whole, job, order, rank, size)()
 
 
 def _room(job: Job) -> int:

@@ -98,10 +98,7 @@ class InputWeights(Source):
     def weights(self, latent: Tensor, columns: slice) -> Tensor:
         if self.by_latency:
             return _Reciprocal.apply(latent, self.stretch[columns], self.resting)
-        exact = latent * (1 / self.unit)
-        # Rounding is hidden from the gradient.
-        exact.detach().mul_(1 / STEP).round_().mul_(STEP)
-        return exact
+        return _Rounded.apply(latent, self.unit)
 
     def blank(self) -> Tensor:
         return torch.full_like(self.latent[:1], STEP * round(self.resting / STEP))
@@ -126,3 +123,16 @@ class _Reciprocal(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (weights,) = ctx.saved_tensors
         return (gradient * weights).mul_(weights).mul_(ctx.factor), None, None
+
+
+class _Rounded(torch.autograd.Function):
+    """latent / unit, rounded. The gradient passes straight through the rounding."""
+
+    @staticmethod
+    def forward(ctx: Any, latent: Tensor, unit: float) -> Tensor:
+        ctx.unit = unit
+        return (latent * (1 / unit / STEP)).round_().mul_(STEP)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * (1 / ctx.unit), None

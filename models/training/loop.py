@@ -79,7 +79,7 @@ class Trainer:
         (step_seed,) = np.random.SeedSequence([seed, epoch, index]).generate_state(1)
         torch.default_generator.manual_seed(int(step_seed))
         loss = self.predictor.loss(self._batches[index])
-        if not torch.isfinite(loss):
+        if not math.isfinite(loss.item()):
             raise InputError(DIVERGED)
         loss.backward()
         share = falling_rate((self.step + 0.5) / self.steps) if self.schedule.falling else 1

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from kgc.models.encoders.bags import weighted_rows
 from kgc.models.scoring.arrays import rows
@@ -35,9 +37,9 @@ def link_loss(
 
 def _queries(decoder: DecoderModule, triples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Anchors, relations and answers. Each triple asks for its object, and then its subject."""
-    subjects, relations, objects = triples.T
-    columns = (subjects, objects), (relations, relations + decoder.relations), (objects, subjects)
-    anchors, asked, answers = (torch.stack(pair, 1).flatten() for pair in columns)
+    forth = triples.cpu().numpy()
+    queries = np.stack([forth, forth[:, ::-1] + [0, decoder.relations, 0]], axis=1).reshape(-1, 3)
+    anchors, asked, answers = (torch.from_numpy(x).to(triples.device) for x in queries.T.copy())
     return anchors, asked, answers
 
 
@@ -140,7 +142,9 @@ def _hinge(
     if terms:
         itself = chosen == anchors[:, None]
         scores = scores + itself * rows(decoder.reflexive(), relations)[:, None]
-    return torch.relu(objective.margin - scores[:, :1] + scores[:, 1:]).mean()
+    # torch's mean counts the answer among the negatives.
+    loss = functional.multi_margin_loss(scores, torch.zeros_like(answers), margin=objective.margin)
+    return loss * (chosen.shape[1] / sample.negatives.shape[1])
 
 
 def _cubic_penalty(decoder: DecoderModule, vectors: Tensor, triples: Tensor) -> Tensor:

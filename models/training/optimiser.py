@@ -27,30 +27,29 @@ class RowAdam:
     ) -> None:
         self.epsilon, self.source = epsilon, source
         self.group_of = {each: k for k, group in enumerate(groups) for each in group}
-        self.moments = {
-            each: [torch.zeros_like(each) for _ in MOMENTS]
-            for each in self.group_of
-            if each.requires_grad
-        }
+        learning = [each for each in self.group_of if each.requires_grad]
+        self.moments = {each: [torch.zeros_like(each) for _ in MOMENTS] for each in learning}
+        self._tables = {each: self._table(each) for each in learning}
+
+    def _table(self, parameter: Tensor) -> "PlainTable":
+        bounds = torch.tensor([[-math.inf], [math.inf]]).expand(2, parameter.shape[-1])
+        if self.source and parameter is self.source.latent:
+            bounds = self.source.bounds
+        kind = KernelTable if parameter.is_cpu else PlainTable
+        return kind([parameter.detach(), *self.moments[parameter]], bounds.to(parameter.device))
 
     def step(self, number: int, rates: Sequence[float]) -> None:
         """Take step `number`, counted from 1, and use up the gradients."""
         warmed = math.sqrt(1 - float(SQUARE_DECAY) ** number)
         pace, epsilon = warmed / (1 - float(MEAN_DECAY) ** number), self.epsilon * warmed
         for parameter, gradient, rows, columns in self._gradients():
-            bounds = torch.tensor([[-math.inf], [math.inf]]).expand(2, parameter.shape[-1])
-            if self.source and parameter is self.source.latent:
-                bounds = self.source.bounds
-            tables = [_as_rows(x) for x in (parameter.detach(), *self.moments[parameter])]
             rate = pace * rates[self.group_of[parameter]]
-            update = _update if parameter.is_cpu else plain_update
-            update(tables, _as_rows(gradient), rows, columns, bounds, rate, epsilon)
+            self._tables[parameter].update(gradient, rows, columns, rate, epsilon)
 
     def _gradients(self) -> Iterable[tuple[Tensor, Tensor, Array, slice]]:
-        for parameter in self.moments:
+        for parameter, table in self._tables.items():
             if parameter.grad is not None:
-                rows = np.arange(len(_as_rows(parameter)))
-                yield parameter, parameter.grad, rows, EVERY_COLUMN
+                yield parameter, parameter.grad, np.arange(table.shape[0]), EVERY_COLUMN
                 parameter.grad = None
         while self.source and self.source.loans:
             loan = self.source.loans.pop()
@@ -68,54 +67,48 @@ class RowAdam:
                 moment.copy_(moments[name])
 
 
-def _as_rows(tensor: Tensor) -> Tensor:
-    """Three axes: rows, lines of a row, and columns."""
-    return tensor.reshape(len(tensor) if tensor.ndim > 1 else 1, -1, tensor.shape[-1])
+class PlainTable:
+    """A parameter and its moments as rows x lines x columns, updated in plain torch, for GPUs."""
+
+    def __init__(self, parts: list[Tensor], bounds: Tensor) -> None:
+        rows, columns = len(parts[0]) if parts[0].ndim > 1 else 1, parts[0].shape[-1]
+        self.parts, self.bounds = [part.view(rows, -1, columns) for part in parts], bounds
+        self.shape = self.parts[0].shape
+
+    def update(
+        self, gradient: Tensor, rows: Array, columns: slice, rate: float, epsilon: float
+    ) -> None:
+        values, means, squares = (part[rows, :, columns] for part in self.parts)
+        means.lerp_(gradient.reshape_as(means), float(ONE - MEAN_DECAY))
+        squares.lerp_(gradient.reshape_as(means).square(), float(ONE - SQUARE_DECAY))
+        values.addcdiv_(means, squares.sqrt() + epsilon, value=-rate)
+        values.clamp_(*self.bounds[:, columns])
+        for part, moved in zip(self.parts, (values, means, squares), strict=True):
+            part[rows, :, columns] = moved
 
 
-def plain_update(
-    tables: list[Tensor],
-    gradient: Tensor,
-    rows: Array,
-    columns: slice,
-    bounds: Tensor,
-    rate: float,
-    epsilon: float,
-) -> None:
-    """The kernel's work in plain torch, for GPUs."""
-    values, means, squares = (table[rows, :, columns] for table in tables)
-    means.lerp_(gradient, float(ONE - MEAN_DECAY))
-    squares.lerp_(gradient.square(), float(ONE - SQUARE_DECAY))
-    values.addcdiv_(means, squares.sqrt() + epsilon, value=-rate)
-    values.clamp_(*bounds.to(values)[:, columns])
-    for table, part in zip(tables, (values, means, squares), strict=True):
-        table[rows, :, columns] = part
-
-
-def _update(
-    tables: list[Tensor],
-    gradient: Tensor,
-    rows: Array,
-    columns: slice,
-    bounds: Tensor,
-    rate: float,
-    epsilon: float,
-) -> None:
-    limits = np.ascontiguousarray(bounds.numpy()[:, columns])
-    arrays, pulls = [table.numpy() for table in tables], gradient.contiguous().numpy()
-    if pulls.shape[1:] == arrays[0].shape[1:]:
+class KernelTable(PlainTable):
+    def __init__(self, parts: list[Tensor], bounds: Tensor) -> None:
+        super().__init__(parts, bounds)
+        self._lines = tuple(part.numpy() for part in self.parts), bounds.contiguous().numpy()
         # One long line runs faster than many short ones.
-        limits = np.tile(limits, pulls.shape[1])
-        pulls, *arrays = (x.reshape(len(x), 1, -1) for x in (pulls, *arrays))
-    numbers = np.float32(rate), np.float32(epsilon)
-    _adam(tuple(arrays), pulls, rows, columns.start, tuple(limits), numbers)
+        joined = tuple(array.reshape(len(array), 1, -1) for array in self._lines[0])
+        self._joined = joined, np.tile(self._lines[1], self.shape[1])
+
+    def update(
+        self, gradient: Tensor, rows: Array, columns: slice, rate: float, epsilon: float
+    ) -> None:
+        arrays, bounds = self._joined if gradient.shape[-1] == self.shape[2] else self._lines
+        pulls = np.ascontiguousarray(gradient.numpy()).reshape(len(rows), arrays[0].shape[1], -1)
+        _adam(arrays, pulls, rows, columns.start, bounds, (np.float32(rate), np.float32(epsilon)))
 
 
 @kernel(parallel=True, error_model="numpy")
 def _adam(
-    tables: tuple, gradient: Array, rows: Array, first: int, bounds: tuple, numbers: tuple
+    tables: tuple, gradient: Array, rows: Array, first: int, bounds: Array, numbers: tuple
 ) -> None:
-    (values, means, squares), (low, high), (rate, epsilon) = tables, bounds, numbers
+    (values, means, squares), (rate, epsilon) = tables, numbers
+    low, high = bounds[0, first:], bounds[1, first:]
     lines, width = gradient.shape[1:]
     for k in prange(len(rows)):
         for line in range(lines):

@@ -37,8 +37,9 @@ def timing(settings: Settings, encoding: Encoding) -> Tensor | float:
     if architecture.drive:
         # Silence reads as rest, so an output must keep clear of the window's end.
         watched, deadline = [last], architecture.steps - 2
-    overdue = sum(torch.relu(steps - deadline).sum() / len(steps) for steps in watched)
-    loss = overdue * (objective.silence_penalty / sum(steps.shape[1] for steps in watched))
+    weight = objective.silence_penalty / sum(steps.shape[1] for steps in watched)
+    overdue = [_Excess.apply(steps, deadline, weight / len(steps)) for steps in watched]
+    loss = sum(overdue[1:], overdue[0])
     if objective.spike_penalty:
         resting = design.resting_time(architecture, len(encoding.spikes))
         late = torch.relu(last / architecture.steps - resting)
@@ -55,6 +56,19 @@ def _weighted_squares(table: Tensor, weights: Tensor) -> Tensor:
     """The squared lengths of the table's leading rows, times their weights."""
     weights = torch.nn.functional.pad(weights, (0, len(table) - len(weights)))
     return _Squares.apply(table, weights)
+
+
+class _Excess(torch.autograd.Function):
+    """`weight` times the sum of what lies above a limit."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, limit: float, weight: float) -> Tensor:
+        ctx.excess, ctx.weight = (values - limit).clamp_(min=0), weight
+        return ctx.excess.sum() * weight
+
+    @staticmethod
+    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.excess.sign_().mul_(pull * ctx.weight), None, None
 
 
 class _Squares(torch.autograd.Function):

@@ -56,8 +56,12 @@ class Sampler:
         drawn = torch.randint(everyone, shape if hinge else (self.objective.candidates,)).numpy()
         entities, chance = self._everyone
         if ends.size + drawn.size < everyone:
+            draws = len(batch) if hinge else drawn.size
+            if hinge:
+                # The triples share their negatives, each of which is still any entity alike.
+                drawn = drawn.ravel()[torch.randint(draws, shape).numpy()]
             entities, (triples[:, ::2], drawn) = numbered(ends, drawn)
-            chance = 1 - self._missed(entities, len(batch)) * math.exp(-drawn.size / everyone)
+            chance = 1 - self._missed(entities, len(batch)) * math.exp(-draws / everyone)
         pools = []
         if not hinge and min(len(entities), self.objective.candidates + CHUNK) < everyone:
             chunks = np.split(triples[:, ::2], range(CHUNK, len(batch), CHUNK))

@@ -126,7 +126,7 @@ def test_bfloat16_products_give_nearly_the_same_loss_and_gradients(monkeypatch, 
 @pytest.mark.parametrize("plain", [False, True], ids=["kernel", "for GPUs"])
 def test_adam_by_rows_is_torchs_on_the_rows_that_it_is_given(monkeypatch, plain):
     if plain:
-        monkeypatch.setattr(optimiser, "_update", optimiser.plain_update)
+        monkeypatch.setattr(optimiser, "KernelTable", optimiser.PlainTable)
     source = VectorTable(6, Architecture(dimension=4, messages=2), 1.0)
     start, whole, rows = source.latent.detach().clone(), torch.randn(5), np.array([4, 1])
     ours = optimiser.RowAdam([[source.latent], [whole.requires_grad_()]], 1e-3, source)
@@ -173,3 +173,18 @@ def test_a_step_changes_only_its_entities_and_whom_they_hear():
     Trainer(predictor).run_step()
     own, messages = ((predictor.source.latent != before)[:, 0, x].any(1) for x in predictor.columns)
     assert 40 < own.sum() <= 50 and 120 < messages.sum() <= 150
+
+
+def test_the_hinge_loss_on_shared_negatives_is_the_plain_one():
+    contest = Contest(1000, 20, "transe", loss="hinge", margin=2.0)
+    contest.decoder.self_scores.data.zero_()
+    sample = contest.sampler.draw(contest.batch, CPU)
+    vectors, table = contest.vectors[sample.entities], contest.decoder.table()
+    hinges = []
+    for k, (s, r, o) in enumerate(sample.triples):
+        for query, anchor, answer, row in ((2 * k, s, o, r), (2 * k + 1, o, s, r + 4)):
+            distances = (vectors[anchor] + table[row] - vectors).abs().sum(1)
+            hinges.append((2 + distances[answer] - distances[sample.negatives[query]]).relu())
+    ours = losses.link_loss(contest.decoder, contest.objective, vectors, sample)
+    torch.testing.assert_close(ours, torch.cat(hinges).mean())
+    assert len(sample.entities) <= 60 and sample.negatives.shape == (40, 5)

@@ -101,3 +101,17 @@ def test_only_touched_tiles_and_cores_change_and_all_still_fit(trained, tmp_path
         np.testing.assert_array_equal(whole.first_spike, kgc.run(fresh, engine="event").first_spike)
     assert len(first.tiles) > 4 and kept > 3 * len(first.tiles)
     assert kgc.info(program)["valid_mrr_chip"] == fresh.summary["valid_mrr_chip"]
+
+
+def test_an_update_from_an_older_release_is_worked_out_anew_by_the_next(trained):
+    older = kgc.update(trained, add=[("new", "knows", "person0.0"), ("club0", "knows", "club5")])[0]
+    blank = np.concatenate([trained.first.weights, trained.first.blank])
+    older = replace(older.with_weights(blank), rule=trained.rule)
+    later = {"add": [("person20.0", "knows", "person21.0")]}
+    for source in (older, kgc.compile_model(older, tolerance=1)):
+        session = kgc.Session(source)
+        everything(session)
+        session.update(**later)
+        assert not np.array_equal(session.model.first.weights, blank)
+        fresh = session.model if source is older else kgc.compile_model(session.model, tolerance=1)
+        np.testing.assert_allclose(everything(session), everything(kgc.Session(fresh)), atol=1e-4)
