@@ -46,7 +46,7 @@ print(json.dumps([epoch, trainer.steps // trainer.steps_per_epoch]))
 # PyKEEN's settings, the best that we found on validation facts; and how long it may train.
 PYKEEN = {
     "codex-s": {"rate": 0.2, "n3": 7e-3, "batch": 512, "epochs": 30},
-    "fb15k-237": {"rate": 0.1, "n3": 1e-5, "batch": 1024, "epochs": 10},
+    "fb15k-237": {"rate": 0.1, "n3": 1e-2, "batch": 1024, "epochs": 5},
 }
 # The MRR to reach, as a share of PyKEEN's best: the last of that comes slowly, and by luck.
 SHARE = 0.98

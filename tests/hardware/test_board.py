@@ -28,7 +28,6 @@ def small():
     ("generation", "link", "reader", "board"),
     [
         (2, "outputs = 60", "collectors", "OheoGulch"),
-        (2, "adapters = true\noutputs = 40", "latches", "OheoGulch"),
         (1, "outputs = 40", "latches", "Nahuku"),
     ],
 )

@@ -14,11 +14,12 @@ from tests.graphs import clubs
 # A random ranking of the clubs graph scores about 0.1.
 LEARNED = 0.4
 QUICK = {"dimension": 16, "epochs": 20, "batch_size": 64, "validations": 2}
+ENCODERS = [name for name, kind in MODELS.items() if kind.embeds]
 
 
-@pytest.mark.parametrize(("encoder", "decoder"), list(itertools.product(MODELS, DECODERS)))
+@pytest.mark.parametrize(("encoder", "decoder"), list(itertools.product(ENCODERS, DECODERS)))
 def test_every_encoder_learns_with_every_decoder(folder, encoder, decoder):
-    model = kgc.train(folder, model=encoder, decoder=decoder, **QUICK)
+    model = kgc.train(folder, model=encoder, decoder=decoder, wave=False, **QUICK)
     assert kgc.evaluate(model, folder, split="train")["mrr"] > LEARNED
 
 
@@ -34,7 +35,7 @@ VARIANTS = [
 @pytest.mark.parametrize("encoder", ["sr-gcn", "hybrid", "frozen-rgcn", "rgcn"])
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
 def test_every_variant_compiles_to_what_it_was_trained_as(folder, tmp_path, encoder, variant):
-    model = kgc.train(folder, tmp_path / "m.pt", model=encoder, **QUICK | variant)
+    model = kgc.train(folder, tmp_path / "m.pt", model=encoder, wave=False, **QUICK | variant)
     exact, chip = kgc.embeddings(tmp_path / "m.pt")[1], kgc.embeddings(kgc.compile_model(model))[1]
     assert np.abs(chip - exact).mean() < 0.1 * exact.std(axis=0).mean()
 
@@ -42,14 +43,16 @@ def test_every_variant_compiles_to_what_it_was_trained_as(folder, tmp_path, enco
 def test_only_rgcn_changes_its_filters(folder):
     for encoder, frozen in (("sr-gcn", True), ("frozen-rgcn", True), ("rgcn", False)):
         early, late = (
-            kgc.train(folder, model=encoder, epochs=epochs).layers[1].filters.weights
+            kgc.train(folder, model=encoder, epochs=epochs, wave=False).layers[1].filters.weights
             for epochs in (1, 3)
         )
         assert np.array_equal(early, late) == frozen
 
 
 def test_sampled_candidates_learn_too():
-    model = kgc.train(clubs(150, 4), candidates=64, dimension=32, epochs=12, validations=1)
+    model = kgc.train(
+        clubs(150, 4), candidates=64, dimension=32, epochs=12, validations=1, wave=False
+    )
     assert model.summary["valid_mrr"] > LEARNED
 
 

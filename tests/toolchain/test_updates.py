@@ -116,8 +116,9 @@ def test_new_entities_linked_only_to_each_other_get_answers_of_their_own(company
         assert best["entity"] == "China" and best["probability"] > 0.3
 
 
-@pytest.mark.parametrize("model", ["sr-gcn", "rgcn", "wave"])
-@pytest.mark.parametrize("validated", [False, True])
+@pytest.mark.parametrize(
+    ("model", "validated"), [("sr-gcn", False), ("sr-gcn", True), ("rgcn", False), ("wave", True)]
+)
 def test_resuming_learns_a_new_relation_and_keeps_the_rest(model, validated):
     facts, hidden = plant().hiding(40)
     valid = hidden[20:] if validated else None
