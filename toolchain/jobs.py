@@ -1,4 +1,7 @@
-"""Many independent jobs through joblib: here or on a Dask cluster, with their results kept."""
+"""Many independent jobs through joblib: here or on a Dask cluster, with their results kept.
+
+Every command loads this module, and few need joblib, so that is imported where it is used.
+"""
 
 import contextlib
 import math
@@ -9,9 +12,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
-
-import joblib
-from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from kgc.hardware.errors import EngineError
 from kgc.models.errors import InputError
@@ -27,6 +27,9 @@ _ONE_AT_A_TIME = threading.Lock()
 @contextlib.contextmanager
 def backend(jobs: int, address: str | None) -> Iterator[int]:
     """Within it, jobs run this many at once, or else at the Dask scheduler. Gives their number."""
+    import joblib
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
     check_jobs(jobs)
     if address is None:
         with joblib.parallel_config(n_jobs=jobs), _naming_lost(TerminatedWorkerError):
@@ -62,6 +65,8 @@ def _naming_lost(lost: type[Exception]) -> Iterator[None]:
 
 
 def results_of(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+    import joblib
+
     parallel = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
     yield from parallel(joblib.delayed(_alone)(job) for job in jobs)
 
@@ -118,4 +123,6 @@ def fill(jobs: Mapping[Path, Callable[[], bytes | None]], name: str, progress: b
 
 
 def graph_key(graph: Graph) -> str:
+    import joblib
+
     return str(joblib.hash((version("kgc-toolchain"), graph.entities, graph.train, graph.valid)))
