@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import kgc
 from benchmarks.common import Row, Workspace, command_line, main, measured
 from benchmarks.generated import write_economy
+from kgc.models.graph.readers import read_triples
 from kgc.outputs import write_table
 
 HEADER = "subject", "relation", "object"
@@ -80,11 +82,20 @@ def million(space: Workspace) -> Iterator[Row]:
     """From a file to answers, with default settings."""
     jobs = _jobs(_generate(space, int(*space.chosen("1000000"))))
     for name in ("info", "train", "compile", "query", "evaluate", "update"):
-        taken, memory, result = _as_command(name, *jobs[name])
-        by_relation = [f"{x['relation']} {x['mrr']:.2f}" for x in result.get("by_relation", ())]
-        mrr = f"{result['mrr']:.3f}: {', '.join(by_relation)}" if by_relation else ""
-        yield {"command": name, "s": taken, "GB": memory, "MRR": mrr}
+        taken, memory, _ = _as_command(name, *jobs[name])
+        yield {"command": name, "s": taken, "GB": memory}
+
+
+def rules(space: Workspace) -> Iterator[Row]:
+    """Of the program that `million` leaves."""
+    folder = space.models / f"economy-{int(*space.chosen('1000000'))}"
+    session, facts = kgc.Session(folder / "model.kgc"), read_triples(folder / "test.tsv").facts
+    for row in session.evaluate(facts)["by_relation"]:
+        own = [fact for fact in facts if fact[1] == row["relation"]]
+        found = session.query(file=[(s, r, "?") for s, r, _ in own], top=1)["results"]
+        first = [x["answers"][0]["entity"] == fact[2] for x, fact in zip(found, own, strict=True)]
+        yield {"relation": row["relation"], "MRR": row["mrr"], "first": sum(first) / len(own)}
 
 
 if __name__ == "__main__":
-    main(commands, million)
+    main(commands, million, rules)
