@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from kgc.models.errors import InputError, unknown_name
 
 # Each name's labels, the best first.
@@ -34,10 +36,15 @@ def spelled_alike(names: Sequence[str], known: Iterable[str] = ()) -> str:
     def folded(name: str) -> str:
         return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
-    first = {folded(name): name for name in known} if names else {}
-    for name in names:
-        if (other := first.setdefault(folded(name), name)) != name:
-            return f"such as {other!r} and {name!r}"
+    # Hashes sift a million names without a folded copy of each.
+    every = [*known, *names] if names else []
+    hashes = np.fromiter((hash(folded(name)) for name in every), np.int64, len(every))
+    _, group, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    first: dict[str, str] = {}
+    for k in np.flatnonzero(sizes[group] > 1).tolist():
+        other = first.setdefault(folded(every[k]), every[k])
+        if other != every[k] and k >= len(every) - len(names):
+            return f"such as {other!r} and {every[k]!r}"
     return ""
 
 
