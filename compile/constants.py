@@ -40,7 +40,7 @@ def _of_spiking(
     unit = layer.unit if first else float(layer.filters.scales[0]) / layer.quantum  # type: ignore[union-attr]
     threshold = lif.threshold * (lif.decay + 1) / DECAY_UNITY * unit
     decay = -math.expm1(-1 / (grid.time_constant * grid.steps))
-    inhibition = lif.inhibition << lif.inhibition_exponent
+    inhibition = lif.scaled_inhibition
     rows = [
         _row(name, "threshold", 1.0, threshold, lif.threshold),
         _row(name, "decay of the current", decay, (lif.decay + 1) / DECAY_UNITY, lif.decay),

@@ -1,6 +1,7 @@
 """A program after a change of its graph: only the tiles and cores that it touches are compiled."""
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from kgc.compile.mending import mend_answering
 from kgc.compile.options import Job
 from kgc.compile.passes import hubs, tiling
 from kgc.compile.program import Program
-from kgc.hardware.network import Lif, Network
+from kgc.hardware.network import Network
 from kgc.hardware.tiles import Tile, needed_nodes, part_of
 from kgc.models.graph.difference import Difference
 from kgc.models.trained import TrainedModel
@@ -100,7 +101,7 @@ def _passes_beside(
     for population, before, now in zip(
         whole.populations, old.populations, part.populations, strict=True
     ):
-        neuron: Any = max(before.neuron, now.neuron, key=_inhibition)
+        neuron: Any = max(before.neuron, now.neuron, key=attrgetter("scaled_inhibition"))
         used = np.full(population.used.shape, not job.options.uses("drop-unused"))
         used[nodes[population.name]] = now.used
         for tile in kept:
@@ -109,8 +110,3 @@ def _passes_beside(
         grown = grown or neuron != before.neuron
     embedding.check_ranges(whole if grown else part_of(whole, nodes), job)
     return whole
-
-
-def _inhibition(neuron: Any) -> int:
-    assert isinstance(neuron, Lif)
-    return neuron.inhibition << neuron.inhibition_exponent

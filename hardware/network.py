@@ -33,6 +33,10 @@ class Lif:
     inhibition: int = 0
     inhibition_exponent: int = 0
 
+    @property
+    def scaled_inhibition(self) -> int:
+        return int(self.inhibition) << self.inhibition_exponent
+
 
 @dataclass(frozen=True)
 class Graded:

@@ -44,8 +44,7 @@ def feeds_forward(network: Network) -> bool:
 
 
 def lif_arguments(neuron: Lif) -> tuple[int, int, int]:
-    inhibition = int(neuron.inhibition) << neuron.inhibition_exponent
-    return int(neuron.decay), int(neuron.threshold), inhibition
+    return int(neuron.decay), int(neuron.threshold), neuron.scaled_inhibition
 
 
 def simulate_windows(

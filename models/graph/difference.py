@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 
 Array = np.ndarray
@@ -82,8 +83,8 @@ class Difference:
     @cached_property
     def reached_anew(self) -> Array:
         """The entities whose incoming edges of the wave may differ, as gains follow the fan-out."""
-        facts, relations = np.concatenate(self.train), len(self.new.relations)
-        anchors, roles = facts[:, ::2].T.ravel(), np.append(facts[:, 1], facts[:, 1] + relations)
+        relations = len(self.new.relations)
+        anchors, roles, _ = as_queries(np.concatenate(self.train), relations).T
         asked = np.unique(anchors * 2 * relations + roles)
         peers = self.new.train_answers.cells(*np.divmod(asked, 2 * relations))[1]
         return np.union1d(self.ends, peers)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from kgc.models.encoders.bags import weighted_rows
+from kgc.models.graph.answers import as_queries
 from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.decoders import Bilinear, DistMult
 from kgc.models.settings import Objective
@@ -37,9 +37,9 @@ def link_loss(
 
 def _queries(decoder: DecoderModule, triples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Anchors, relations and answers. Each triple asks for its object, and then its subject."""
-    forth = triples.cpu().numpy()
-    queries = np.stack([forth, forth[:, ::-1] + [0, decoder.relations, 0]], axis=1).reshape(-1, 3)
-    anchors, asked, answers = (torch.from_numpy(x).to(triples.device) for x in queries.T.copy())
+    by_direction = as_queries(triples.cpu().numpy(), decoder.relations).reshape(2, -1, 3)
+    columns = by_direction.T.reshape(3, -1)
+    anchors, asked, answers = (torch.from_numpy(x.copy()).to(triples.device) for x in columns)
     return anchors, asked, answers
 
 
