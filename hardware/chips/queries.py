@@ -1,5 +1,6 @@
 """Counting what the runs of a graded network make the chip do, however often a neuron sends."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,46 +8,63 @@ from scipy import sparse
 
 from kgc.hardware.chips.activity import Traffic, mesh_hops, routers_of
 from kgc.hardware.chips.usage import axons
-from kgc.hardware.network import Network, Population
+from kgc.hardware.network import Network, Population, Projection
 
+Array = np.ndarray
 COUNTS = ("events", "received", "spikes", "sent", "to_host", "from_host", "across", "along")
 
 
-class TrafficCounter:
-    """A spike that an output sends to the host counts as one packet."""
+def count_traffic(
+    network: Network, runs: Sequence[Mapping[str, sparse.csr_matrix]]
+) -> Iterator[Traffic]:
+    """For each run's rasters, as steps x neurons. A spike counts where it arrives, a step later.
 
-    def __init__(self, network: Network) -> None:
-        self.network, cores = network, len(network.core_chips)
-        self._neurons = np.bincount(np.concatenate([p.cores for p in network.populations]))
-        routers, self._effects = routers_of(network), {}
-        for name, group in network.groups.items():
-            heard = [axons(network, p) for p in network.projections if p.sender == name]
-            sender, core, synapses = np.concatenate([np.empty((3, 0), np.int32), *heard], axis=1)
-            # What a neuron's spike adds: to which count, of which core, and how much.
-            cells = [(sender, "events", core, synapses), (sender, "received", core, 1)]
-            if isinstance(group, Population):
-                everyone, home = np.arange(group.used.size), group.cores
-                across, along = mesh_hops(routers[home[sender]], routers[core])
-                cells += [(everyone, "spikes", home, 1), (sender, "sent", home[sender], 1)]
-                cells += [(everyone, "to_host", home, name in network.outputs)]
-                cells += [(sender, "across", core, across), (sender, "along", core, along)]
-            else:
-                cells += [(sender, "from_host", core, 1)]
-            shape = group.nodes * group.width, len(COUNTS) * cores
-            self._effects[name] = sum(
-                _matrix(neuron, COUNTS.index(count) * cores + where, amount, shape)
-                for neuron, count, where, amount in cells
-            )
-
-    def count(self, rasters: dict[str, np.ndarray]) -> Traffic:
-        """`rasters` are steps x neurons. A spike counts where it arrives in the step after."""
-        parts = (sparse.csr_matrix(rasters[x], dtype=np.int32) @ self._effects[x] for x in rasters)
-        totals = np.sum([part.toarray() for part in parts], axis=0).T
+    One that an output sends to the host is one packet.
+    """
+    neurons = np.bincount(np.concatenate([p.cores for p in network.populations]))
+    effects = {name: _effects(network, name, [run[name] for run in runs]) for name in runs[0]}
+    for run in runs:
+        totals = np.sum([(run[name] @ effects[name]).toarray() for name in run], axis=0).T
         events, received, spikes, sent, to_host, *others = np.split(totals, len(COUNTS))
         events, received = (np.pad(x[:, :-1], ((0, 0), (1, 0))) for x in (events, received))
         from_host, *hops = (each.sum(axis=1) for each in others)
         by_step = events, spikes, received, sent + to_host
-        return Traffic(self._neurons, *by_step, np.stack(hops, 1), from_host, int(to_host.sum()))
+        yield Traffic(neurons, *by_step, np.stack(hops, 1), from_host, int(to_host.sum()))
+
+
+def _effects(network: Network, name: str, rasters: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+    """What a spike adds to each count of each core, for the neurons that fire in any raster."""
+    group, cores = network.groups[name], len(network.core_chips)
+    firing = np.zeros(group.nodes * group.width, bool)
+    for raster in rasters:
+        firing[raster.indices] = True
+    heard = [_axons_of(network, p, firing) for p in network.projections if p.sender == name]
+    sender, core, synapses = np.concatenate([np.empty((3, 0), np.int32), *heard], axis=1)
+    cells = [(sender, "events", core, synapses), (sender, "received", core, 1)]
+    if isinstance(group, Population):
+        active, home, routers = np.flatnonzero(firing), group.cores, routers_of(network)
+        across, along = mesh_hops(routers[home[sender]], routers[core])
+        cells += [(active, "spikes", home[active], 1), (sender, "sent", home[sender], 1)]
+        cells += [(active, "to_host", home[active], name in network.outputs)]
+        cells += [(sender, "across", core, across), (sender, "along", core, along)]
+    else:
+        cells += [(sender, "from_host", core, 1)]
+    shape = len(firing), len(COUNTS) * cores
+    return sum(
+        _matrix(neuron, COUNTS.index(count) * cores + where, amount, shape)
+        for neuron, count, where, amount in cells
+    )
+
+
+def _axons_of(network: Network, projection: Projection, firing: Array) -> Array:
+    """Those of the `firing` senders. Only the nodes that hear them are expanded."""
+    receiver = network.population(projection.receiver)
+    sending = firing.reshape(network.groups[projection.sender].nodes, -1)
+    sending = sending[:, projection.offset :][:, : projection.span].any(axis=1)
+    hearing = np.zeros((receiver.nodes, 1), bool)
+    hearing[projection.target[sending[projection.source]]] = True
+    found = axons(network.changed(receiver, used=receiver.used & hearing), projection)
+    return found[:, firing[found[0]]]
 
 
 def _matrix(rows: Any, columns: Any, values: Any, shape: tuple) -> sparse.csr_matrix:

@@ -4,7 +4,7 @@ Graded neurons keep no state, so only a node that a spike reaches needs any work
 pushed along its node's edges, as a row of weights. Sums wrap at 32 bits, as Lava's do.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,12 @@ from kgc.hardware.threads import in_threads, threads_for
 from kgc.jit import inner
 from kgc.lanes import LANES, as_integers, as_rows, load, store
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
 Array = np.ndarray
+# By name, as steps x neurons: which send when.
+Rasters = dict[str, "csr_matrix"]
 
 
 class Scratch(NamedTuple):
@@ -42,7 +47,7 @@ class Pushing:
         self._scratch: dict[int, Scratch] = {}
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
-        outputs = self._run(stimuli, np.zeros((0, 0), bool))
+        outputs = self._run(stimuli, np.zeros(0, np.int64))
         names, shown = list(self.network.groups), {}
         for name in self.network.outputs:
             group = self._layout.groups[names.index(name)]
@@ -50,14 +55,21 @@ class Pushing:
             shown[name] = values.reshape(stimuli.runs, group["nodes"], group["width"])
         return shown
 
-    def rasters(self, stimuli: Stimuli) -> dict[str, Array]:
-        """Which neurons send in which step of the runs, by name, as steps x neurons."""
-        groups = self._layout.groups
-        sizes = groups["nodes"] * groups["width"]
-        fired = np.zeros((self.network.steps, sizes.sum()), bool)
+    def rasters(self, stimuli: Stimuli) -> Rasters:
+        """Of one run. It is made twice: to count its spikes, and to list them."""
+        from scipy.sparse import csr_matrix
+
+        fired, groups, steps = np.zeros(1, np.int64), self._layout.groups, self.network.steps
         self._run(stimuli, fired)
-        parts = zip(self.network.groups, groups["neuron"], sizes, strict=True)
-        return {name: fired[:, begin : begin + size] for name, begin, size in parts}
+        fired = np.zeros(1 + fired[0], np.int64)
+        self._run(stimuli, fired)
+        (neuron, step), rasters = np.divmod(fired[1:], steps), {}
+        sizes = groups["nodes"] * groups["width"]
+        for name, begin, size in zip(self.network.groups, groups["neuron"], sizes, strict=True):
+            own = (begin <= neuron) & (neuron < begin + size)
+            cells = step[own], neuron[own] - begin
+            rasters[name] = csr_matrix((np.ones(own.sum(), np.int32), cells), (steps, size))
+        return rasters
 
     def _run(self, stimuli: Stimuli, fired: Array) -> Array:
         groups, threads = self._layout.groups, threads_for(stimuli.runs)
@@ -123,7 +135,7 @@ def _runs(
                 at += 1
             for index, group in enumerate(net.groups):
                 if group.output >= 0 or len(fired):
-                    _record(s, group, index, outputs[run], fired, step)
+                    _record(s, group, index, outputs[run], fired, (step, steps))
 
 
 @inner(inline=True)
@@ -290,12 +302,16 @@ def _fire(s: Scratch, group: np.record, index: int) -> None:
 
 @inner()
 def _record(
-    s: Scratch, group: np.record, index: int, output: Array, fired: Array, step: int
+    s: Scratch, group: np.record, index: int, output: Array, fired: Array, time: tuple
 ) -> None:
+    """`fired` is a count of the spikes, and then as many of them as it has room for."""
+    step, steps = time
     for k in range(group.node, group.node + s.sender_count[index]):
         for spike in range(s.ends[k], s.ends[k + 1]):
             neuron = s.senders[k] * group.width + s.neuron[spike]
             if group.output >= 0:
                 output[np.uint64(group.output + neuron)] += s.value[spike]
             if len(fired):
-                fired[step, group.neuron + neuron] = True
+                fired[0] += 1
+                if fired[0] < len(fired):
+                    fired[fired[0]] = (group.neuron + neuron) * steps + step

@@ -10,7 +10,7 @@ import torch
 import kgc
 from kgc.compile.answering import bounds, layout
 from kgc.hardware.chips import cost
-from kgc.hardware.chips.queries import TrafficCounter
+from kgc.hardware.chips.queries import count_traffic
 from kgc.hardware.chips.target import Prices
 from kgc.hardware.engines import supervisor
 from kgc.hardware.engines.event import simulate
@@ -124,8 +124,8 @@ def test_a_query_leaves_the_network_at_rest(program):
     chip = kgc.Session(program).scorer
     longer = replace(chip.network, steps=chip.network.steps + 3)
     rasters = Pushing(longer).rasters(chip.encode(np.array([1]), np.array([1])).stimuli)
-    assert all(rasters[each.name].any() for each in longer.populations)
-    assert not any(raster[chip.network.steps :].any() for raster in rasters.values())
+    assert all(rasters[each.name].nnz for each in longer.populations)
+    assert not any(raster[chip.network.steps :].nnz for raster in rasters.values())
 
 
 @pytest.mark.parametrize(
@@ -239,7 +239,7 @@ def test_a_querys_traffic_counted_by_hand():
     network = replace(network, inputs=[Input("input", 1, 1, False)], outputs=["layer2"])
     network = replace(network, storage=Storage(share_axons=True), chip_of_core=np.zeros(2, int))
     stimuli = Stimuli.of(1, [(0, np.array([0, 1]), 0, 0, 1)])
-    traffic = TrafficCounter(network).count(Pushing(network).rasters(stimuli))
+    (traffic,) = count_traffic(network, [Pushing(network).rasters(stimuli)])
     assert traffic.events.tolist() == [[0, 2, 2, 0], [0, 0, 2, 2]]
     assert traffic.spikes.tolist() == traffic.sent.tolist() == [[0, 1, 1, 0], [0, 0, 1, 1]]
     joules = (8 * 33.6 + 16 * 72.8 + 4 * 69.3 + (4 + 2) * 111) * 1e-12

@@ -1,6 +1,7 @@
 """The report's numbers. Tables, JSON, plots and the page all read this one dictionary."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.readers import TripleSource
 from kgc.models.graph.text import Layout
 from kgc.models.scoring.ranking import ranks_and_ties
+from kgc.models.scoring.scorer import VectorScorer
 from kgc.reporting.embedding import embedding_figures
 from kgc.reporting.queries import query_figures
 from kgc.results import Figures
@@ -43,6 +45,12 @@ class Report:
     @property
     def spikes(self) -> Spikes:
         return self.session.spikes("inspect")
+
+    @cached_property
+    def float_match(self) -> VectorScorer:
+        from kgc.models.encoders.stack import float_vectors
+
+        return self.program.model.match(float_vectors(self.program.model))
 
     @property
     def timed(self) -> bool:

@@ -16,12 +16,7 @@ from matplotlib.transforms import Bbox
 
 from kgc.hardware.chips.target import RESOURCES
 from kgc.hardware.network import SILENT
-from kgc.models.encoders.stack import float_vectors
-from kgc.models.scoring.ranking import (
-    evenly,
-    filtered_ranks,
-    mean_reciprocal,
-)
+from kgc.models.scoring.ranking import evenly, filtered_ranks, mean_reciprocal
 from kgc.models.settings import Architecture
 from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
@@ -31,7 +26,8 @@ from kgc.results import SweepPoint
 BLUE, RED, GREY = "#2563a8", "#c8412f", "#a9b0b8"
 PALETTE = (BLUE, RED, "#2e8b57", "#b8860b", "#7a4fa3")
 CURVE_POINTS = 16
-CURVE_TRIPLES = 1000
+# Among very many entities, a point ranks fewer facts: for about so many scores, down to so many.
+CURVE_FACTS, CURVE_SCORES, FEWEST_ON_CURVE = 1000, 2 * 10**7, 100
 LABELLED_ENTITIES, TRIED_LABELS = 14, 60
 
 
@@ -97,10 +93,15 @@ def _spike_times(report: Report) -> Figure:
     return figure
 
 
+def _curve_facts(report: Report) -> np.ndarray:
+    count = CURVE_SCORES // len(report.spikes.entities)
+    return evenly(report.facts, np.clip(count, FEWEST_ON_CURVE, CURVE_FACTS))
+
+
 def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
     """The MRR if the run ended after a step, with later spikes as silence, or to come next."""
     spikes, known = report.spikes.first_spike, report.known
-    triples, last = evenly(report.facts, CURVE_TRIPLES), report.network.steps - 1
+    triples, last = _curve_facts(report), report.network.steps - 1
     steps = np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS)
     steps, scores = np.unique(steps.round().astype(int)), []
     neutral = report.program.readout.times and report.program.readout.times.neutral
@@ -116,8 +117,7 @@ def _accuracy(reports: dict[str, Report]) -> Figure:
     figure, axes = new_plot("run ended after step", f"the match's MRR, {ranked} facts")
     for name, report in reports.items():
         (curve,) = axes.plot(*accuracy_by_step(report), marker="o", markersize=3, label=name)
-        model, facts = report.program.model, evenly(report.facts, CURVE_TRIPLES)
-        ranks = filtered_ranks(model.match(float_vectors(model)), facts, report.known)
+        ranks = filtered_ranks(report.float_match, _curve_facts(report), report.known)
         style = {"color": curve.get_color(), "linestyle": "--", "linewidth": 1}
         axes.axhline(mean_reciprocal(ranks), label=f"{name}, floating point", **style)  # type: ignore[arg-type]
     axes.set_ylim(bottom=0)
@@ -127,9 +127,8 @@ def _accuracy(reports: dict[str, Report]) -> Figure:
 
 def _float_against_chip(report: Report) -> Figure:
     figure, axes = new_plot("score in floating point", "score on the chip")
-    model = report.program.model
     triples = evenly(report.facts, 2000)
-    exact = model.match(float_vectors(model)).facts(triples)
+    exact = report.float_match.facts(triples)
     axes.axline((exact.mean(), exact.mean()), slope=1, color=GREY, linewidth=1)
     chip = report.program.match(report.spikes.first_spike).facts(triples)
     axes.scatter(exact, chip, s=8, alpha=0.6, linewidths=0, zorder=3, rasterized=True)

@@ -8,8 +8,8 @@ from kgc.answers import named
 from kgc.compile.answering.asking import ChipScorer
 from kgc.compile.answering.layout import ANSWER, WAVE_POPULATIONS
 from kgc.hardware.chips import cost
-from kgc.hardware.chips.queries import TrafficCounter
-from kgc.hardware.engines.pushing import Pushing
+from kgc.hardware.chips.queries import count_traffic
+from kgc.hardware.engines.pushing import Pushing, Rasters
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import evenly
@@ -17,30 +17,32 @@ from kgc.models.scoring.scorer import Scorer
 from kgc.results import Hop, QueryFigures, ShownQuery
 from kgc.session import Session
 
-MEASURED_FACTS = 100
+# Among very many entities, fewer facts are measured: for about so many scores, down to so many.
+MEASURED_FACTS, MEASURED_SCORES, FEWEST_MEASURED = 100, 10**7, 20
 SHOWN_NAMES, SHOWN_ANSWERS = 3, 5
 COUNTED = ("spikes", "active_fraction", "wave_active_fraction", "synaptic_events")
-Rasters = dict[str, np.ndarray]
 
 
 def query_figures(session: Session, scorer: Scorer, entity: str | None = None) -> QueryFigures:
     """`scorer` is the simulated program. Where the chip does no part, its figures are zero."""
     program, graph = session.program, session.model.graph
-    queries = as_queries(evenly(graph.held_out, MEASURED_FACTS), len(graph.relations))[:, :2]
+    count = np.clip(MEASURED_SCORES // len(graph.entities), FEWEST_MEASURED, MEASURED_FACTS)
+    queries = as_queries(evenly(graph.held_out, count), len(graph.relations))[:, :2]
     routes = {"floating point": session.model.scorer(session.match("inspect"))}
     sizes, fact = program.summary.get("query", {}), _shown_fact(graph, entity)
     counts, costs, rasters = [np.zeros(len(COUNTED))], [{"static": 0.0, "seconds": 0.0}], {}
     if isinstance(scorer, ChipScorer):
-        engine, counter = Pushing(scorer.network), TrafficCounter(scorer.network)
+        engine = Pushing(scorer.network)
         routes["event"], counts, costs = scorer, [], []
-        for query in queries:
-            rasters = engine.rasters(scorer.encode(query[:1], query[1:]).stimuli)
-            traffic = counter.count(rasters)
+        rasters, *runs = (
+            engine.rasters(scorer.encode(query[:1], query[1:2]).stimuli)
+            for query in (fact, *queries)
+        )
+        for run, traffic in zip(runs, count_traffic(scorer.network, runs), strict=True):
             counts.append(
-                np.array([traffic.spikes.sum(), *_active(scorer, rasters), traffic.events.sum()])
+                np.array([traffic.spikes.sum(), *_active(scorer, run), traffic.events.sum()])
             )
             costs.append(cost.costs(traffic, program.target.prices))
-        rasters = engine.rasters(scorer.encode(fact[:1], fact[1:2]).stimuli)
     seconds = {name: _seconds(each, queries) for name, each in routes.items()}
     fastest = min(seconds, key=seconds.__getitem__)
     return {
@@ -57,9 +59,18 @@ def query_figures(session: Session, scorer: Scorer, entity: str | None = None) -
 
 def _active(chip: ChipScorer, rasters: Rasters) -> tuple[float, float]:
     """The share of the neurons that fire: of all, and of the wave's."""
-    active = {each.name: rasters[each.name].any(axis=0) for each in chip.network.populations}
-    in_wave = [fired for name, fired in active.items() if name in WAVE_POPULATIONS]
-    return np.concatenate([*active.values()]).mean(), np.concatenate(in_wave or [[0]]).mean()
+    everywhere = [each.name for each in chip.network.populations]
+    in_wave = [name for name in everywhere if name in WAVE_POPULATIONS]
+
+    def share(names: list[str]) -> float:
+        neurons = sum(rasters[name].shape[1] for name in names)
+        return sum(_firing(rasters, name) for name in names) / max(neurons, 1)
+
+    return share(everywhere), share(in_wave)
+
+
+def _firing(rasters: Rasters, name: str) -> int:
+    return len(np.unique(rasters[name].indices))
 
 
 def _seconds(scorer: Scorer, queries: np.ndarray) -> float:
@@ -86,7 +97,7 @@ def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -
     hops: list[Hop] = []
     # The sums of hop k fire in step 2k.
     for hop, fired in enumerate(rasters["sums"][2:-1:2] if "sums" in rasters else (), 1):
-        spikes = fired.reshape(len(graph.entities), -1).sum(axis=1)
+        spikes = fired.toarray().reshape(len(graph.entities), -1).sum(axis=1)
         loudest = np.argsort(-spikes, kind="stable")[:SHOWN_NAMES]
         names = [graph.entities[k] for k in loudest if spikes[k]]
         reached = int(np.count_nonzero(spikes))
@@ -94,6 +105,6 @@ def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -
     return {
         **named(graph, fact),
         "hops": hops,
-        "answers_firing": int(rasters[ANSWER].any(axis=0).sum()) if rasters else 0,
+        "answers_firing": _firing(rasters, ANSWER) if rasters else 0,
         "answers": [{"entity": graph.entities[k], "score": float(scores[k])} for k in best],
     }
