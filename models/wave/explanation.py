@@ -25,14 +25,20 @@ def wave_effects(scorer: HostScorer, triple: np.ndarray, also: np.ndarray) -> di
     def score() -> float:
         return float((shares.wave * wave.answers(anchors, relations)[[0, 1], answers]).mean())
 
-    strength, own = _walk_strength(edges, triple[0], triple[2], wave.hops), _edges_of(graph, edges)
+    strength = _walk_strength(edges, triple[0], triple[2], wave.hops)
+    walked = np.zeros(edges.nodes, bool)
+    walked[edges.source[strength > 0]] = walked[edges.target[strength > 0]] = True
+    near = np.flatnonzero(walked[graph.train[:, 0]] & walked[graph.train[:, 2]])
+    own = _edges_of(graph, edges, near)
     by_row = np.append(strength, 0)[own].sum(axis=0)
-    rows = np.argsort(-by_row, kind="stable")[:MOST_FACTS]
-    whole, effects = score(), dict.fromkeys([*rows[by_row[rows] > 0].tolist(), *also.tolist()], 0.0)
-    for row in (row for row in effects if by_row[row] > 0):
-        silenced = own[:, row][own[:, row] >= 0]
+    best = np.argsort(-by_row, kind="stable")[:MOST_FACTS]
+    tried = np.append(best, np.flatnonzero(np.isin(near, also)))
+    tried = tried[by_row[tried] > 0].tolist()
+    whole, effects = score(), dict.fromkeys([*near[tried].tolist(), *also.tolist()], 0.0)
+    for k in dict.fromkeys(tried):
+        silenced = own[:, k][own[:, k] >= 0]
         gains, edges.gain[silenced] = edges.gain[silenced], 0
-        effects[row] = whole - score()
+        effects[int(near[k])] = whole - score()
         edges.gain[silenced] = gains
     links = np.flatnonzero((np.sort(graph.train[:, ::2]) == np.sort(triple[::2])).all(axis=1))
     link = float(shares.link.mean()) * (triple[0] != triple[2])
@@ -54,12 +60,14 @@ def chain_scores(scorer: HostScorer, triple: np.ndarray, chains: list[np.ndarray
     last = (lengths + 1).cumsum() - 1
     before = np.arange(len(steps)) + np.arange(len(chains)).repeat(lengths)
     entity = np.full(last[-1] + 1, triple[2])
-    entity[before] = as_queries(graph.train, scorer.relations)[steps, 0]
-    own, nodes = _edges_of(graph, edges).ravel(), np.arange(len(entity))
+    against, rows = np.divmod(steps, len(graph.train))
+    entity[before] = graph.train[rows, 2 * against]
+    own, nodes = _edges_of(graph, edges, rows), np.arange(len(entity))
+    ahead, back = np.where(against, own[::-1], own)
     loops = np.full(edges.nodes, -1)
     looped = np.flatnonzero(edges.filter == self_filter(scorer.relations))
     loops[edges.source[looped]] = looped
-    copied = np.concatenate([own[steps], np.roll(own, len(graph.train))[steps], loops[entity]])
+    copied = np.concatenate([ahead, back, loops[entity]])
     source = np.concatenate([before, before + 1, nodes])
     target = np.concatenate([before + 1, before, nodes])
     order = np.argsort(source, kind="stable")
@@ -89,10 +97,12 @@ def _walk_strength(edges: WaveEdges, subject: int, answer: int, hops: int) -> np
     return strength
 
 
-def _edges_of(graph: Graph, edges: WaveEdges) -> np.ndarray:
-    """Each training row's edge forth, then back; -1 for one that a hub does not hear."""
+def _edges_of(graph: Graph, edges: WaveEdges, rows: np.ndarray) -> np.ndarray:
+    """These training rows' edges forth, then back; -1 for one that a hub does not hear."""
     sizes = edges.nodes, 2 * len(graph.relations) + 1, edges.nodes
     keys = np.ravel_multi_index((edges.source, edges.filter, edges.target), sizes)
-    wanted = np.ravel_multi_index(tuple(as_queries(graph.train, len(graph.relations)).T), sizes)
+    wanted = np.ravel_multi_index(
+        tuple(as_queries(graph.train[rows], len(graph.relations)).T), sizes
+    )
     found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     return np.where(keys[found] == wanted, found, -1).reshape(2, -1)
