@@ -15,9 +15,11 @@ from kgc.spikes import Spikes
 HERE = Workers()
 
 
-def load_network(engine: Engine, network: Network) -> AbstractContextManager[Loaded]:
+def load_network(
+    engine: Engine, network: Network, advice: str = ""
+) -> AbstractContextManager[Loaded]:
     if engine.name != "event":
-        advice = "Use --engine event." if not network.spiking else ""
+        advice = advice or ("" if network.spiking else "Use --engine event.")
         require_expansion_memory(network, "running Lava", LAVA_BYTES, advice)
     return engine.load(network)
 

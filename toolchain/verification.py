@@ -33,22 +33,17 @@ def verify(
 ) -> Verification:
     """Compare `event`'s run of any embedding network with a `saved` one, or else tile by tile."""
     graph = program.model.graph
-    found: list[Difference] = []
-    if event and saved:
-        found += _differences(program.network, graph, saved.outputs, event.outputs)
-    elif event:
-        for tile, theirs, _ in run_tiles(program, engine, workers, hidden=True):
-            ours = tile.share(program.network, event.outputs)
-            found += _differences(part_of(program.network, tile.nodes), graph, theirs, ours)
-    asked = np.empty((0, 3), np.int64)
+    asked, found = np.empty((0, 3), np.int64), []
+    # The answer network has no tiles. If it is too large, that is said before the tiles have run.
     if queries and (
         chip := program.chip_scorer(program.match(event.first_spike) if event else None)
     ):
         asked = _held_out_queries(graph, queries)
         # A board would be loaded once for each batch of the other neurons, and every query.
         network = chip.network if engine.on_board else chip.network.showing_all()
-        with load_network(engine, network) as target:
-            found += _query_differences(chip, network, asked, target)
+        with load_network(engine, network, "--queries 0 verifies the embedding alone.") as target:
+            found = [*_query_differences(chip, network, asked, target)]
+    found = [*(_run_differences(program, event, saved, engine, workers) if event else ()), *found]
     return {
         "engine": saved.engine if saved else engine.name,
         "neurons": program.summary["neurons"],
@@ -56,6 +51,18 @@ def verify(
         "differing": len(found),
         "differences": found,
     }
+
+
+def _run_differences(
+    program: Program, event: Spikes, saved: Spikes | None, engine: Engine, workers: Workers
+) -> Iterator[Difference]:
+    whole, graph = program.network, program.model.graph
+    if saved:
+        yield from _differences(whole, graph, saved.outputs, event.outputs)
+        return
+    for tile, theirs, _ in run_tiles(program, engine, workers, hidden=True):
+        ours = tile.share(whole, event.outputs)
+        yield from _differences(part_of(whole, tile.nodes), graph, theirs, ours)
 
 
 def require_agreement(chip: ChipScorer, board: Loaded) -> None:
