@@ -6,7 +6,9 @@ On a small graph the wave remembers facts too, so fresh waves that were never ta
 second opinion.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +25,8 @@ from kgc.models.wave.spec import Wave
 from kgc.progress import progress_bar
 
 Array = np.ndarray
+# Does some work on shares of the rows, perhaps in other processes, and lists the results.
+InShares = Callable[[Callable[[Array], Array], Array], list[Array]]
 SMALL_GRAPH, FOLDS = 10_000, 3
 LEAD_SAMPLE = 500
 # Weights of margin, surprise and room, and an intercept; fitted on graphs with planted errors.
@@ -30,7 +34,11 @@ WEIGHTS = 5.8, -1.7, 2.4, 2.3
 
 
 def audit(
-    model: TrainedModel, match: VectorScorer | None, schema: Schema, progress: bool
+    model: TrainedModel,
+    match: VectorScorer | None,
+    schema: Schema,
+    in_shares: InShares,
+    progress: bool,
 ) -> tuple[Array, Array]:
     """Each known fact's score, and its log odds if true and wrong facts were equally common."""
     graph, opinions = model.graph, []
@@ -39,16 +47,17 @@ def audit(
         plain = VectorScorer(match.vectors - match.weights.offset, match.weights) if match else None
         plain = plain if wave.match_share else None
         by_heart = _learned_leads(model, plain, schema) if plain else np.zeros(len(graph.known))
-        opinions.append(_judge(wave, plain, schema, graph.known, by_heart, progress))
+        judging = partial(_judge, wave, plain, schema, by_heart, progress)
+        opinions.append(np.hstack(in_shares(judging, np.arange(len(graph.known)))))
     if len(graph.known) < SMALL_GRAPH or not opinions:
-        opinions.append(_fresh_opinion(graph, schema, progress))
+        opinions.append(_fresh_opinion(graph, schema, in_shares, progress))
     _, margin, surprise = np.mean(opinions, axis=0)
     anchors, roles, _ = as_queries(graph.known, len(graph.relations)).T
     room = np.log(schema.room(anchors, roles, held=1)[0]).reshape(2, -1).mean(axis=0)
     return opinions[0][0], np.stack([margin, surprise, room, np.ones(len(room))], axis=1) @ WEIGHTS
 
 
-def _fresh_opinion(graph: Graph, schema: Schema, progress: bool) -> Array:
+def _fresh_opinion(graph: Graph, schema: Schema, in_shares: InShares, progress: bool) -> Array:
     from kgc.models.training.waves import train_wave
 
     graph = replace(graph, train=graph.known, valid=graph.valid[:0])
@@ -58,8 +67,8 @@ def _fresh_opinion(graph: Graph, schema: Schema, progress: bool) -> Array:
         judged = np.arange(count) % folds == fold
         taught = ~judged | (folds == 1)
         wave = train_wave(graph, settings, None, seed=fold, taught=taught, progress=progress)
-        facts = graph.train[judged]
-        opinion[:, judged] = _judge(wave, None, schema, facts, np.zeros(len(facts)), progress)
+        judging = partial(_judge, wave, None, schema, np.zeros(count), progress)
+        opinion[:, judged] = np.hstack(in_shares(judging, np.flatnonzero(judged)))
     return opinion
 
 
@@ -67,18 +76,21 @@ def _judge(
     wave: Wave,
     match: VectorScorer | None,
     schema: Schema,
-    facts: Array,
     by_heart: Array,
     progress: bool,
+    judged: Array,
 ) -> Array:
-    """Three rows, each a mean of both directions.
+    """For the known facts with these numbers: three rows, each a mean of both directions.
 
     score      with the fact hidden
     margin     its share of the query's odds, less the share of its best rival
     surprise   grows as that share falls below an even one among the entities in the answer's role
     """
     host, found = HostWave(wave, schema.graph), []
-    queries, by_heart = as_queries(facts, host.relations), np.tile(by_heart, 2)
+    queries, by_heart = (
+        as_queries(schema.graph.known[judged], host.relations),
+        np.tile(by_heart[judged], 2),
+    )
     for begin in progress_bar("auditing", progress, range(0, len(queries), host.batch_size)):
         anchors, relations, answers = queries[begin : begin + host.batch_size].T
         scores, rows = host.answers(anchors, relations, hidden=answers), np.arange(len(anchors))

@@ -25,15 +25,25 @@ WORTH_JUDGING = -3.0
 ROOMS_PER_BATCH = 2**19
 
 
-def suggest(
-    reasoner: Reasoner, top: int, relation: int | None, progress: bool
-) -> tuple[Array, Array]:
-    """The `top` facts and their log odds, best first; for 0, all that are more likely than not."""
-    graph, relations = reasoner.graph, len(reasoner.graph.relations)
+def open_queries(schema: Schema, relation: int | None) -> Array:
+    """Those that most likely lack an answer, as rows of (anchor, relation)."""
+    graph, relations = schema.graph, len(schema.graph.relations)
     roles = np.arange(2 * relations) if relation is None else np.array([0, relations]) + relation
-    count = min(max(LEAST_QUERIES, len(graph.known) // 2), MOST_SCORES // len(graph.entities))
-    queries = _roomiest(reasoner.schema, roles, count)
-    triples, log_odds = _best_answers(reasoner, queries, progress)
+    entities, batch = len(graph.entities), max(1, ROOMS_PER_BATCH // len(roles))
+    count = min(max(LEAST_QUERIES, len(graph.known) // 2), MOST_SCORES // entities)
+    kept, room = np.empty((0, 2), np.int64), np.empty(0)
+    for begin in range(0, entities, batch):
+        anchors = np.arange(begin, min(begin + batch, entities))
+        queries = np.stack([anchors.repeat(len(roles)), np.tile(roles, len(anchors))], axis=1)
+        kept, room = np.concatenate([kept, queries]), np.append(room, schema.room(*queries.T)[0])
+        best = np.argsort(-room, kind="stable")[:count]
+        kept, room = kept[best], room[best]
+    return kept
+
+
+def likeliest(reasoner: Reasoner, top: int, triples: Array, log_odds: Array) -> tuple[Array, Array]:
+    """The `top` facts and their log odds, best first; for 0, all that are more likely than not."""
+    graph = reasoner.graph
     order = np.argsort(-log_odds, kind="stable")
     order = order if top else order[log_odds[order] >= WORTH_JUDGING]
     triples = graph.distinct(triples[order])[: JUDGED + JUDGED_EACH * top if top else None]
@@ -51,23 +61,12 @@ def _as_rivals(schema: Schema, triples: Array, log_odds: Array) -> Array:
     return log_odds - np.log1p(others).reshape(2, -1).max(axis=0)
 
 
-def _roomiest(schema: Schema, roles: Array, count: int) -> Array:
-    """Rows of (anchor, relation)."""
-    entities, batch = len(schema.graph.entities), max(1, ROOMS_PER_BATCH // len(roles))
-    kept, room = np.empty((0, 2), np.int64), np.empty(0)
-    for begin in range(0, entities, batch):
-        anchors = np.arange(begin, min(begin + batch, entities))
-        queries = np.stack([anchors.repeat(len(roles)), np.tile(roles, len(anchors))], axis=1)
-        kept, room = np.concatenate([kept, queries]), np.append(room, schema.room(*queries.T)[0])
-        best = np.argsort(-room, kind="stable")[:count]
-        kept, room = kept[best], room[best]
-    return kept
-
-
-def _best_answers(reasoner: Reasoner, queries: Array, progress: bool) -> tuple[Array, Array]:
-    """Facts that the graph lacks, and their log odds from one direction."""
+def best_answers(
+    reasoner: Reasoner, queries: Array, total: int, progress: bool
+) -> tuple[Array, Array]:
+    """For some of `total` queries: facts that the graph lacks, and their log odds one way."""
     host, schema, triples, log_odds = reasoner.host(), reasoner.schema, [], []
-    each = min(max(ANSWERS_EACH, ANSWERS // len(queries)), len(schema.graph.entities))
+    each = min(max(ANSWERS_EACH, ANSWERS // total), len(schema.graph.entities))
     for begin in progress_bar("searching", progress, range(0, len(queries), host.batch_size)):
         anchors, relations = queries[begin : begin + host.batch_size].T
         scores = host.answers(anchors, relations)

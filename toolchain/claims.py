@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kgc.answers import named
+from kgc.jobs import Workers
 from kgc.models.audit import audit
 from kgc.models.graph.rows import Triple
 from kgc.models.reasoner import ClaimJudge
@@ -30,11 +31,11 @@ def judged(schema: Schema, judge: ClaimJudge, claims: Sequence[Triple]) -> list[
 
 
 def audited(
-    model: TrainedModel, match: VectorScorer | None, top: int, progress: bool
+    model: TrainedModel, match: VectorScorer | None, top: int, workers: Workers, progress: bool
 ) -> list[ScoredFact]:
     """The graph's own facts, least plausible first."""
     graph, schema = model.graph, Schema(model.graph)
-    scores, log_odds = audit(model, match, schema, progress)
+    scores, log_odds = audit(model, match, schema, workers.in_shares, progress)
     order = np.argsort(log_odds, kind="stable")[: top or None]
     return _scored(schema, graph.known[order], scores[order], log_odds[order])
 

@@ -94,6 +94,8 @@ class Workers:
 
     def in_shares(self, work: Callable[[Any], T], items: Any) -> list[T]:
         """One share for each worker, as each share must load the program."""
+        if not self.elsewhere:
+            return [work(items)]
         with backend(self.jobs, self.address) as workers:
             size = math.ceil(len(items) / workers)
             shares = (items[k : k + size] for k in range(0, len(items), size))

@@ -12,6 +12,7 @@ from kgc import answers, claims, results
 from kgc.answers import Reading
 from kgc.evaluation import facts_to_rank, ranking
 from kgc.labels import with_labels
+from kgc.models import suggestion
 from kgc.models.errors import InputError
 from kgc.models.explanation import chain_effects, fact_effects
 from kgc.models.graph.answers import KnownAnswers
@@ -22,7 +23,6 @@ from kgc.models.graph.text import Layout
 from kgc.models.scoring.calibration import probability
 from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
-from kgc.models.suggestion import suggest
 from kgc.runner import Runner
 
 SHOWN_CHAINS = 10
@@ -93,7 +93,7 @@ class Session(Runner):
         if triples is None:
             if negatives is not None:
                 raise InputError("--negatives is for given claims. An audit takes none.")
-            rows = claims.audited(self.model, self.match("inspect"), top, progress)
+            rows = claims.audited(self.model, self.match("inspect"), top, self._workers, progress)
             ran = (
                 self.ran["ran"]
                 | {"wave": "host"}
@@ -133,10 +133,14 @@ class Session(Runner):
         _check_top(top)
         graph = self.model.graph
         number = None if relation is None else graph.relation.number(relation)
-        triples, log_odds = suggest(self._reasoner, top, number, progress)
+        queries = suggestion.open_queries(self._reasoner.schema, number)
+        found = self._in_shares(partial(_searched, len(queries), progress), queries)
+        triples, log_odds = suggestion.likeliest(
+            self._reasoner, top, *map(np.concatenate, zip(*found, strict=True))
+        )
         rows = zip(triples, probability(log_odds).tolist(), strict=True)
-        found = [{**answers.named(graph, fact), "probability": chance} for fact, chance in rows]
-        return self._result(**self.ran, results=found)
+        named = [{**answers.named(graph, fact), "probability": chance} for fact, chance in rows]
+        return self._result(**self.ran, results=named)
 
     def similar(self, entity: str | int, *, top: int = 10) -> results.Similar:
         """The entities most like this one in their roles, their facts and their vectors."""
@@ -193,6 +197,12 @@ def _judged(
     negatives: np.ndarray | None, session: Session, facts: Sequence[Triple]
 ) -> list[results.ScoredFact]:
     return claims.judged(session._reasoner.schema, session._reasoner.claim_judge(negatives), facts)
+
+
+def _searched(
+    total: int, progress: bool, session: Session, queries: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return suggestion.best_answers(session._reasoner, queries, total, progress)
 
 
 def _check_top(top: int) -> None:

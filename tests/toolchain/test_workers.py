@@ -40,6 +40,12 @@ def results(folder, model, chip, **where):
         ]
 
 
+def searches(program, **where):
+    session = kgc.Session(program, **where)
+    rows = session.suggest()["results"] + session.score()["results"]
+    return {(x["subject"], x["relation"], x["object"]): x["probability"] for x in rows}
+
+
 def test_a_cluster_gives_the_same_though_a_worker_is_killed(
     folder, model, cluster, tmp_path, monkeypatch
 ):
@@ -63,6 +69,13 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(
     there = results(folder, model, chip, dask=cluster.scheduler_address)
     assert Dying.mark.exists() and there[0][0]["summary"]["tiles"] > 3
     np.testing.assert_equal(there, results(folder, model, chip))
+
+
+def test_a_cluster_suggests_and_audits_the_same(program, cluster, monkeypatch):
+    monkeypatch.setattr("kgc.models.audit.SMALL_GRAPH", 0)
+    tasks, there = cluster.scheduler.n_tasks, searches(program, dask=cluster.scheduler_address)
+    assert cluster.scheduler.n_tasks >= tasks + 5
+    assert there == pytest.approx(searches(program), abs=1e-4)
 
 
 def test_a_sweep_on_a_cluster_measures_the_same(folder, cluster, tmp_path, monkeypatch):

@@ -204,7 +204,7 @@ def _add_asking(commands: Any) -> None:
         reading(parser)
     for parser in (run, verify, evaluate, query, score, suggest, similar, explain):
         engine(parser)
-    for parser in (run, verify, evaluate, query, score):
+    for parser in (run, verify, evaluate, query, score, suggest):
         parallel(parser, "tiles or shares of the queries")
 
 
