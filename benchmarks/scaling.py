@@ -11,6 +11,7 @@ from kgc.models.graph.readers import read_triples
 from kgc.outputs import write_table
 
 HEADER = "subject", "relation", "object"
+FUNCTIONS = {"compile": "compile_model", "audit": "score"}
 # The API's time is that of the call alone, with its modules imported.
 API = """
 import json, operator, sys, time, torch, kgc
@@ -46,6 +47,7 @@ def _jobs(folder: Path) -> dict[str, tuple[list, dict]]:
         "evaluate": ([program, test], {}),
         "query": ([program], {"subject": "person7", "relation": "knows"}),
         "score": ([program, test], {}),
+        "audit": ([program], {"top": 20}),
         "suggest": ([program], {}),
         "similar": ([program, "person7"], {}),
         "explain": ([program, "person7", "lives_in", "city0"], {}),
@@ -59,7 +61,7 @@ def _jobs(folder: Path) -> dict[str, tuple[list, dict]]:
 
 def _as_command(name: str, arguments: list, options: dict) -> tuple[float, float, Row]:
     flags = [part for key, value in options.items() for part in (f"--{key}", value)]
-    return command_line(*name.split(), *arguments, *flags)
+    return command_line(*name.replace("audit", "score").split(), *arguments, *flags)
 
 
 def commands(space: Workspace) -> Iterator[Row]:
@@ -67,7 +69,7 @@ def commands(space: Workspace) -> Iterator[Row]:
     for entities in map(int, space.chosen("2000", "20000")):
         for name, job in _jobs(_generate(space, entities)).items():
             taken, memory, _ = _as_command(name, *job)
-            function = "compile_model" if name == "compile" else name.replace(" ", ".")
+            function = FUNCTIONS.get(name, name.replace(" ", "."))
             called = float(measured("-c", API, function, json.dumps(job, default=str))[2])
             yield {
                 "entities": entities,
@@ -81,7 +83,7 @@ def commands(space: Workspace) -> Iterator[Row]:
 def million(space: Workspace) -> Iterator[Row]:
     """From a file to answers, with default settings."""
     jobs = _jobs(_generate(space, int(*space.chosen("1000000"))))
-    for name in ("info", "train", "compile", "query", "evaluate", "update"):
+    for name in ("info", "train", "compile", "query", "evaluate", "update", "explain", "report"):
         taken, memory, _ = _as_command(name, *jobs[name])
         yield {"command": name, "s": taken, "GB": memory}
 

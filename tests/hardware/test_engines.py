@@ -160,7 +160,7 @@ def endless(program):
 @pytest.mark.lava
 @pytest.mark.parametrize(
     ("fault", "message", "deadline"),
-    [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 14)],
+    [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 8)],
 )
 def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault, message, deadline):
     descriptors, seen = psutil.Process().num_fds(), []

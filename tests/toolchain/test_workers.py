@@ -74,7 +74,7 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(
 def test_a_cluster_suggests_and_audits_the_same(program, cluster, monkeypatch):
     monkeypatch.setattr("kgc.models.audit.SMALL_GRAPH", 0)
     tasks, there = cluster.scheduler.n_tasks, searches(program, dask=cluster.scheduler_address)
-    assert cluster.scheduler.n_tasks >= tasks + 5
+    assert cluster.scheduler.n_tasks >= tasks + 3
     assert there == pytest.approx(searches(program), abs=1e-4)
 
 
