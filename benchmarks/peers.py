@@ -21,7 +21,7 @@ from tests.peers import pykeen_ranker, rgcn_conv_like
 
 
 def frozen_step(space: Workspace) -> Iterator[Row]:
-    """Forward, loss, backward and Adam, with the same frozen dense filters."""
+    """Forward, loss, backward and Adam, with the same frozen dense filters and the same subgraph."""
     graph = read_graph(space.data / "codex-s")
     predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
     peer = rgcn_conv_like(predictor.stack.layers[1].convolve, select_edges(graph, predictor.rule))
@@ -30,7 +30,7 @@ def frozen_step(space: Workspace) -> Iterator[Row]:
     def peer_step(batch: np.ndarray) -> None:
         optimiser.zero_grad()
         sample = predictor.sampler.draw(batch, torch.device("cpu"))
-        vectors = peer(predictor.source())[sample.entities]
+        vectors = peer(predictor.source(), torch.from_numpy(sample.entities))
         losses.link_loss(
             predictor.decoder, predictor.settings.objective, vectors, sample
         ).backward()

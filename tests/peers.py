@@ -7,7 +7,10 @@ from kgc.models.wave.reference import PlainWave
 
 
 def rgcn_conv_like(layer, edges):
-    """PyTorch Geometric's RGCNConv with the frozen weights of a dense convolution."""
+    """PyTorch Geometric's RGCNConv with the frozen weights of a dense convolution.
+
+    Given `wanted` nodes, it gets their edges and neighbours alone.
+    """
     from torch_geometric.nn import RGCNConv
 
     count, width, _ = layer.matrices.shape
@@ -15,7 +18,17 @@ def rgcn_conv_like(layer, edges):
     peer.weight.copy_(layer.matrices.detach()[:-1])
     peer.root.copy_(layer.matrices.detach()[-1])
     index, kinds = torch.tensor(np.stack([edges.source, edges.target])), torch.tensor(edges.filter)
-    return lambda vectors: peer(vectors, index, kinds)
+
+    def convolve(vectors, wanted=None):
+        if wanted is None:
+            return peer(vectors, index, kinds)
+        place = torch.full((len(vectors),), -1).index_put_((wanted,), torch.arange(len(wanted)))
+        kept = place[index[1]] >= 0
+        heard, source = index[0, kept].unique(return_inverse=True)
+        part = torch.stack([source, place[index[1, kept]]])
+        return peer((vectors[heard], vectors[wanted]), part, kinds[kept])
+
+    return convolve
 
 
 def pykeen_ranker(scorer):

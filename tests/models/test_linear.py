@@ -32,6 +32,8 @@ def test_convolution_equals_pytorch_geometric(kind):
         with_gradients(lambda x: layer(x, WIRING)), with_gradients(peer), rtol=1e-4, atol=1e-2
     )
     np.testing.assert_array_equal(layer.filters().weights, FILTERS.weights)
+    vectors, wanted = torch.randn(len(GRAPH.entities), 6), torch.tensor([1, 4, 5])
+    torch.testing.assert_close(peer(vectors, wanted), peer(vectors)[wanted], rtol=1e-4, atol=1e-2)
 
 
 def test_kernel_gradients_equal_plain_torch():
