@@ -65,12 +65,13 @@ def _as_command(name: str, arguments: list, options: dict) -> tuple[float, float
 
 
 def commands(space: Workspace) -> Iterator[Row]:
-    """`--graphs` are numbers of entities."""
+    """`--graphs` are numbers of entities. Training is done once, and has a clock of its own."""
     for entities in map(int, space.chosen("2000", "20000")):
         for name, job in _jobs(_generate(space, entities)).items():
-            taken, memory, _ = _as_command(name, *job)
+            taken, memory, result = _as_command(name, *job)
             function = FUNCTIONS.get(name, name.replace(" ", "."))
-            called = float(measured("-c", API, function, json.dumps(job, default=str))[2])
+            call = "-c", API, function, json.dumps(job, default=str)
+            called = result["seconds"] if name == "train" else float(measured(*call)[2])
             yield {
                 "entities": entities,
                 "command": name,
