@@ -92,7 +92,7 @@ class ChipScorer(MixedScorer):
         mix = model.mix or Mix.of_match(2 * len(model.graph.relations))
         super().__init__(model.graph, mix, match)
         self.network, self._answering = answering.network, answering
-        self._formats = formats
+        self._formats, self._unlinked = formats, answering.unlinked
         self._wave = model.wave if answering.waves else None
         self._timetable = layout.gate_timetable(self._wave) if self._wave else np.empty(0)
         self._inputs = {each.name: number for number, each in enumerate(self.network.inputs)}
@@ -143,6 +143,10 @@ class ChipScorer(MixedScorer):
         if self._wave:
             run, entity, bonus = self.held(anchors, relations, shares)
             send(run, last, "bonus", entity, bonus / unit[run])
+        if len(self._unlinked):
+            pairs = np.stack(self.graph.train_answers.neighbours(anchors))
+            run, entity = np.unique(pairs[:, np.isin(pairs[1], self._unlinked)], axis=1)
+            send(run, last, "bonus", entity, shares.link[run] / unit[run])
         if self._match and query.size:
             for run, entity, extra in self._match.extras(anchors, relations):
                 send(run, last, "bonus", entity, shares.match[run] * extra / unit[run])

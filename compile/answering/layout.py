@@ -40,6 +40,12 @@ class AnswerNetwork:
     def waves(self) -> bool:
         return "subject" in self.network.groups
 
+    @property
+    def unlinked(self) -> np.ndarray:
+        """The entities that need the host's bonus for a direct link: no core holds a hub's."""
+        found = [np.diff(p.starts) == 0 for p in self.network.projections if p.name == LINKS]
+        return np.flatnonzero(found)
+
 
 def answer_network(
     graph: Graph, wave: Wave | None, dimension: int, linked: bool, evidence_weight: int
@@ -64,8 +70,10 @@ def after_change(answering: AnswerNetwork, wave: Wave | None, change: Difference
 def _edges_into(
     graph: Graph, nodes: np.ndarray, wave: Wave | None, linked: bool
 ) -> dict[str, Incoming]:
-    edges = {EDGES: edges_into(graph.train_answers, nodes, wave.rule)} if wave else {}
-    return edges | ({LINKS: links_into(graph.train_answers, nodes)} if wave and linked else {})
+    if not wave:
+        return {}
+    edges = {EDGES: edges_into(graph.train_answers, nodes, wave.rule)}
+    return edges | ({LINKS: links_into(graph.train_answers, nodes, wave.rule)} if linked else {})
 
 
 def _network(

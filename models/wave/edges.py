@@ -85,10 +85,12 @@ def edges_into(facts: KnownAnswers, nodes: Array, rule: GainRule) -> Incoming:
     return Incoming(run_starts(target, len(nodes)), source, kind, gain.astype(np.float32))
 
 
-def links_into(facts: KnownAnswers, nodes: Array) -> Incoming:
-    """One edge from each other entity that shares a fact with a node."""
+def links_into(facts: KnownAnswers, nodes: Array, rule: GainRule) -> Incoming:
+    """One edge from each other entity that shares a fact with a node; none into a crowded one."""
     places, others = facts.neighbours(nodes)
     target, source = np.divmod(np.unique(places * 2**32 + others), 2**32)
+    roomy = (np.bincount(target) <= rule.most_edges)[target]
+    target, source = target[roomy], source[roomy]
     starts = run_starts(target, len(nodes))
     return Incoming(starts, source, np.zeros_like(source), np.ones(len(source), np.float32))
 

@@ -67,6 +67,19 @@ def test_the_sum_is_that_of_floating_point(program):
     np.testing.assert_allclose(all_scores(program), exact, atol=0.1)
 
 
+def test_a_hubs_direct_links_come_from_the_host(wave_program):
+    """With room for seven links, a club is a hub, and a person becomes one."""
+    model = wave_program.model
+    wave = replace(model.wave, rule=replace(model.wave.rule, most_edges=7))
+    mix = replace(model.mix, link=np.full_like(model.mix.link, -3))
+    program = kgc.compile_model(replace(model, wave=wave, mix=mix))
+    friends = [("person0.0", "knows", f"person{k}.1") for k in range(1, 6)]
+    changed, _ = kgc.update(program, add=friends)
+    assert 0 < len(program.answering.unlinked) < len(changed.answering.unlinked) < 44
+    for each in (program, changed):
+        assert np.isclose(all_scores(each), all_scores(each.model), atol=1e-2).mean() > 0.999
+
+
 def test_an_edge_removed_from_the_programs_wave_changes_the_answer():
     parents, grandparents = families(20)
     program = kgc.compile_model(kgc.train(parents + grandparents[4:], model="wave"))

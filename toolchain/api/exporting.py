@@ -147,5 +147,5 @@ def _export_vectors(session: Session, output: PathLike) -> Exported:
 
 def _write_vectors(path: PathLike, kind: str, names: list[str], vectors: np.ndarray) -> None:
     header = [kind, *(f"x{k}" for k in range(vectors.shape[1]))]
-    rows = zip(names, vectors.astype(float).round(7).tolist(), strict=True)
-    write_table(path, header, ([name, *row] for name, row in rows))
+    rows = zip(names, vectors, strict=True)
+    write_table(path, header, ([name, *row.astype(float).round(7).tolist()] for name, row in rows))
