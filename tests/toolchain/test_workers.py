@@ -87,6 +87,13 @@ def test_a_sweep_on_a_cluster_measures_the_same(folder, cluster, tmp_path, monke
         assert ours["energy_joules"] == pytest.approx(theirs["energy_joules"], rel=0.01)
 
 
+def test_tuning_on_a_cluster_gets_trials_back(folder, cluster, monkeypatch):
+    tasks = cluster.scheduler.n_tasks
+    monkeypatch.setattr("kgc.api.trials.Trials.over", lambda _: cluster.scheduler.n_tasks > tasks)
+    result = kgc.tune(folder, epochs=2, dimension=16, dask=cluster.scheduler_address)
+    assert result["trials"] > 1
+
+
 def test_a_study_on_a_cluster_gives_the_same(folder, cluster, tmp_path):
     kgc.export(folder / "model.kgc", tmp_path / "vectors.csv", format="embeddings")
     plan, tasks = study_plan(tmp_path, tmp_path / "vectors.csv", 1), cluster.scheduler.n_tasks
