@@ -1,8 +1,9 @@
+import gc
 import json
+import os
 from pathlib import Path
 
 import pytest
-import torch
 
 import kgc
 from kgc.cli.main import main
@@ -13,15 +14,25 @@ INPUTS = Path(__file__).parent / "inputs"
 
 
 def pytest_configure(config):
-    if hasattr(config, "workerinput"):
-        # The workers share the cores.
-        torch.set_num_threads(1)
+    if config.getoption("numprocesses"):
+        # The workers, which inherit this, share the cores with each other and their children.
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    # As in a command: collecting among the libraries' many objects is slow.
+    gc.set_threshold(100_000)
     config.addinivalue_line("markers", "lava: needs Lava, and so Python 3.10")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lava") and not lava_installed():
         pytest.skip("Lava needs Python 3.10")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernels(worker_id):
+    """In a fresh checkout each worker compiles a half, and finds the other in Numba's cache."""
+    halves = {"gw0": {"model": "wave"}, "gw1": {"wave": False, "decoder": "transe"}}
+    if worker_id in halves:
+        kgc.compile_model(kgc.train(clubs(2), epochs=1, **halves[worker_id]), tolerance=1)
 
 
 @pytest.fixture(scope="session")

@@ -35,7 +35,7 @@ def test_each_embedding_learns_and_no_held_out_value_leaks(kind):
             attribute="age",
             embedding=kind,
             known_values=kind == EMBEDDINGS[0],
-            epochs=40,
+            epochs=25,
             dropout=0.1,
         )
 

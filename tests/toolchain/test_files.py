@@ -154,7 +154,7 @@ kgc.outputs.write_table(sys.argv[1], ["a"], [])
 def test_under_a_memory_cap_large_jobs_are_refused_with_settings_that_fit(folder):
     script = """
 import resource, sys, psutil, kgc
-model = kgc.train(sys.argv[1], epochs=1, filters="dense", dimension=384, neighbours=0)
+model = kgc.train(sys.argv[1], epochs=1, wave=False, filters="dense", dimension=384, neighbours=0)
 cap = psutil.Process().memory_info().vms + 2**30
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 huge = {"decoder": "rescal", "dimension": 2048}

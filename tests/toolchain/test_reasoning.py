@@ -72,11 +72,11 @@ def test_a_query_says_what_is_known_and_how_probable_the_rest_is(company):
     ]
 
 
-@pytest.mark.parametrize("wave", [True, False])
-def test_the_audit_finds_planted_errors(wave):
+@pytest.mark.parametrize("settings", [{}, {"wave": False, "epochs": 5}], ids=str)
+def test_the_audit_finds_planted_errors(settings):
     graph = shop()
     facts, wrong = spoiled(graph.facts, graph.reasons, 10, random.Random(0))
-    results = kgc.score(kgc.train(facts, wave=wave))["results"]
+    results = kgc.score(kgc.train(facts, **settings))["results"]
     assert sorted(facts_of(results)) == sorted(facts)
     assert len({*facts_of(results[:15])} & {*wrong}) >= 8
     assert np.mean([row["probability"] > 0.5 for row in results]) > 0.8
@@ -85,7 +85,7 @@ def test_the_audit_finds_planted_errors(wave):
 def test_the_strongest_chain_is_the_rule_that_made_the_fact():
     graph = shop(1)
     facts, hidden = graph.hiding(20)
-    session, right = kgc.Session(kgc.train(facts)), []
+    session, right = kgc.Session(kgc.train(facts, dimension=32)), []
     for fact in hidden:
         paths = session.explain(*fact)["paths"]
         assert [p["effect"] for p in paths] == sorted((p["effect"] for p in paths), reverse=True)

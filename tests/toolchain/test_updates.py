@@ -123,7 +123,8 @@ def test_resuming_learns_a_new_relation_and_keeps_the_rest(model, validated):
     facts, hidden = plant().hiding(40)
     valid = hidden[20:] if validated else None
     old = [fact for fact in facts[::-1] if fact[1] != "serviced_by" and "sensor7" not in fact]
-    earlier = kgc.train(build_graph([*old, ("gone", "left", "hall1")], valid), model=model)
+    earlier_graph = build_graph([*old, ("gone", "left", "hall1")], valid)
+    earlier = kgc.train(earlier_graph, model=model, **{"dimension": 32} if model != "wave" else {})
     later = kgc.train(build_graph(facts, valid), resume=earlier)
     assert {*later.graph.relations} == {fact[1] for fact in facts}
     before, after = (
