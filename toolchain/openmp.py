@@ -23,6 +23,17 @@ if not _chosen:
     os.environ.update(SHORT_WAITS)
 
 
+def follow_torch() -> None:
+    """Give Numba no more threads than torch has. As Numba starts, it would overrule torch."""
+    import numba
+    import torch
+
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+
+
 @contextmanager
 def short_spins() -> Iterator[None]:
     """For programs that loaded OpenMP before kgc.
@@ -32,6 +43,7 @@ def short_spins() -> Iterator[None]:
     """
     import torch
 
+    follow_torch()
     helpers, done = torch.get_num_threads() - 1, threading.Event()
 
     def keep_team() -> None:

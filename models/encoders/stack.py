@@ -13,6 +13,7 @@ from kgc.models.encoders.linear import DenseConvolution, SparseConvolution
 from kgc.models.graph.wiring import Wiring
 from kgc.models.spiking import functions, reference
 from kgc.models.trained import TrainedModel
+from kgc.openmp import follow_torch
 
 
 class LayerModule(nn.Module):
@@ -107,6 +108,7 @@ class LayerStack(nn.Module):
 @torch.no_grad()
 def float_vectors(model: TrainedModel, wiring: Wiring | None = None) -> np.ndarray:
     """A stored model's vectors in floating point, exactly as training computed them."""
+    follow_torch()
     assert model.decoder
     stack, width = LayerStack(model.layers), len(model.decoder.offset)
     weights = torch.tensor(model.first.weights, dtype=torch.float32)

@@ -1,6 +1,7 @@
 import itertools
 import os
 import signal
+from functools import partial
 
 import numpy as np
 import pytest
@@ -56,7 +57,10 @@ def test_sampled_candidates_learn_too():
     assert model.summary["valid_mrr"] > LEARNED
 
 
-def test_a_seed_repeats_and_another_differs(folder):
+def test_a_seed_repeats_and_another_differs(folder, request):
+    """On two threads, which would show a race."""
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     first, again, other = (
         kgc.train(folder, seed=seed, epochs=5).first.weights for seed in (1, 1, 2)
     )

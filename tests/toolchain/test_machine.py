@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import kgc
+from tests.graphs import run_python
 from tests.toolchain.test_files import FIXTURES
 
 KGC = f"{sys.executable} -m kgc"
@@ -96,3 +97,14 @@ def test_a_heads_array_out_of_range_is_refused(tmp_path, name, value):
     torch.save(content, tmp_path / "head.pt")
     with pytest.raises(kgc.InputError, match="damaged"):
         kgc.attributes.predict(tmp_path / "head.pt")
+
+
+def test_training_keeps_to_the_threads_that_torch_was_given(folder, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    script = """
+import sys, numba, torch, kgc
+torch.set_num_threads(1)
+kgc.train(sys.argv[1], epochs=1, wave=False)
+print(torch.get_num_threads(), numba.get_num_threads())
+"""
+    assert run_python("-c", script, folder) == "1 1\n"
