@@ -21,7 +21,7 @@ from tests.peers import pykeen_ranker, rgcn_conv_like
 
 
 def frozen_step(space: Workspace) -> Iterator[Row]:
-    """Forward, loss, backward and Adam, with the same frozen dense filters and the same subgraph."""
+    """Forward, loss, backward and Adam, with the same frozen dense filters and subgraph."""
     graph = read_graph(space.data / "codex-s")
     predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
     peer = rgcn_conv_like(predictor.stack.layers[1].convolve, select_edges(graph, predictor.rule))
