@@ -40,10 +40,8 @@ def results(folder, model, chip, **where):
         ]
 
 
-def searches(program, **where):
-    session = kgc.Session(program, **where)
-    rows = session.suggest()["results"] + session.score()["results"]
-    return {(x["subject"], x["relation"], x["object"]): x["probability"] for x in rows}
+def chances(result):
+    return {(x["subject"], x["relation"], x["object"]): x["probability"] for x in result["results"]}
 
 
 def test_a_cluster_gives_the_same_though_a_worker_is_killed(
@@ -71,11 +69,14 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(
     np.testing.assert_equal(there, results(folder, model, chip))
 
 
-def test_a_cluster_suggests_and_audits_the_same(program, cluster, monkeypatch):
+@pytest.mark.parametrize("search", [kgc.suggest, kgc.score])
+def test_a_cluster_suggests_and_audits_the_same(program, cluster, monkeypatch, search):
     monkeypatch.setattr("kgc.models.audit.SMALL_GRAPH", 0)
-    tasks, there = cluster.scheduler.n_tasks, searches(program, dask=cluster.scheduler_address)
-    assert cluster.scheduler.n_tasks >= tasks + 3
-    assert there == pytest.approx(searches(program), abs=1e-4)
+    # With the spikes given, the cluster's only jobs are the search's own.
+    spikes, tasks = kgc.run(program, engine="event"), cluster.scheduler.n_tasks
+    there = search(program, spikes=spikes, dask=cluster.scheduler_address)
+    assert cluster.scheduler.n_tasks > tasks
+    assert chances(there) == pytest.approx(chances(search(program)), abs=1e-4)
 
 
 def test_a_sweep_on_a_cluster_measures_the_same(folder, cluster, tmp_path, monkeypatch):
