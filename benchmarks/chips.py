@@ -139,9 +139,7 @@ def sana_fe(space: Workspace) -> Iterator[Row]:
         ):
             senders[source].connect_to_neuron(neurons[target], {"weight": weight})
         for neuron, core in zip(neurons, layer.core[layer.used].tolist(), strict=True):
-            neuron.connect_to_neuron(
-                neuron, {"weight": -(lif.inhibition << lif.inhibition_exponent)}
-            )
+            neuron.connect_to_neuron(neuron, {"weight": -lif.scaled_inhibition})
             neuron.map_to_core(cores[core])
         senders = neurons
     chip = sanafe.SpikingChip(architecture)

@@ -87,10 +87,8 @@ def _judge(
     surprise   grows as that share falls below an even one among the entities in the answer's role
     """
     host, found = HostWave(wave, schema.graph), []
-    queries, by_heart = (
-        as_queries(schema.graph.known[judged], host.relations),
-        np.tile(by_heart[judged], 2),
-    )
+    queries = as_queries(schema.graph.known[judged], host.relations)
+    by_heart = np.tile(by_heart[judged], 2)
     for begin in progress_bar("auditing", progress, range(0, len(queries), host.batch_size)):
         anchors, relations, answers = queries[begin : begin + host.batch_size].T
         scores, rows = host.answers(anchors, relations, hidden=answers), np.arange(len(anchors))

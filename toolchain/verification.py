@@ -43,7 +43,8 @@ def verify(
         network = chip.network if engine.on_board else chip.network.showing_all()
         with load_network(engine, network, "--queries 0 verifies the embedding alone.") as target:
             found = [*_query_differences(chip, network, asked, target)]
-    found = [*(_run_differences(program, event, saved, engine, workers) if event else ()), *found]
+    if event:
+        found = [*_run_differences(program, event, saved, engine, workers), *found]
     return {
         "engine": saved.engine if saved else engine.name,
         "neurons": program.summary["neurons"],

@@ -61,7 +61,7 @@ def write_nir(network: Network, metadata: dict[str, Any], file: IO[bytes], dt: f
         edges += [(sender, weights), (weights, neurons)]
         if depth < len(network.populations):
             # snnTorch takes a loop of one node for a subgraph, which it then fails to load.
-            inhibition = np.float32(lif.inhibition << lif.inhibition_exponent)
+            inhibition = np.float32(lif.scaled_inhibition)
             identity = np.eye(len(ones), dtype=np.float32)
             nodes[copy], nodes[loop] = nir.Linear(identity), nir.Linear(-inhibition * identity)
             edges += [(neurons, copy), (copy, loop), (loop, neurons)]

@@ -23,7 +23,7 @@ def network_arrays(network: Network, simulator: str) -> dict[str, Any]:
         "neurons": [matrix.shape[0] for matrix in matrices],
         "threshold": [lif.threshold for lif in neurons],
         "decay": [lif.decay + 1 for lif in neurons],
-        "inhibition": [lif.inhibition << lif.inhibition_exponent for lif in neurons],
+        "inhibition": [lif.scaled_inhibition for lif in neurons],
         "outputs": np.where(used, used.cumsum().reshape(used.shape) - 1, -1),
     }
     for k, matrix in enumerate(matrices):

@@ -86,11 +86,14 @@ def evenly(facts: np.ndarray, most: int | None) -> np.ndarray:
     return facts[np.arange(most) * len(facts) // most] if most and len(facts) > most else facts
 
 
+def affordable(facts: np.ndarray, graph: Graph, scores: int, fewest: int, most: int) -> np.ndarray:
+    """Each fact costs a score for every entity: as many as give about these `scores`."""
+    return evenly(facts, min(most, max(scores // len(graph.entities), fewest)))
+
+
 def judged_facts(graph: Graph, most: int = sys.maxsize) -> np.ndarray:
-    """Held-out facts to rank. Each costs a score for every entity."""
-    return evenly(
-        graph.held_out, min(most, max(JUDGED_SCORES // len(graph.entities), FEWEST_JUDGED))
-    )
+    """Held-out facts to rank."""
+    return affordable(graph.held_out, graph, JUDGED_SCORES, FEWEST_JUDGED, most)
 
 
 def validation_mrr(scorer: Scorer, graph: Graph, most: int = sys.maxsize) -> float:

@@ -16,7 +16,7 @@ from matplotlib.transforms import Bbox
 
 from kgc.hardware.chips.target import RESOURCES
 from kgc.hardware.network import SILENT
-from kgc.models.scoring.ranking import evenly, filtered_ranks, mean_reciprocal
+from kgc.models.scoring.ranking import affordable, evenly, filtered_ranks, mean_reciprocal
 from kgc.models.settings import Architecture
 from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
@@ -94,8 +94,8 @@ def _spike_times(report: Report) -> Figure:
 
 
 def _curve_facts(report: Report) -> np.ndarray:
-    count = CURVE_SCORES // len(report.spikes.entities)
-    return evenly(report.facts, np.clip(count, FEWEST_ON_CURVE, CURVE_FACTS))
+    graph = report.program.model.graph
+    return affordable(report.facts, graph, CURVE_SCORES, FEWEST_ON_CURVE, CURVE_FACTS)
 
 
 def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:

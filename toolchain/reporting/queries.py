@@ -12,7 +12,7 @@ from kgc.hardware.chips.queries import count_traffic
 from kgc.hardware.engines.pushing import Pushing, Rasters
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.ranking import evenly
+from kgc.models.scoring.ranking import affordable
 from kgc.models.scoring.scorer import Scorer
 from kgc.results import Hop, QueryFigures, ShownQuery
 from kgc.session import Session
@@ -26,8 +26,8 @@ COUNTED = ("spikes", "active_fraction", "wave_active_fraction", "synaptic_events
 def query_figures(session: Session, scorer: Scorer, entity: str | None = None) -> QueryFigures:
     """`scorer` is the simulated program. Where the chip does no part, its figures are zero."""
     program, graph = session.program, session.model.graph
-    count = np.clip(MEASURED_SCORES // len(graph.entities), FEWEST_MEASURED, MEASURED_FACTS)
-    queries = as_queries(evenly(graph.held_out, count), len(graph.relations))[:, :2]
+    facts = affordable(graph.held_out, graph, MEASURED_SCORES, FEWEST_MEASURED, MEASURED_FACTS)
+    queries = as_queries(facts, len(graph.relations))[:, :2]
     routes = {"floating point": session.model.scorer(session.match("inspect"))}
     sizes, fact = program.summary.get("query", {}), _shown_fact(graph, entity)
     counts, costs, rasters = [np.zeros(len(COUNTED))], [{"static": 0.0, "seconds": 0.0}], {}
