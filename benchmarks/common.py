@@ -20,7 +20,7 @@ import kgc.hardware
 import kgc.models
 from kgc.formatting import cell
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ def seconds(job: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(times[1:])
 
 
-def measured(*command: object) -> tuple[float, float, str]:
+def measured(*command: object, python: Path | None = None) -> tuple[float, float, str]:
     """Run `python COMMAND`: its seconds, its largest process in GB, and its output."""
     start = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, *map(str, command)],
+        [python or sys.executable, *map(str, command)],
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,

@@ -13,6 +13,8 @@ from benchmarks.common import Row, Workspace, command_line, main, measured
 from kgc.compile.exporters.scripts import for_brian2
 from kgc.compile.program import Program
 from kgc.hardware.engines.engine import Engine
+from kgc.hardware.engines.supervisor import WORKER
+from tests.peers import NEST_PYTHON
 
 # The stock processes alone: no readout, and the weights expanded before the clock starts.
 BARE = """
@@ -66,10 +68,7 @@ def repeated_runs(space: Workspace) -> Iterator[Row]:
     program, session = kgc.load(space.program("countries-s1")), psutil.Process()
     for runs in (1, 49):
         _median_seconds(program, "lava", runs)
-        workers = sum(
-            "kgc.hardware.lava.worker" in (p.info["cmdline"] or [])
-            for p in psutil.process_iter(["cmdline"])
-        )
+        workers = sum(WORKER in (p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"]))
         yield {
             "more runs": runs,
             "processes": workers,
@@ -119,7 +118,7 @@ def exports(space: Workspace) -> Iterator[Row]:
             space.models / "s.npz",
         )
         exporting = command_line("export", program, "--format", form, "-o", script)[:2]
-        running = measured(script, spikes)[:2]
+        running = measured(script, spikes, python=NEST_PYTHON if form == "pynn" else None)[:2]
         apart = np.load(spikes)["first_spike"] - kgc.run(program, engine="event").first_spike
         yield {
             "graph": name,

@@ -40,7 +40,7 @@ class _Parts:
     looped: Array
 
     @classmethod
-    def of(cls, wiring: Wiring, layer: Convolution) -> "_Parts":
+    def of(cls, wiring: Wiring, layer: Convolution) -> _Parts:
         loop = wiring.filter == len(layer.filters.shifts) - 1
         gains, gain = np.unique(wiring.gain, return_inverse=True)
         group = (wiring.target * 2 + loop) * len(gains) + gain

@@ -31,7 +31,7 @@ class Options:
         return name not in self.without
 
     @property
-    def storage(self) -> "Storage":
+    def storage(self) -> Storage:
         from kgc.hardware.network import Storage
 
         return Storage(*map(self.uses, ("merge-edges", "drop-zeros", "share-axons")))
@@ -59,8 +59,8 @@ class Job:
     `advice` is for a network that does not fit.
     """
 
-    target: "Target"
-    stimuli: "list[Stimulus]"
+    target: Target
+    stimuli: list[Stimulus]
     options: Options = Options()
     advice: str = (
         "Train with a smaller --dimension, fewer --neighbours or --layers, or sparse --filters."

@@ -14,7 +14,7 @@ class EngineError(RuntimeError):
 
 
 NO_EXTENSION = (
-    "running on Loihi needs Intel's Lava extension, on Python 3.10. Intel gives it, and access to "
-    "boards, to members of its Neuromorphic Research Community (INRC). Until then, "
-    "--engine lava or --engine event simulates this program."
+    "running on Loihi needs Intel's Lava extension, in the Python 3.10 that KGC_LAVA_PYTHON names. "
+    "Intel gives it, and access to boards, to members of its Neuromorphic Research Community "
+    "(INRC). Until then, --engine lava or --engine event simulates this program."
 )

@@ -14,7 +14,7 @@ DECAY_UNITY = 1 << DECAY_BITS
 STATE_SHIFT = 6
 # The current wraps here, and the potential saturates just below.
 STATE_LIMIT = 1 << 23
-Range = tuple[int, int]
+type Range = tuple[int, int]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Link:
     connection: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def usual(cls, adapters: bool) -> "Link":
+    def usual(cls, adapters: bool) -> Link:
         return cls(adapters, ADAPTER_OUTPUTS if adapters else DIRECT_OUTPUTS)
 
     def batch_of_core(self, network: Network) -> np.ndarray:

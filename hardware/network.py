@@ -15,9 +15,9 @@ from kgc.stored import require, within
 
 SILENT = -1
 # What each input sends, as steps x nodes x width: 0 or 1, or graded values. Later steps are silent.
-Stimulus = dict[str, np.ndarray]
+type Stimulus = dict[str, np.ndarray]
 # Each output's first-spike steps (nodes x width), or the sums of its graded spikes.
-Outputs = dict[str, np.ndarray]
+type Outputs = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -143,16 +143,18 @@ class Projection:
     @property
     def edges(self) -> tuple:
         arrays = self.starts, self.source, self.filter, self.gain
-        return (*map(np.ascontiguousarray, arrays, (np.int64, np.int64, np.int64, np.float32)),)
+        types = np.int64, np.int64, np.int64, np.float32
+        return tuple(map(np.ascontiguousarray, arrays, types, strict=True))
 
     @cached_property
     def arguments(self) -> tuple:
         """The form in which kernels take a projection."""
-        filters = map(np.ascontiguousarray, (self.shifts, self.levels), (np.int64, np.int16))
+        shifts = np.ascontiguousarray(self.shifts, np.int64)
+        levels = np.ascontiguousarray(self.levels, np.int16)
         numbers = self.offset, self.span, self.quantum, self.exponent
-        return *self.edges, *filters, *map(int, numbers)
+        return *self.edges, shifts, levels, *map(int, numbers)
 
-    def of_nodes(self, nodes: np.ndarray) -> "Projection":
+    def of_nodes(self, nodes: np.ndarray) -> Projection:
         """The projection into a population made of these nodes, repeats allowed."""
         counts = np.diff(self.starts)[nodes]
         starts = np.concatenate([[0], np.cumsum(counts)])
@@ -188,7 +190,7 @@ class Stimuli:
     spikes: np.ndarray
 
     @classmethod
-    def of(cls, runs: int, parts: "list[tuple[Any, ...]]") -> "Stimuli":
+    def of(cls, runs: int, parts: list[tuple[Any, ...]]) -> Stimuli:
         """Each part has the five columns: whole numbers, or arrays that broadcast together.
 
         Spikes of one neuron in one step are added up.
@@ -209,7 +211,7 @@ class Stimuli:
         sizes = spikes[:, :4].max(axis=0, initial=0) + 1
         return np.asarray(np.ravel_multi_index(tuple(spikes.T[:4]), sizes))
 
-    def dense(self, run: int, network: "Network") -> Stimulus:
+    def dense(self, run: int, network: Network) -> Stimulus:
         spikes, stimulus = self.spikes[self.spikes[:, 0] == run], {}
         for number, each in enumerate(network.inputs):
             _, step, _, neuron, value = spikes[spikes[:, 2] == number].T
@@ -271,15 +273,15 @@ class Network:
     def core_chips(self) -> np.ndarray:
         return np.zeros(1, np.int32) if self.chip_of_core is None else self.chip_of_core
 
-    def changed(self, population: Population, **changes: Any) -> "Network":
+    def changed(self, population: Population, **changes: Any) -> Network:
         new = replace(population, **changes)
         populations = [new if each.name == new.name else each for each in self.populations]
         return replace(self, populations=populations)
 
-    def showing_all(self) -> "Network":
+    def showing_all(self) -> Network:
         return replace(self, outputs=[p.name for p in self.populations if p.name != self.reader])
 
-    def miniature(self) -> "Network":
+    def miniature(self) -> Network:
         """A network of the same types with next to nothing to do: running it loads the kernels."""
         cut = [projection.of_nodes(np.zeros(1, np.int64)) for projection in self.projections]
         inputs = [replace(each, nodes=1) for each in self.inputs]

@@ -32,7 +32,7 @@ class Synapses:
     filter: Array
     sources: int
 
-    def matrix(self) -> "csr_matrix":
+    def matrix(self) -> csr_matrix:
         from scipy.sparse import csr_matrix
 
         shape = len(self.starts) - 1, self.sources

@@ -6,11 +6,9 @@ Numba's own pool is OpenMP's on Linux, which does not survive the forks that Lav
 import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numba
 
-T = TypeVar("T")
 # Below this many neurons, starting a thread costs more than it saves.
 NEURONS_PER_THREAD = 8192
 
@@ -19,7 +17,7 @@ def threads_for(jobs: int) -> int:
     return max(1, min(numba.config.NUMBA_NUM_THREADS, jobs))  # type: ignore[attr-defined]
 
 
-def in_threads(work: Callable[[int], T], threads: int) -> list[T]:
+def in_threads[T](work: Callable[[int], T], threads: int) -> list[T]:
     """work(0) to work(threads - 1), all at once."""
     if threads == 1:
         return [work(0)]

@@ -12,7 +12,7 @@ from kgc.hardware.readers import COLLECTORS, LATCHES, with_reader
 from kgc.results import NetworkSize
 from kgc.stored import require, within
 
-Nodes = dict[str, np.ndarray]
+type Nodes = dict[str, np.ndarray]
 
 
 def needed_nodes(whole: Network, name: str, nodes: np.ndarray) -> Nodes:
@@ -78,7 +78,7 @@ class Tile:
     size: NetworkSize | None = None
 
     @classmethod
-    def of(cls, placed: Network, nodes: Nodes) -> "Tile":
+    def of(cls, placed: Network, nodes: Nodes) -> Tile:
         narrow = np.int16 if len(placed.core_chips) < 2**15 else np.int32
         cores = {
             p.name: np.where(p.used, p.cores.reshape(p.used.shape), -1).astype(narrow)

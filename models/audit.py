@@ -26,7 +26,7 @@ from kgc.progress import progress_bar
 
 Array = np.ndarray
 # Does some work on shares of the rows, perhaps in other processes, and lists the results.
-InShares = Callable[[Callable[[Array], Array], Array], list[Array]]
+type InShares = Callable[[Callable[[Array], Array], Array], list[Array]]
 SMALL_GRAPH, FOLDS = 10_000, 3
 LEAD_SAMPLE = 500
 # Weights of margin, surprise and room, and an intercept; fitted on graphs with planted errors.

@@ -10,7 +10,7 @@ from kgc.models.trained import TrainedModel
 
 Array = np.ndarray
 # Computes the vectors of a model whose nodes are joined by a wiring: in torch, or on a chip.
-Embed = Callable[[TrainedModel, Wiring], Array]
+type Embed = Callable[[TrainedModel, Wiring], Array]
 
 
 class Excerpt:

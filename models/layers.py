@@ -223,4 +223,4 @@ class SpikeTimes:
         require(0 < self.steps < 2**15 and self.scale > 0, "the window is empty")
 
 
-Layer = Vectors | InputSpikes | SpikingConvolution | Convolution | SpikeTimes
+type Layer = Vectors | InputSpikes | SpikingConvolution | Convolution | SpikeTimes

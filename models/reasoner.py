@@ -15,7 +15,7 @@ from kgc.models.trained import TrainedModel
 
 Array = np.ndarray
 # From triples to their scores and log odds.
-ClaimJudge = Callable[[Array], tuple[Array, Array]]
+type ClaimJudge = Callable[[Array], tuple[Array, Array]]
 # Examples for a model that was stored without any.
 LATE_EXAMPLES = 1000
 
@@ -28,7 +28,7 @@ class Reasoner:
         model: TrainedModel,
         scorer: Scorer,
         host: Callable[[], Scorer],
-        earlier: "Reasoner | None" = None,
+        earlier: Reasoner | None = None,
     ) -> None:
         """`earlier` reasoned about this model before an update."""
         self.model, self.graph, self.scorer, self.host = model, model.graph, scorer, host

@@ -180,7 +180,7 @@ class Settings:
             )
 
     @classmethod
-    def of(cls, **values: Any) -> "Settings":
+    def of(cls, **values: Any) -> Settings:
         """From the flat names of options and TOML keys."""
         check_fields(values, *CONCERNS)
         parts: list[Any] = [
@@ -192,7 +192,7 @@ class Settings:
     def flat(self) -> dict[str, Any]:
         return {name: value for part in vars(self).values() for name, value in vars(part).items()}
 
-    def changed(self, **values: Any) -> "Settings":
+    def changed(self, **values: Any) -> Settings:
         return Settings.of(**self.flat() | values)
 
 

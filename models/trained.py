@@ -68,7 +68,7 @@ class TrainedModel:
         everyone = np.arange(len(self.graph.entities))
         return edges_into(self.graph.train_answers, everyone, self.wave.rule)
 
-    def with_weights(self, weights: np.ndarray) -> "TrainedModel":
+    def with_weights(self, weights: np.ndarray) -> TrainedModel:
         first: Any = replace(self.first, weights=weights)
         return replace(self, layers=[first, *self.layers[1:]])
 

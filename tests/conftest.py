@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 import kgc
 from kgc.cli.main import main
-from kgc.hardware.engines.engine import lava_installed
+from kgc.models.training import softmax
 from tests.graphs import clubs, write
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -19,12 +20,17 @@ def pytest_configure(config):
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     # As in a command: collecting among the libraries' many objects is slow.
     gc.set_threshold(100_000)
-    config.addinivalue_line("markers", "lava: needs Lava, and so Python 3.10")
+    os.environ.pop("KGC_LAVA_PYTHON", None)
+    # No test depends on the processor's precision. Those that take `precision` try both.
+    softmax.has_bfloat16 = lambda: False
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("lava") and not lava_installed():
-        pytest.skip("Lava needs Python 3.10")
+@pytest.fixture(params=[torch.float32, torch.bfloat16], ids=str)
+def precision(request, monkeypatch):
+    """The type of all of training's products. Where a processor lacks it, torch emulates it."""
+    monkeypatch.setattr(softmax, "has_bfloat16", lambda: request.param == torch.bfloat16)
+    monkeypatch.setattr(softmax, "LOW_PRECISION_FROM", 0)
+    return request.param
 
 
 @pytest.fixture(scope="session", autouse=True)

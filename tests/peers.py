@@ -1,9 +1,23 @@
 """Our models rebuilt in peer libraries, for the tests and the benchmarks."""
 
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import torch
 
 from kgc.models.wave.reference import PlainWave
+
+# `.ci/peers` makes these, on Python 3.10.
+STOCK_LAVA_PYTHON = Path(__file__).parents[1] / ".peers/lava/bin/python"
+NEST_PYTHON = Path(__file__).parents[1] / ".peers/nest/bin/python"
+
+
+def import_unscripted(name):
+    """Import a peer that asks for TorchScript, which torch has dropped. Its code runs as it is."""
+    with mock.patch.object(torch.jit, "script", lambda code, **_: code, create=True):
+        return import_module(name)
 
 
 def rgcn_conv_like(layer, edges):
@@ -11,10 +25,9 @@ def rgcn_conv_like(layer, edges):
 
     Given `wanted` nodes, it gets their edges and neighbours alone.
     """
-    from torch_geometric.nn import RGCNConv
-
+    geometric = import_unscripted("torch_geometric.nn")
     count, width, _ = layer.matrices.shape
-    peer = RGCNConv(width, width, count - 1, bias=False).requires_grad_(False)
+    peer = geometric.RGCNConv(width, width, count - 1, bias=False).requires_grad_(False)
     peer.weight.copy_(layer.matrices.detach()[:-1])
     peer.root.copy_(layer.matrices.detach()[-1])
     index, kinds = torch.tensor(np.stack([edges.source, edges.target])), torch.tensor(edges.filter)
@@ -82,9 +95,9 @@ def pykeen_ranker(scorer):
 
 def geometric_wave(edges, constants):
     """The wave with PyTorch Geometric passing its messages, over every edge of the graph."""
-    from torch_geometric.nn import MessagePassing
+    geometric = import_unscripted("torch_geometric.nn")
 
-    class Passing(MessagePassing):
+    class Passing(geometric.MessagePassing):
         def forward(self, index, sent, weights, shown):
             return self.propagate(index, sent=sent, weights=weights, shown=shown)
 

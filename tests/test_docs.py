@@ -53,10 +53,9 @@ def test_python_examples_hold(page, tmp_path, monkeypatch):
     exec("\n".join(blocks(page, "python")), {})
 
 
-@pytest.mark.lava
 def test_the_lava_example_gets_data_from_its_own_sink(folder):
     (example,) = blocks(ROOT / "docs/python.md", "py")
-    run_python("-c", "import kgc\n" + example.replace("ring.kgc", str(folder / "model.kgc")))
+    run_python("-c", example.replace("ring.kgc", str(folder / "model.kgc")))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -16,6 +16,7 @@ from .api.compiling import compile_model, lava_graph
 from .api.demonstration import demo
 from .api.describing import info, report
 from .api.exporting import export
+from .api.setting_up import setup
 from .api.splitting import split
 from .api.sweeping import sweep
 from .api.training import TrainingInterrupted, train
@@ -29,4 +30,4 @@ from .spikes import Spikes
 __all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
 __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]
 __all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "score", "train"]
-__all__ += ["similar", "split", "suggest", "sweep", "traces", "tune", "update", "verify"]
+__all__ += ["setup", "similar", "split", "suggest", "sweep", "traces", "tune", "update", "verify"]

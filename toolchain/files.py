@@ -7,11 +7,12 @@ has one JSON header and named arrays, as `kgc.stored` makes them.
 import json
 import os
 import stat
+import tomllib
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
@@ -22,8 +23,7 @@ from kgc.models.errors import InputError
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, atomic_write
 
-Source: TypeAlias = PathLike | TrainedModel | Program
-T = TypeVar("T")
+type Source = PathLike | TrainedModel | Program
 
 # What a file of each format holds, and who makes it.
 FORMATS = {
@@ -46,7 +46,7 @@ def archive_kind(path: PathLike) -> str | None:
     return "program" if "header.npy" in names else "spikes" if "entities.npy" in names else None
 
 
-def read_stored(path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
+def read_stored[T](path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
     """Whatever goes wrong in reading an archive is the file's fault, and is said so."""
     with open(path, "rb") as file:
         try:
@@ -56,7 +56,7 @@ def read_stored(path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
             return read(file)
         except InputError as error:
             raise InputError(f"cannot open {path}: {error}") from error
-        except (MemoryError, ImportError):
+        except MemoryError, ImportError:
             raise
         except Exception as error:
             raise InputError(
@@ -64,7 +64,7 @@ def read_stored(path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
             ) from error
 
 
-def read_item(path: PathLike, kind: type[T]) -> T:
+def read_item[T](path: PathLike, kind: type[T]) -> T:
     """Open a file that should hold a `kind`, in any format up to ours."""
     name, description = FORMATS[kind.__name__]
 
@@ -136,9 +136,7 @@ def _write_arrays(file: IO[bytes], arrays: stored.Arrays) -> None:
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
-    import tomli
-
     try:
-        return tomli.loads(Path(path).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error

@@ -21,7 +21,7 @@ from kgc.models.scoring.scorer import DecoderWeights
 from kgc.models.trained import TrainedModel
 from kgc.stored import Arrays
 
-Header = dict[str, Any]
+type Header = dict[str, Any]
 EDGE_ARRAYS = ("starts", "source", "filter", "gain", "shifts", "levels")
 
 

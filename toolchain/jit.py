@@ -1,15 +1,17 @@
 """Compiling Numba kernels, with a cache wherever Numba finds a place that it may write."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+
+class Decorator(Protocol):
+    def __call__[F: Callable[..., Any]](self, function: F, /) -> F: ...
 
 
-def kernel(**options: Any) -> Callable[[Function], Function]:
-    def compiled(function: Function) -> Any:
+def kernel(**options: Any) -> Decorator:
+    def compiled(function: Any) -> Any:
         try:
             return numba.njit(cache=True, **options)(function)
         except RuntimeError:  # Neither the package's folder nor the user's home is writable.
@@ -18,7 +20,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return compiled
 
 
-def inner(inline: bool = False) -> Callable[[Function], Function]:
+def inner(inline: bool = False) -> Decorator:
     """For kernels that allocate nothing, and are given tuples of many arrays.
 
     Numba would count references to each array at each call, which takes longer than the work.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from kgc.hardware.errors import EngineError
 from kgc.models.errors import InputError
@@ -19,7 +19,6 @@ from kgc.models.graph.graph import Graph
 from kgc.outputs import atomic_write
 from kgc.progress import progress_bar
 
-T = TypeVar("T")
 # A Dask worker's threads would share torch's one random generator.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -64,7 +63,7 @@ def _naming_lost(lost: type[Exception]) -> Iterator[None]:
         raise EngineError(f"a worker was killed during its job. {cause}") from error
 
 
-def results_of(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+def results_of[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     import joblib
 
     parallel = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
@@ -85,14 +84,14 @@ class Workers:
     def elsewhere(self) -> bool:
         return self.jobs > 1 or self.address is not None
 
-    def results(self, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+    def results[T](self, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
         if not self.elsewhere:
             yield from (job() for job in jobs)
             return
         with backend(self.jobs, self.address):
             yield from results_of(jobs)
 
-    def in_shares(self, work: Callable[[Any], T], items: Any) -> list[T]:
+    def in_shares[T](self, work: Callable[[Any], T], items: Any) -> list[T]:
         """One share for each worker, as each share must load the program."""
         if not self.elsewhere:
             return [work(items)]
@@ -102,7 +101,7 @@ class Workers:
             return list(results_of(partial(work, share) for share in shares))
 
 
-def _alone(job: Callable[[], T]) -> T:
+def _alone[T](job: Callable[[], T]) -> T:
     with _ONE_AT_A_TIME:
         return job()
 

@@ -1,16 +1,15 @@
 """The labels that tables show for RDF names. Results keep the full names."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from kgc.models.graph.graph import Graph
 
-Result = TypeVar("Result", bound=Mapping[str, Any])
 # The keys under which results have names.
 NAMES = {"subject", "relation", "object", "entity", "known", "most_active"}
 
 
-def with_labels(graph: Graph, result: Result) -> Result:
+def with_labels[Result: Mapping[str, Any]](graph: Graph, result: Result) -> Result:
     if not graph.prefixes:
         return result
     labels = {}

@@ -20,7 +20,7 @@ from numba.extending import models, overload, register_model
 # An intrinsic is called without its first argument, which type checkers cannot know.
 intrinsic: Any = extending.intrinsic
 # A row, inside a kernel.
-Row = Any
+type Row = Any
 # 32-bit numbers in a cache line, and in the widest registers.
 LANES = 16
 _INT = ir.IntType(32)

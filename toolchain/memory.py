@@ -73,7 +73,7 @@ def naming_lack_of_memory() -> Iterator[None]:
         raise InputError(f"out of memory ({error!r:.100}).{advice}") from error
 
 
-def training_bytes(graph: "Graph", settings: Settings) -> int:
+def training_bytes(graph: Graph, settings: Settings) -> int:
     shape, objective = settings.architecture, settings.objective
     width, batch = shape.dimension, min(settings.schedule.batch_size, len(graph.train))
     entities, rows = len(graph.entities), 2 * len(graph.relations)
@@ -101,14 +101,14 @@ def training_bytes(graph: "Graph", settings: Settings) -> int:
     )
 
 
-def _wave_bytes(graph: "Graph", settings: Settings) -> int:
+def _wave_bytes(graph: Graph, settings: Settings) -> int:
     wave, threads = settings.wave, os.cpu_count() or 1
     floats = len(graph.entities) * (threads * (2 * wave.hops + 1) * (wave.channels + 15) + 200)
     floats += 2 * len(graph.relations) * 12 * (wave.hops + 1) * (wave.channels + 4)
     return (4 * floats + 64 * 48 * wave.wave_steps) * wave.wave
 
 
-def require_training_memory(graph: "Graph", settings: Settings) -> None:
+def require_training_memory(graph: Graph, settings: Settings) -> None:
     import torch
 
     reserved = LIBRARY_ADDRESSES + THREAD_ADDRESSES * torch.get_num_threads()
@@ -125,7 +125,7 @@ def require_training_memory(graph: "Graph", settings: Settings) -> None:
 
 
 def require_expansion_memory(
-    network: "Network",
+    network: Network,
     job: str,
     bytes_per_synapse: int = EXPANDED_BYTES,
     advice: str = "",

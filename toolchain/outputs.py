@@ -9,12 +9,12 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from kgc.formatting import as_text
 from kgc.models.errors import InputError
 
-PathLike: TypeAlias = str | os.PathLike
+type PathLike = str | os.PathLike
 MOST_LINKS = 8
 
 

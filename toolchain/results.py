@@ -238,6 +238,14 @@ class Similar(Labelled):
     results: list[Likeness]
 
 
+class Setup(TypedDict):
+    interpreter: str
+    python: str
+    numpy: str
+    loihi_extension: bool
+    installed_now: bool
+
+
 class Split(TypedDict):
     train: int
     valid: int
@@ -363,7 +371,7 @@ class Figures(RunFigures, _Compiled, Costs, _Accuracy, Labelled, total=False):  
     by_relation: list[dict[str, Any]]
     by_entity: list[dict[str, Any]]
     by_core: list[dict[str, Any]]
-    programs: "list[Figures]"
+    programs: list[Figures]
 
 
 class Demo(TypedDict):

@@ -1,14 +1,14 @@
 """A loaded model or program with its runs and scorers: the one place that picks an engine."""
 
+import logging
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, Self, Unpack
 
 import numpy as np
-from typing_extensions import Self, Unpack
 
 from kgc import results, verification
 from kgc.answers import Reading
@@ -16,8 +16,9 @@ from kgc.compile.answering.layout import after_change
 from kgc.compile.options import Job
 from kgc.compile.program import Program
 from kgc.files import Source, load
-from kgc.hardware.engines.engine import Engine, lava_installed
+from kgc.hardware.engines.engine import Engine
 from kgc.hardware.fixed_point import STATE_SHIFT
+from kgc.hardware.lava.installation import lava_available
 from kgc.jobs import Workers
 from kgc.models.errors import InputError
 from kgc.models.excerpt import Excerpt
@@ -33,8 +34,11 @@ from kgc.outputs import PathLike
 from kgc.runs import load_network, run_embedding, run_once
 from kgc.spikes import Spikes, saved_spikes, traced_part
 
-T = TypeVar("T")
 VERIFIED_QUERIES = 8
+WITHOUT_LAVA = (
+    "kgc: Lava is not installed, so the event engine runs this, with the same spikes. "
+    "`kgc setup` installs Lava."
+)
 
 
 @dataclass
@@ -123,7 +127,7 @@ class Runner:
 
     def _engine(self, job: str) -> Engine:
         """A program for a board is run there, except to report or to explain."""
-        usual = "lava" if job == "verify" or (job == "run" and lava_installed()) else "event"
+        usual = "lava" if job == "verify" or (job == "run" and lava_available()) else "event"
         if self._constants.options.target == "loihi" and job != "inspect":
             usual = "loihi"
         return Engine(self._chosen or usual, self._constants.target.board, self._deadline)
@@ -189,7 +193,7 @@ class Runner:
         engine = self._engine("answer").name if self._answering else self.embedded_by
         return {"engine": engine, "ran": where | self._compiled.parts(engine)}
 
-    def _in_shares(self, work: Callable[[Self, Any], T], items: Any) -> list[T]:
+    def _in_shares[T](self, work: Callable[[Self, Any], T], items: Any) -> list[T]:
         """`work` on shares of the items, each with a session of its own; or here, on all."""
         if not (self._workers.elsewhere and len(items)):
             return [work(self, items)]
@@ -210,7 +214,10 @@ class Runner:
 
     def run(self) -> Spikes:
         """Run on the program's target: for `loihi-sim`, in Lava where that is installed."""
-        spikes = self._saved or self._run(self._engine("run"))
+        engine = self._engine("run")
+        if engine.name == "event" and not (self._chosen or self._saved):
+            logging.getLogger("kgc").warning(WITHOUT_LAVA)
+        spikes = self._saved or self._run(engine)
         self._latest = self._latest or spikes
         return spikes
 
@@ -315,6 +322,6 @@ class Runner:
         return Embedded(vectors, engine, model.match(vectors))
 
 
-def _in_session(opening: Callable[[], Runner], work: Callable[[Any, Any], T], items: Any) -> T:
+def _in_session[T](opening: Callable[[], Runner], work: Callable[[Any, Any], T], items: Any) -> T:
     with opening() as session:
         return work(session, items)

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
-from typing_extensions import Unpack
 
 from kgc import answers, claims, results
 from kgc.answers import Reading

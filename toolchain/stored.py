@@ -8,14 +8,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, TypeAliasType, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 
 VERSION = 2
 # Fields that earlier files have, and that nothing reads any more.
 RETIRED = {"SetAside": {"standing"}, "TrainedModel": {"examples"}}
-Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, np.ndarray]
 
 
 def flatten(item: Any) -> tuple[Any, dict[str, np.ndarray]]:
@@ -42,6 +42,8 @@ def flatten(item: Any) -> tuple[Any, dict[str, np.ndarray]]:
 
 def restore(kind: Any, value: Any, arrays: Arrays, name: str = "it") -> Any:
     """Build a `kind`, or raise ValueError. A dataclass's own `check` is called, if it has one."""
+    if isinstance(kind, TypeAliasType):
+        kind = kind.__value__
     origin, parts = get_origin(kind), get_args(kind)
     if origin is UnionType:
         tag = value.get("type") if isinstance(value, dict) else type(value).__name__

@@ -19,7 +19,7 @@ from kgc.results import Verification
 from kgc.runs import load_network, run_tiles
 from kgc.spikes import Spikes
 
-Difference = dict[str, Any]
+type Difference = dict[str, Any]
 TRIAL_QUERIES = QUERIES_AT_ONCE = 8
 
 

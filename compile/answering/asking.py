@@ -31,7 +31,7 @@ class Synapses(NamedTuple):
     longest: float
 
     @classmethod
-    def of(cls, vectors: np.ndarray, grid: float, most: int) -> "Synapses":
+    def of(cls, vectors: np.ndarray, grid: float, most: int) -> Synapses:
         """Spike times lie on a `grid`, and are exact unless they span more than the levels."""
         sample = vectors[:: len(vectors) // 256 + 1]
         centre = np.sort(sample, axis=0)[len(sample) // 2]

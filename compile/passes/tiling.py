@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,9 +19,8 @@ from kgc.hardware.tiles import Nodes, Tile, needed_nodes, part_of, without_unhea
 from kgc.memory import require_expansion_memory
 
 Array = np.ndarray
-T = TypeVar("T")
 # Runs jobs, and gives their results in order.
-Spread = Callable[[Iterable[Callable[[], list[Tile]]]], Iterable[list[Tile]]]
+type Spread = Callable[[Iterable[Callable[[], list[Tile]]]], Iterable[list[Tile]]]
 # Output neurons of one such job.
 REGION = 2**24
 # A Kapoho Point board's.
@@ -31,7 +29,7 @@ USUAL_CHIPS = 8
 AIM, TOO_EMPTY = 0.98, 0.88
 
 
-def stretches(
+def stretches[T](
     order: Array, size: Array, room: float, attempt: Callable[[Array], tuple[float, T]]
 ) -> Iterator[T]:
     """Cut `order` into long stretches that `attempt` finds at most 1 full; or into single ones.
@@ -53,7 +51,7 @@ def stretches(
         begin = end
 
 
-def one_by_one(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+def one_by_one[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     return (job() for job in jobs)
 
 

@@ -1,10 +1,9 @@
 """A chip as the compiler and the report see it: limits, number formats, neuron kinds and prices."""
 
 import math
+import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import tomli
 
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import LOIHI, Formats
@@ -88,7 +87,7 @@ def load_target(name: str | Path) -> Target:
     if not path.is_file():
         raise ChipError(f"--chip {name}: give {' or '.join(BUILT_IN)}, or a TOML description.")
     try:
-        values = tomli.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         generation = values.get("generation", 2)
         require(generation in NEURON_KINDS, f"generation must be 1 or 2, not {generation}")
         link = values.get("link", {})

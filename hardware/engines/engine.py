@@ -1,6 +1,5 @@
 """An engine loads a network once, and runs it on any number of stimuli, each from rest."""
 
-import importlib.util
 import math
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import numpy as np
 from kgc.hardware.engines.event import membranes, simulate
 from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.errors import NO_EXTENSION, ChipError
+from kgc.hardware.lava.installation import lava_available
 from kgc.hardware.link import Board
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
 
@@ -63,9 +63,8 @@ class Engine:
         from kgc.hardware.engines.batches import InBatches
         from kgc.hardware.engines.supervisor import supervised
 
-        if self.name == "loihi" and not lava_installed():
+        if self.name == "loihi" and not lava_available():
             raise ChipError(NO_EXTENSION)
-        require_lava()
         load = partial(supervised, network, self.name, self.board, self.deadline)
         with ExitStack() as kept:
             if self.on_board:
@@ -98,16 +97,3 @@ class _Simulation:
 
     def membranes(self, stimulus: Stimulus) -> np.ndarray:
         return membranes(self._network, stimulus)
-
-
-def lava_installed() -> bool:
-    return all(importlib.util.find_spec(name) for name in ("lava", "lava.magma"))
-
-
-def require_lava() -> None:
-    if not lava_installed():
-        raise ChipError(
-            "Lava is not installed, and runs on Python 3.10 alone. Install kgc there "
-            "(in its checkout: uv run --python 3.10 kgc ...), or use --engine event, "
-            "which gives the same spikes."
-        )

@@ -35,7 +35,7 @@ def membranes(network: Network, stimulus: Stimulus) -> Array:
     return np.stack(seen, axis=1).reshape(2, network.steps, *last.used.shape)
 
 
-def _stepping(network: Network, stimulus: Stimulus) -> Iterator[dict[str, "_State"]]:
+def _stepping(network: Network, stimulus: Stimulus) -> Iterator[dict[str, _State]]:
     """Every population's state, after each step."""
     states = {population.name: _State(population) for population in network.populations}
     sent: dict[str, Array] = {}

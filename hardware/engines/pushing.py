@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Array = np.ndarray
 # By name, as steps x neurons: which send when.
-Rasters = dict[str, "csr_matrix"]
+type Rasters = dict[str, csr_matrix]
 
 
 class Scratch(NamedTuple):

@@ -8,7 +8,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,12 +18,19 @@ from typing import Any
 import numpy as np
 import psutil
 
-from kgc.hardware.errors import ChipError, EngineError
+from kgc.hardware.errors import NO_EXTENSION, ChipError, EngineError
+from kgc.hardware.lava.board_planning import BoardPlanner
+from kgc.hardware.lava.installation import lava_python, named_python, unusable_python
+from kgc.hardware.lava.planning import Planner
+from kgc.hardware.lava.reading import Readings
+from kgc.hardware.lava.worker import start
+from kgc.hardware.lava.worker.plan import Block, send
 from kgc.hardware.link import Board
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
-from kgc.hardware.synapses import most_synapses
+from kgc.hardware.synapses import expand, most_synapses
 
-WORKER = [sys.executable, "-m", "kgc.hardware.lava.worker"]
+WORKER = start.__file__
+IMPORTING = "being imported"
 # Time for Python's resource tracker to free the shared memory of a killed run.
 GRACE_SECONDS = 3
 # A board is shared: a job may wait for hours, and Intel's compiler is slow too.
@@ -38,34 +44,67 @@ def default_deadline(network: Network, engine: str) -> float:
 
 
 class Worker:
-    """Our end of the line to `kgc.hardware.lava.worker`. Starting counts towards the first run."""
+    """Our end of the line to `kgc.hardware.lava.worker`. Starting counts towards the first run.
+
+    Once it is loaded, `about` has its versions, and whether it has Intel's extension.
+    """
 
     def __init__(self, network: Network, folder: Path, deadline: float) -> None:
-        self.seconds, self._network, self._log = 0.0, network, folder / "log"
-        self._stage, self._deadline, self._waited = "being imported", deadline, 0.0
+        self.about: Any = None
+        self._network = network
+        self._blocks: list[Block] = []
+        self._log = folder / "log"
+        self._stage = IMPORTING
+        self._deadline = deadline
+        self._waited = self._our_seconds = self._its_seconds = 0.0
+        python = lava_python()
         self._line, theirs = Pipe()
         with theirs, open(self._log, "wb") as log:
             # The worker ends its group when its standard input closes, even if we are killed.
-            self.process = subprocess.Popen(
-                [*WORKER, str(theirs.fileno())],
-                cwd=folder,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+            try:
+                self.process = subprocess.Popen(
+                    [python, WORKER, str(theirs.fileno()), folder],
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self._line.close()
+                raise unusable_python(str(error.strerror)) if named_python() else error from None
+
+    @property
+    def seconds(self) -> float:
+        return self._our_seconds + self._its_seconds
+
+    def load(self, engine: str, board: Board, batch: int) -> None:
+        """Plan the processes while the worker imports Lava, and have it start them."""
+        network, small = self._network, self._network.miniature()
+        expand(small, small.projections[0])  # Loading a kernel is no part of `seconds`.
+        began = time.perf_counter()
+        planner = Planner(network) if engine == "lava" else BoardPlanner(network, board, batch)
+        plan = planner.plan()
+        self._our_seconds = time.perf_counter() - began
+        self._blocks = plan.blocks
+        self.about = self.wait()
+        if engine == "loihi" and not self.about["loihi_extension"]:
+            raise ChipError(NO_EXTENSION)
+        self.ask((plan, engine == "loihi"))
 
     def run(self, stimulus: Stimulus) -> Outputs:
-        return self._on("run_on", stimulus)
+        readings, network = self._call("run", stimulus), self._network
+        return {name: readings.output(network.population(name)) for name in network.outputs}
 
     def membranes(self, stimulus: Stimulus) -> np.ndarray:
-        return self._on("membranes", stimulus)
+        last = self._network.populations[-1]
+        return self._call("membranes", stimulus, last.name).membranes(last)
 
-    def _on(self, method: str, stimulus: Stimulus) -> Any:
+    def _call(self, method: str, stimulus: Stimulus, *more: object) -> Readings:
         self._network.check_stimulus(stimulus)
-        result, self._waited = self.ask((method, stimulus)), 0.0
-        return result
+        values = self.ask((method, stimulus, *more))
+        self._waited = 0.0
+        return Readings(self._network, self._blocks, values)
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
         self._network.check_stimuli(stimuli)
@@ -74,19 +113,19 @@ class Worker:
 
     def ask(self, request: object) -> Any:
         with contextlib.suppress(ConnectionError):  # `wait` says why the worker is gone.
-            self._line.send(request)
+            send(self._line, request)
         return self.wait()
 
     def wait(self) -> Any:
-        start = time.monotonic() - self._waited
-        while (waited := time.monotonic() - start) < self._deadline:
+        began = time.monotonic() - self._waited
+        while (waited := time.monotonic() - began) < self._deadline:
             kind, content = self._receive()
             if kind == "stage":
                 self._stage = content
             elif kind == "refusal":
                 raise ChipError(content)
             elif kind == "done":
-                result, self.seconds = content
+                result, self._its_seconds = content
                 self._waited = waited
                 return result
         raise EngineError(
@@ -101,9 +140,15 @@ class Worker:
             if self._line.poll(0.05):
                 return self._line.recv()
         if ended:
-            said = "\n".join(self._log.read_text(errors="replace").splitlines()[-12:])
-            raise EngineError(f"Lava failed while {self._stage}. Its last words:\n{said}")
+            raise self._failure()
         return "nothing", None
+
+    def _failure(self) -> Exception:
+        lines = self._log.read_text(errors="replace").strip().splitlines()
+        if self._stage == IMPORTING and named_python():
+            return unusable_python(lines[-1] if lines else "it ended without a word")
+        said = "\n".join(lines[-12:])
+        return EngineError(f"Lava failed while {self._stage}. Its last words:\n{said}")
 
     def close(self) -> None:
         _end_group(self.process)
@@ -118,8 +163,7 @@ def supervised(
     with tempfile.TemporaryDirectory(prefix="kgc-") as folder:
         worker = Worker(network, Path(folder), deadline or default_deadline(network, engine))
         with contextlib.closing(worker):
-            worker.wait()
-            worker.ask((network, engine, board, batch))
+            worker.load(engine, board, batch)
             yield worker
             worker.ask(None)
 

@@ -32,7 +32,7 @@ class Trace:
     current_extremes: tuple[int, int]
 
     @classmethod
-    def of(cls, output: Array, summary: Array) -> "Trace":
+    def of(cls, output: Array, summary: Array) -> Trace:
         most, less_input, more_input, less_current, more_current = summary.tolist()
         return cls(output, most, (-less_input, more_input), (-less_current, more_current))
 
@@ -129,7 +129,7 @@ def _deliver(projection: tuple, node: int, sent: Array, arrivals: Array) -> int:
                     weight[i] = synapse_weight(level[i], share, scale)
                 for i in range(width):
                     flat[shifted[i] + np.uint64(i)] += weight[i]
-    return earliest + 1
+    return int(earliest) + 1
 
 
 @kernel()

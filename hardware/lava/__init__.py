@@ -1,1 +1,1 @@
-"""The one corner of kgc that imports Lava, which needs Python 3.10."""
+"""A network as Lava processes. Only `worker` imports Lava; the rest plans its work and reads it."""

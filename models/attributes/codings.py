@@ -19,7 +19,7 @@ class Quantity:
     high: float
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> "Quantity":
+    def fit(cls, values: np.ndarray) -> Quantity:
         deviation = np.abs(values - np.median(values))
         heavy = np.quantile(deviation, 0.98) > HEAVY_TAIL * np.median(deviation) > 0
         heavy = heavy and values.min() >= 0
@@ -55,7 +55,7 @@ class Classes:
     edges: list[float] | None = None
 
     @classmethod
-    def fit(cls, values: np.ndarray, bins: int) -> "Classes":
+    def fit(cls, values: np.ndarray, bins: int) -> Classes:
         if not bins:
             return cls(np.unique(values).tolist())
         edges = np.unique(np.quantile(values, np.arange(1, bins) / bins)).tolist()

@@ -41,7 +41,7 @@ class KnownAnswers:
     def _first_codes(self, anchors: Array, roles: Array | int) -> Array:
         return (anchors.astype(np.int64, copy=False) * self._roles + roles) << self._bits
 
-    def changed(self, gone: Array, fresh: Array) -> "KnownAnswers":
+    def changed(self, gone: Array, fresh: Array) -> KnownAnswers:
         """Without some triples that it has, and with others. Nothing is sorted again."""
         changed, codes, arriving = copy.copy(self), self._codes, self._sorted_codes(fresh)
         if len(gone):

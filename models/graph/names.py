@@ -12,7 +12,7 @@ import numpy as np
 from kgc.models.errors import InputError, unknown_name
 
 # Each name's labels, the best first.
-Labels = dict[str, list[str]]
+type Labels = dict[str, list[str]]
 
 
 def clean(name: Any) -> str:

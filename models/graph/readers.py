@@ -20,7 +20,7 @@ SPLITS = {"train": "train training", "valid": "valid validation dev val", "test"
 # Heads a table whose names have a ' where a spreadsheet would take them for formulas.
 MARKED_HEADER = [f"'{role}" for role in ROLES]
 # A path, a folder, a networkx or rdflib graph, a pandas frame, a PyKEEN triples factory, or rows.
-TripleSource = Any
+type TripleSource = Any
 
 
 def is_path(source: object) -> bool:

@@ -10,9 +10,9 @@ from typing import Any, overload
 import numpy as np
 
 Array = np.ndarray
-Triple = tuple[str, str, str]
+type Triple = tuple[str, str, str]
 # A line number, and cells.
-Row = tuple[int, list[str]]
+type Row = tuple[int, list[str]]
 # Rows that become Python objects at a time.
 BLOCK = 2**14
 
@@ -36,7 +36,7 @@ class Rows:
     lines: Array
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Rows":
+    def of(cls, rows: Iterable[Row]) -> Rows:
         numbers, cells, ends, lines = _numbering(), array("i"), array("i", [0]), array("i")
         number = numbers.__getitem__
         for line, row in rows:
@@ -51,7 +51,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __getitem__(self, chosen: slice | Array) -> "Rows":
+    def __getitem__(self, chosen: slice | Array) -> Rows:
         begins, sizes, lines = (x[chosen] for x in (self.begins, self.sizes, self.lines))
         return replace(self, begins=begins, sizes=sizes, lines=lines)
 
@@ -67,7 +67,7 @@ class Rows:
         present = (self.sizes > index) & (index >= 0)
         return self.cells[np.where(present, self.begins + index, -1)]
 
-    def rewritten(self, rewrite: Callable[[str], str]) -> "Rows":
+    def rewritten(self, rewrite: Callable[[str], str]) -> Rows:
         texts = [*map(rewrite, self.texts)]
         if texts == self.texts:
             return self
@@ -75,7 +75,7 @@ class Rows:
         number = np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))
         return replace(self, texts=list(numbers), cells=number[self.cells])
 
-    def trimmed(self) -> "Rows":
+    def trimmed(self) -> Rows:
         """Without the empty cells that end a row, and the rows that have no others."""
         sizes, rows = self.sizes.copy(), np.flatnonzero(self.sizes)
         while len(rows := rows[self.cells[self.begins[rows] + sizes[rows] - 1] == 0]):
@@ -104,7 +104,7 @@ class Facts(Sequence[Triple]):
         self.names, self.numbers = names, numbers
 
     @classmethod
-    def of(cls, triples: Iterable[Triple]) -> "Facts":
+    def of(cls, triples: Iterable[Triple]) -> Facts:
         if isinstance(triples, Facts):
             return triples
         rows = Rows.of((0, [subject, relation, target]) for subject, relation, target in triples)

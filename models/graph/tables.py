@@ -14,7 +14,7 @@ from kgc.models.graph.rows import Facts, Rows
 
 # Each column's header words; a bar leads on to vaguer ones. A "relation" column may be missing,
 # and a "value" column may have empty cells.
-Roles = Mapping[str, str]
+type Roles = Mapping[str, str]
 ROLES = {
     "subject": "subject subj sub startid | head entity1 node1 e1 | s h | source src | from start",
     "relation": "predicate | relation relationship relationtype relationshiptype reltype | rel "

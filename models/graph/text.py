@@ -100,7 +100,7 @@ def split_rows(
     first_rows = rows[:999][~commented[:999]]
     relations = {cells[1] for _, cells in first_rows if cells[1:]}
     gone = np.zeros(len(rows), bool)
-    for index in np.flatnonzero(commented):
+    for index in np.flatnonzero(commented).tolist():
         line, cells = rows.row(index)
         gone[index] = len(cells) != rows.sizes[-1] or not is_header(cells)
         if gone[index] and relations.intersection(cells[1:-1]):

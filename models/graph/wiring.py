@@ -53,11 +53,11 @@ class Edges:
     triple: np.ndarray
     gain: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Edges":
+    def __getitem__(self, rows: np.ndarray) -> Edges:
         return Edges(*(column[rows] for column in vars(self).values()))
 
     @staticmethod
-    def join(parts: "list[Edges]") -> "Edges":
+    def join(parts: list[Edges]) -> Edges:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return Edges(*map(np.concatenate, columns))
 
@@ -108,13 +108,13 @@ class Wiring:
         merged = np.bincount(np.unique(pairs, return_inverse=True)[1], self.gain[edges])
         return float(merged.max(initial=1))
 
-    def without(self, left_out: int) -> "Wiring":
+    def without(self, left_out: int) -> Wiring:
         """The edges of all other filters."""
         kept = self.filter != left_out
         edges = (x[kept] for x in (self.target, self.source, self.filter, self.gain))
         return Wiring(run_starts(self.target[kept], self.nodes), *edges, self.sources)  # type: ignore[call-arg,arg-type]
 
-    def from_second_block(self, loop: int, first_rows: int) -> "Wiring":
+    def from_second_block(self, loop: int, first_rows: int) -> Wiring:
         """Let all edges but those of the filter `loop` read a block behind the `first_rows`."""
         source = self.source + first_rows * (self.filter != loop)
         return replace(self, source=source, sources=first_rows + self.sources)

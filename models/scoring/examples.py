@@ -32,14 +32,14 @@ class SetAside:
     leads: Array
 
     @classmethod
-    def of(cls, match: Scorer, graph: Graph) -> "SetAside":
+    def of(cls, match: Scorer, graph: Graph) -> SetAside:
         known, facts = graph.known_answers, graph.valid
         return cls(facts, leads(match, facts, known).reshape(2, -1))
 
     def check(self) -> None:
         require(self.leads.shape == (2, len(self.facts)), "sizes differ")
 
-    def __getitem__(self, rows: Array) -> "SetAside":
+    def __getitem__(self, rows: Array) -> SetAside:
         return SetAside(self.facts[rows], self.leads[:, rows])
 
 
@@ -52,7 +52,7 @@ class Sample:
     weights: Array
 
     @classmethod
-    def of(cls, scorer: Scorer, schema: Schema, triples: Array, weights: Array | float) -> "Sample":
+    def of(cls, scorer: Scorer, schema: Schema, triples: Array, weights: Array | float) -> Sample:
         clues = fact_clues(scorer, schema, triples)[1].astype(np.float32)
         return cls(clues, triples[:, 1].copy(), np.full(len(triples), weights, np.float32))
 
@@ -73,7 +73,7 @@ class Examples:
     absent: Sample
 
     @classmethod
-    def of(cls, scorer: Scorer, graph: Graph, most: int = MOST_EXAMPLES) -> "Examples":
+    def of(cls, scorer: Scorer, graph: Graph, most: int = MOST_EXAMPLES) -> Examples:
         """From a graph's validation facts, which must be some."""
         rng, true = np.random.default_rng(0), judged_facts(graph, most)
         schema = Schema(replace(graph, valid=graph.valid[:0]))
@@ -90,7 +90,7 @@ class Examples:
             Sample.of(scorer, schema, absent[lacking], weights[lacking]),
         )
 
-    def against(self, scorer: Scorer, schema: Schema, negatives: Array) -> "Examples":
+    def against(self, scorer: Scorer, schema: Schema, negatives: Array) -> Examples:
         weight = len(self.true.relations) / len(negatives)
         return replace(self, false=Sample.of(scorer, schema, negatives, weight))
 

@@ -26,7 +26,7 @@ TELLING_ROLES, RIDGE = 1024, 1.0
 
 
 class Schema:
-    def __init__(self, graph: Graph, earlier: "Schema | None" = None) -> None:
+    def __init__(self, graph: Graph, earlier: Schema | None = None) -> None:
         """What `earlier` has counted of the same relations is corrected, not counted again."""
         self.graph, self._relations = graph, len(graph.relations)
         self.known, self.holds = graph.known_answers, graph.known_answers.holds
@@ -45,7 +45,7 @@ class Schema:
         if earlier:
             self._take_over(earlier)
 
-    def _take_over(self, earlier: "Schema") -> None:
+    def _take_over(self, earlier: Schema) -> None:
         ends, had = Difference(earlier.graph, self.graph).known_ends, len(earlier.graph.entities)
         before = np.append(ends[ends < had], np.arange(len(self.graph.entities), had))
         counted = vars(earlier)

@@ -28,7 +28,7 @@ def similarities(graph: Graph, vectors: Array | None, entity: int) -> Array:
     return np.mean([_cosines(table, entity) for table in tables], axis=0)
 
 
-def _cosines(table: "Array | csr_array", row: int) -> Array:
+def _cosines(table: Array | csr_array, row: int) -> Array:
     lengths = np.sqrt((table * table).sum(axis=1)).clip(min=1e-9)
     own = table.T @ (np.arange(len(lengths)) == row).astype(table.dtype)
     return (table @ own / (lengths * lengths[row])).clip(-1, 1)

@@ -31,7 +31,7 @@ class RowAdam:
         self.moments = {each: [torch.zeros_like(each) for _ in MOMENTS] for each in learning}
         self._tables = {each: self._table(each) for each in learning}
 
-    def _table(self, parameter: Tensor) -> "PlainTable":
+    def _table(self, parameter: Tensor) -> PlainTable:
         bounds = torch.tensor([[-math.inf], [math.inf]]).expand(2, parameter.shape[-1])
         if self.source and parameter is self.source.latent:
             bounds = self.source.bounds

@@ -17,7 +17,7 @@ BLOCK = 32
 
 
 def has_bfloat16() -> bool:
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def product_precision(vectors: Tensor, scores: int) -> torch.autocast:

@@ -89,7 +89,7 @@ def train_further(
 def _first_stage(
     graph: Graph,
     settings: Settings,
-    run: "partial[Outcome]",
+    run: partial[Outcome],
     state: dict[str, Any] | None,
     carrier: Carrier | None = None,
 ) -> tuple[TrainedModel, Outcome | None]:

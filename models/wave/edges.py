@@ -24,7 +24,7 @@ class Incoming(NamedTuple):
     filter: Array
     gain: Array
 
-    def replaced(self, nodes: Array, theirs: "Incoming", total: int) -> "Incoming":
+    def replaced(self, nodes: Array, theirs: Incoming, total: int) -> Incoming:
         """Among `total` nodes, of which the sorted `nodes` have other edges, or are new."""
         counts = np.zeros(total, np.int64)
         counts[: len(self.starts) - 1] = np.diff(self.starts)[:total]
@@ -47,7 +47,7 @@ class WaveEdges:
     gain: Array
 
     @classmethod
-    def of(cls, edges: Incoming) -> "WaveEdges":
+    def of(cls, edges: Incoming) -> WaveEdges:
         nodes = np.arange(len(edges.starts) - 1)
         starts, target = run_starts(edges.source, len(nodes)), nodes.repeat(np.diff(edges.starts))
         order = run_order(edges.filter, run_starts(edges.filter, 1))

@@ -26,7 +26,7 @@ class Routes(NamedTuple):
     gain: Array
 
     @classmethod
-    def of(cls, edges: WaveEdges) -> "Routes":
+    def of(cls, edges: WaveEdges) -> Routes:
         numbers = edges.starts, edges.target, edges.filter
         starts, target, filters = (array.astype(np.uint32) for array in numbers)
         return cls(starts, target, filters, edges.gain)
@@ -46,7 +46,7 @@ class Constants(NamedTuple):
     unit: np.float32
 
     @classmethod
-    def of(cls, wave: Wave) -> "Constants":
+    def of(cls, wave: Wave) -> Constants:
         scale, start = wave.quantum / 2**wave.shift, wave.start / wave.quantum
         numbers = wave.sum_threshold, wave.relay_threshold, wave.quantum, scale, start, wave.unit
         return cls(wave.channels, wave.hops, len(wave.itself) // 2, *map(np.float32, numbers))
@@ -66,12 +66,12 @@ class Weights(NamedTuple):
     caps: Array
 
     @classmethod
-    def of(cls, filters: Array, mixing: Array, gates: Array, caps: Array) -> "Weights":
+    def of(cls, filters: Array, mixing: Array, gates: Array, caps: Array) -> Weights:
         """From a wave's arrays, of which `gates` and `caps` are those of the queries."""
         c, width = len(mixing), lanes.whole_rows(len(mixing))
         parts = filters, mixing[:, :c], mixing[:, c:], gates[:, :-1, :c], gates[:, 1:, c:], caps
         widths = width, width, EVIDENCE, width, EVIDENCE, width
-        return cls(*map(as_rows, map(lanes.padded, parts, widths)))
+        return cls(*map(as_rows, map(lanes.padded, parts, widths, strict=True)))
 
 
 class Gradients(NamedTuple):
@@ -99,7 +99,7 @@ class Scratch(NamedTuple):
     score: Array
 
     @classmethod
-    def of(cls, nodes: int, hops: int, channels: int) -> "Scratch":
+    def of(cls, nodes: int, hops: int, channels: int) -> Scratch:
         width = lanes.whole_rows(channels)
         sums, sent, pulls = (as_rows(lanes.zeros((k * nodes, width))) for k in (hops, hops, 1))
         reached, senders = np.zeros((2, hops, nodes + 1), np.uint32)

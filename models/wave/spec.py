@@ -95,7 +95,7 @@ class Mix:
     held: float
 
     @classmethod
-    def of_match(cls, rows: int) -> "Mix":
+    def of_match(cls, rows: int) -> Mix:
         nothing = np.zeros(rows, np.float32)
         return cls(nothing + 1, nothing, nothing, held=0.0)
 

@@ -101,7 +101,6 @@ def test_an_edge_removed_from_the_programs_wave_changes_the_answer():
     assert (before - after, len(before)) == ({"f0.4"}, 4)
 
 
-@pytest.mark.lava
 def test_lava_gives_events_answers_to_many_queries_from_one_start(folder, program, monkeypatch):
     starts, start = [], supervisor.Worker.__init__
     monkeypatch.setattr(supervisor.Worker, "__init__", lambda *x: starts.append(1) or start(*x))
@@ -119,7 +118,6 @@ def test_lava_gives_events_answers_to_many_queries_from_one_start(folder, progra
     assert psutil.Process().children(recursive=True) == children
 
 
-@pytest.mark.lava
 def test_verify_finds_a_query_on_which_the_engines_differ(wave_program, monkeypatch):
     def faulty(engine, stimuli):
         outputs = run(engine, stimuli)

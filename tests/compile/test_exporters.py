@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from pathlib import Path
 
 import nir
 import numpy as np
@@ -10,14 +11,15 @@ import torch
 import kgc
 from kgc.compile.exporters import dense, netx, nir_graph
 from tests.graphs import clubs, run_python
+from tests.peers import NEST_PYTHON, import_unscripted
 
 RUN_NETX = """
-import sys, h5py, numpy
+import sys, h5py, numpy, kgc
 from lava.lib.dl.netx.hdf5 import Network
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg
 from lava.proc.io.source import RingBuffer
-from kgc.hardware.lava.host import Recorder
+from kgc.hardware.lava.worker.host import Recorder
 for path in sys.argv[1:]:
     with h5py.File(path) as file:
         steps, inputs = int(file["kgc/steps"][()]), file["kgc/input_steps"][:]
@@ -32,7 +34,6 @@ for path in sys.argv[1:]:
 """
 
 
-@pytest.mark.lava
 def test_lava_dl_runs_netx_to_the_same_first_spikes(tmp_path):
     spikes = {}
     for name, settings in (("default", {}), ("copied layers", {"layers": 2, "inputs": 3})):
@@ -63,8 +64,7 @@ def compact(folder):
 
 
 def test_norse_gives_our_first_spikes_tile_by_tile(compact, tmp_path, monkeypatch):
-    import norse.torch as norse
-
+    norse = import_unscripted("norse.torch")
     monkeypatch.setattr(nir_graph, "MOST_WEIGHTS", 500_000)
     files = kgc.export(compact, tmp_path / "net.nir", format="nir")["files"]
     ours, seen = kgc.run(compact, engine="event"), []
@@ -106,9 +106,12 @@ def test_a_folder_of_tiles_replaces_only_an_earlier_export(compact, tmp_path, mo
 @pytest.mark.parametrize(("form", "steps_apart"), [("brian2", 0), ("pynn", 1)])
 @pytest.mark.parametrize("settings", [{}, {"layers": 2, "inputs": 3}], ids=str)
 def test_an_exported_script_gives_our_first_spikes(folder, tmp_path, form, steps_apart, settings):
+    python = NEST_PYTHON if form == "pynn" else Path(sys.executable)
+    if not python.exists():
+        pytest.skip("needs .ci/peers")
     program = kgc.compile_model(kgc.train(folder, wave=False, dimension=16, epochs=30, **settings))
     kgc.export(program, script := tmp_path / "brian2.py", format=form)
-    subprocess.run([sys.executable, script, tmp_path / "s.npz"], check=True, timeout=200)
+    subprocess.run([python, script, tmp_path / "s.npz"], check=True, timeout=200)
     ours, theirs = kgc.run(program, engine="event"), np.load(tmp_path / "s.npz")
     assert theirs["entities"].tolist() == ours.entities
     assert np.abs(theirs["first_spike"] - ours.first_spike).max() <= steps_apart * settings.get(

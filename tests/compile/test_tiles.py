@@ -44,7 +44,6 @@ def test_tiles_fit_their_chips_and_give_the_wholes_spikes(folder, tmp_path, sett
     assert sum(row["spikes"] for row in report["by_entity"]) == report["spikes"]
 
 
-@pytest.mark.lava
 def test_lava_runs_and_verifies_tile_after_tile(folder, tmp_path):
     model = kgc.train(folder, dimension=32, epochs=3, wave=False, decoder="transe")
     chip = chip_file(tmp_path / "chip.toml", "outputs = 500", cores=24)

@@ -12,6 +12,11 @@ import sys
 from collections import Counter
 from importlib import import_module
 from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+import kgc
 
 compiler, mapper, graphs, utils, sorting = (
     import_module(f"lava.magma.compiler.{name}")
@@ -118,33 +123,39 @@ def install():
     graphs.ProcGroupDiGraphs._find_proc_models = staticmethod(models_of)
     adapters = SimpleNamespace(PyToNxAdapter=Adapter, NxToPyAdapter=ToHost)
     sys.modules["lava.proc.embedded_io.spike"] = adapters
-    import_module("lava.utils.loihi").is_installed = lambda: True
 
 
 def mapped(network, target, batch, per_core):
     """What Lava's compiler makes of the board's graph."""
-    from kgc.hardware.lava import board
+    from kgc.hardware.lava.board_planning import BoardPlanner
+    from kgc.hardware.lava.worker import board
 
-    def sized(*given, build=board._built):
+    plan = BoardPlanner(network, target.board, batch).plan()
+    planned = {
+        number: np.unique(network.population(block.group).cores[block.neurons]).tolist()
+        for number, block in enumerate(plan.blocks)
+        if not block.on_host
+    }
+
+    def sized(*given, build=board.Processes):
         graph = build(*given)
-        for population, blocks in zip(network.populations, graph.layers, strict=True):
-            for block in blocks:
-                planned = len({*population.cores[block.neurons].tolist()})
-                filled = math.ceil(len(block.neurons) / per_core) if per_core else planned
-                CORES[block.process] = filled
+        for number, cores in planned.items():
+            neurons = len(plan.blocks[number].neurons)
+            CORES[graph.of_block[number]] = (
+                math.ceil(neurons / per_core) if per_core else len(cores)
+            )
         return graph
 
-    mapper.NUM_VIRTUAL_CORES_L2, built, board._built = target.cores, board._built, sized
-    graph = board.board_graph(network, target.board, batch)
-    board._built, builders = built, graph.executable.proc_builders
+    mapper.NUM_VIRTUAL_CORES_L2 = target.cores
+    with mock.patch.object(board, "Processes", sized):
+        graph = board.compiled_for_board(plan)
+    builders = graph.executable.proc_builders
     lavas, ours, counters = [], [], Counter()
-    for population, blocks in zip(network.populations, graph.layers, strict=True):
-        for block in blocks:
-            lavas += [[x.chip_id, x.core_id] for x in builders[block.process].addresses]
-            cores = sorted({*population.cores[block.neurons].tolist()})
-            ours += [[int(network.core_chips[core]), core % target.cores] for core in cores]
-            if block.recorder and not target.board.link.adapters:
-                counters["board"] += len(block.neurons)
+    for number, cores in planned.items():
+        lavas += [[x.chip_id, x.core_id] for x in builders[graph.of_block[number]].addresses]
+        ours += [[int(network.core_chips[core]), core % target.cores] for core in cores]
+        if plan.blocks[number].recording and not target.board.link.adapters:
+            counters["board"] += len(plan.blocks[number].neurons)
     for process, builder in builders.items():
         if isinstance(process, ToHost):
             counters[builder.address_map.chip_id] += process.inp.size
@@ -160,8 +171,6 @@ def mapped(network, target, batch, per_core):
 
 if __name__ == "__main__":
     install()
-    import kgc
-
     session, per_core = kgc.Session(sys.argv[1], engine="event"), int([*sys.argv, 0][2])
     program = session.program
     networks = [network for _, network in program.placed()]

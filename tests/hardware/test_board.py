@@ -15,7 +15,6 @@ from kgc.hardware.link import Link
 from kgc.hardware.network import Graded, Input
 from tests.graphs import chain, chip_file, clubs, run_python, single_synapses
 
-pytestmark = pytest.mark.lava
 ONLY_NEURONS = {"synapse_entries": 0, "input_axons": 0, "output_axons": 0, "headroom": 0}
 
 
@@ -49,13 +48,14 @@ def test_the_board_graph_refuses_to_fall_back_to_the_cpu(folder):
     script = """
 import sys, kgc
 from lava.magma.core.run_configs import Loihi2SimCfg
-from kgc.hardware.lava import board
-board.loihi.is_installed = lambda: True
+from kgc.hardware.lava.board_planning import BoardPlanner
+from kgc.hardware.lava.worker import board, plan
 board.RUNTIMES[2] = lambda: Loihi2SimCfg(select_tag="fixed_pt"), "oheogulch"
 program = kgc.load(sys.argv[1])
+planner = BoardPlanner(next(program.placed())[1], program.target.board, 0)
 try:
-    board.board_graph(next(program.placed())[1], program.target.board, 0)
-except kgc.ChipError as error:
+    board.compiled_for_board(planner.plan())
+except plan.Refusal as error:
     print(error)
 """
     assert "processes (Dense, LIF, Sparse) on the CPU" in run_python(

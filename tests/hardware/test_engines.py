@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import kgc
+from kgc.hardware.engines import supervisor
 from kgc.hardware.engines.engine import Engine
 from kgc.hardware.engines.event import simulate, simulate_steps
 from kgc.hardware.fixed_point import STATE_LIMIT, next_current, next_potential
@@ -65,7 +66,6 @@ def test_the_fast_path_equals_the_stepwise_one(seed):
     np.testing.assert_equal(*({k: vars(t) for k, t in run.items()} for run in (fast, stepwise)))
 
 
-@pytest.mark.lava
 @pytest.mark.parametrize(
     ("seed", "loops"), [*((s, False) for s in SEEDS), *((s, True) for s in (0, 2, 3))]
 )
@@ -95,7 +95,6 @@ def test_many_runs_at_once_equal_stepwise_ones(seed):
     assert all(np.count_nonzero(values) > values.size / 10 for values in together.values())
 
 
-@pytest.mark.lava
 @pytest.mark.parametrize("seed", range(3))
 def test_event_equals_lava_with_loops_gates_and_resets(seed):
     network = random_gated_network(seed)
@@ -131,7 +130,7 @@ class Belongings:
 
     def __init__(self, parent):
         self.processes = parent.children(recursive=True)
-        self.processes = [p for p in self.processes if "kgc.hardware.lava.worker" in p.cmdline()]
+        self.processes = [p for p in self.processes if supervisor.WORKER in p.cmdline()]
         paths = {each.path for process in self.processes for each in process.memory_maps()}
         self.segments = [path for path in paths if path.startswith("/dev/shm/psm_")]
         assert self.processes and self.segments
@@ -157,7 +156,6 @@ def endless(program):
     return replace(program, network=replace(program.network, steps=30_000))
 
 
-@pytest.mark.lava
 @pytest.mark.parametrize(
     ("fault", "message", "deadline"),
     [("kill", "ended before", 60), ("suspend", "did not finish .* while running", 8)],
@@ -178,7 +176,6 @@ def test_a_failed_or_stuck_worker_is_an_error_and_leaves_nothing(program, fault,
     assert not seen[0].left() and psutil.Process().num_fds() <= descriptors
 
 
-@pytest.mark.lava
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop):
     kgc.save(endless(program), tmp_path / "p.kgc")
@@ -197,20 +194,19 @@ def test_an_interrupted_or_killed_command_leaves_nothing(program, tmp_path, stop
     assert os.listdir(tmp_path) == ["p.kgc"]
 
 
-@pytest.mark.lava
-def test_a_process_that_dies_as_lava_starts_is_noticed_at_once(program, monkeypatch):
-    script = """
-import os, runpy
+def test_a_process_that_dies_as_lava_starts_is_noticed_at_once(program, monkeypatch, tmp_path):
+    script = f"""
+import os, runpy, kgc
 from lava.proc.lif.models import PyLifModelBitAcc
 PyLifModelBitAcc.__init__ = lambda *_: os._exit(9)
-runpy.run_module("kgc.hardware.lava.worker", run_name="__main__")
+runpy.run_path({supervisor.WORKER!r}, run_name="__main__")
 """
-    monkeypatch.setattr("kgc.hardware.engines.supervisor.WORKER", [sys.executable, "-c", script])
+    (tmp_path / "dying.py").write_text(script)
+    monkeypatch.setattr(supervisor, "WORKER", tmp_path / "dying.py")
     with pytest.raises(kgc.EngineError, match=r"(?s)while starting its processes.*ended before"):
         kgc.run(program, engine="lava", deadline=60)
 
 
-@pytest.mark.lava
 def test_lava_runs_after_torch_and_a_chosen_start_method(folder):
     script = """
 import multiprocessing, sys, torch, kgc
@@ -221,7 +217,6 @@ print(kgc.verify(sys.argv[1], queries=0)["differing"])
     assert run_python("-c", script, folder / "model.kgc") == "0\n"
 
 
-@pytest.mark.lava
 def test_a_finished_run_leaves_nothing(program):
     descriptors = psutil.Process().num_fds()
     with Engine("lava").load(program.network) as loaded:
@@ -230,7 +225,6 @@ def test_a_finished_run_leaves_nothing(program):
     assert not seen.left() and psutil.Process().num_fds() <= descriptors
 
 
-@pytest.mark.lava
 def test_users_own_lava_code_records_the_spikes_that_we_report(tmp_path):
     """A stock sink on each layer of a graph that is cut into one process per chip."""
     chip = tmp_path / "chip.toml"

@@ -87,7 +87,7 @@ def test_gradients_through_a_few_rivals_are_right_on_average():
 
 
 @pytest.mark.parametrize("decoder", ["complex", "transe"])
-def test_the_sampled_softmax_is_torchs_over_the_pool_less_each_ones_chance(decoder):
+def test_the_sampled_softmax_is_torchs_over_the_pool_less_each_ones_chance(decoder, precision):
     contest = Contest(3000, 600, decoder, candidates=100)
     sample = contest.sampler.draw(contest.batch, CPU)
     contest.sampler.draw = lambda *_: sample
@@ -96,7 +96,12 @@ def test_the_sampled_softmax_is_torchs_over_the_pool_less_each_ones_chance(decod
         part[:, sample.entities[pool.members]] = -pool.log_chance
     assert len(sample.entities) < 1000 and shift.max() > 1
     found = errors(mean_of(contest.ours, 30), contest.plain(shift.repeat(2, 1)))
-    assert found[0] < 1e-6 and max(found[:3]) < (0.02 if decoder == "complex" else 1e-4)
+    if decoder == "complex" and precision == torch.bfloat16:
+        # Each query's loss is rounded to eight bits, and the errors of 1,200 average out.
+        assert 1e-6 < found[0] < torch.finfo(precision).eps / 1200**0.5
+    else:
+        assert found[0] < 1e-6
+    assert max(found[:3]) < (0.02 if decoder == "complex" else 1e-4)
 
 
 def test_an_entity_is_in_a_pool_as_often_as_the_loss_assumes():

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc.hardware.engines.engine import lava_installed
 from tests.graphs import write
 
 KEYS = {
@@ -55,14 +54,12 @@ def test_the_whole_path_as_json_and_as_text(cli, folder):
 def test_demo(cli, tmp_path):
     result = cli("demo", "-o", "out", "--json")
     assert result["query"]["results"][0]["answers"][0]["entity"] == "Europe"
-    engine = "lava" if lava_installed() else "event"
-    assert result["query"]["ran"] == dict.fromkeys(["embeddings", "match", "wave"], engine)
+    assert result["query"]["ran"] == dict.fromkeys(["embeddings", "match", "wave"], "lava")
     assert {"model.pt", "model.kgc", "report.html"} <= {
         path.name for path in (tmp_path / "out").iterdir()
     }
 
 
-@pytest.mark.lava
 def test_verify_reports_each_differing_spike(cli, folder):
     assert cli("run", folder / "model.kgc", "-o", "s.npz", "--json")["engine"] == "lava"
     assert cli("verify", folder / "model.kgc", "--spikes", "s.npz", "--json")["differing"] == 0
@@ -84,12 +81,6 @@ def test_the_loihi_target_compiles_and_says_how_to_get_a_chip(cli, folder):
     )
     assert "INRC" in cli("run", "model.kgc", code=2)
     assert cli("run", "model.kgc", "--engine", "event", "--json")["spikes"] > 0
-
-
-def test_without_lava_the_message_says_how_to_get_it(cli, folder, monkeypatch):
-    monkeypatch.setitem(sys.modules, "lava", None)
-    assert "Python 3.10" in cli("run", folder / "model.kgc", "--engine", "lava", code=2)
-    assert cli("run", folder / "model.kgc", "--json")["engine"] == "event"
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,6 @@ def test_graded_programs_refuse_loihi_1_and_steps(folder):
             kgc.compile_model(model, **option)
 
 
-@pytest.mark.lava
 def test_no_generation_makes_the_cpu_pass_for_a_loihi(program):
     with pytest.raises(kgc.ChipError, match="INRC"):
         kgc.run(replace(program, target=replace(program.target, generation=0)), engine="loihi")

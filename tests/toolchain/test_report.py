@@ -64,7 +64,7 @@ def test_breakdowns_add_up(program):
 
 def test_sparsities_equal_neurobenchs(folder):
     program = kgc.compile_model(kgc.train(folder, drive=False, wave=False, epochs=5))
-    metrics = pytest.importorskip("neurobench.metrics.static")
+    from neurobench.metrics import static as metrics
     from neurobench.metrics.workload import ActivationSparsity
     from neurobench.models import TorchModel
 

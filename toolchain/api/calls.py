@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
-from typing_extensions import Unpack
 
 from kgc import results
 from kgc.answers import Reading

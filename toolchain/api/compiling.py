@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, TypedDict
-
-from typing_extensions import Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from kgc.compile.options import Options
 from kgc.compile.program import Program
 from kgc.files import Source, load, save
 from kgc.hardware.chips.target import load_target
-from kgc.hardware.engines.engine import require_lava
+from kgc.hardware.errors import ChipError
+from kgc.hardware.lava.installation import lava_installed
 from kgc.jobs import Workers
 from kgc.memory import LAVA_BYTES, require_expansion_memory
 from kgc.models.errors import InputError, unknown_name
@@ -57,13 +56,14 @@ def compile_model(
 
 def lava_graph(
     program: Source, *, tile: int | None = None, per_chip: bool = False, readout: bool = True
-) -> "LavaGraph":
+) -> "LavaGraph":  # noqa: UP037  (`inspect.signature` would look the name up.)
     """The embedding network as Lava processes, fed with its stimulus, for your own Lava code.
 
     All of it, or one `tile`, counted from 0. Only a tile can have a process `per_chip`.
     """
-    require_lava()
-    from kgc.hardware.lava.building import Builder
+    if not lava_installed():
+        raise ChipError("this Python has no Lava. Run `kgc setup`, with KGC_LAVA_PYTHON unset.")
+    from kgc.hardware.lava.graph import LavaGraph
 
     session = Session(program)
     session.require_embedding()
@@ -74,6 +74,4 @@ def lava_graph(
             raise InputError(f"this program has {tiles} tiles. Give tile=, from 0 to {tiles - 1}.")
         network = replace(loaded.all_tiles[tile or 0], reader="").network(network)
     require_expansion_memory(network, "building the Lava graph", LAVA_BYTES)
-    graph = Builder(network.showing_all(), per_chip).build(readout)
-    graph.feed(loaded.stimulus)
-    return graph
+    return LavaGraph(network.showing_all(), loaded.stimulus, per_chip, readout)

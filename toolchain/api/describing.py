@@ -1,9 +1,9 @@
 """Describing graphs, models and programs, and reporting on runs."""
 
 from collections.abc import Sequence
+from typing import Unpack
 
 import numpy as np
-from typing_extensions import Unpack
 
 from kgc.answers import Reading
 from kgc.api.calls import Asking, open_session
@@ -21,7 +21,7 @@ from kgc.results import Figures, Info
 from kgc.session import Session
 
 
-def info(source: "TripleSource | Source", **reading: Unpack[Reading]) -> Info:
+def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     """Describe a graph, a model or a program."""
     if not (
         isinstance(source, TrainedModel | Program) or (is_path(source) and archive_kind(source))
@@ -69,7 +69,7 @@ def report(
     """
     from kgc.reporting.figures import measure
 
-    sources = [program] if isinstance(program, Source) else list(program)
+    sources: list[Any] = [*program] if isinstance(program, list | tuple) else [program]
     if options.get("spikes") is not None and len(sources) > 1:
         raise InputError("--spikes belongs to one program, and several are given.")
     if split and graph is None:

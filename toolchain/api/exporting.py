@@ -7,10 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 import numpy as np
-from typing_extensions import Unpack
 
 from kgc.api.calls import Running
 from kgc.api.compiling import compile_model

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
-from typing_extensions import Unpack
 
 from kgc.answers import Reading
 from kgc.api.training import open_graph

@@ -21,7 +21,7 @@ from kgc.outputs import PathLike, make_folder, write_table
 from kgc.results import Sweep, SweepPoint
 from kgc.session import Session
 
-Changes = dict[str, Any]
+type Changes = dict[str, Any]
 MOST_POINTS = 120
 OTHER_MODELS: list[Changes] = [
     {"model": "spike"},

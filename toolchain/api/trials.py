@@ -41,7 +41,7 @@ class Trials:
         config: PathLike | None,
         device: str,
         options: dict[str, Any],
-    ) -> "Trials":
+    ) -> Trials:
         """`options` are settings, and those for reading a table."""
         if not 0 < minutes < math.inf:
             raise InputError(f"--minutes must be positive, not {minutes}.")

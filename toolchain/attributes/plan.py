@@ -99,7 +99,7 @@ def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
                 yield Cell(labels, graph, column, recipe or ready[label], settings)
 
 
-Inputs = tuple[Graph, Literals, list[str], dict[str, str | Path]]
+type Inputs = tuple[Graph, Literals, list[str], dict[str, str | Path]]
 
 
 def _named_files(entry: dict[str, Any], path: Path) -> Inputs:

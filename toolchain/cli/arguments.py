@@ -108,6 +108,8 @@ def _steps(text: str) -> int | str:
 
 
 def _add_building(commands: Any) -> None:
+    command(commands, "setup", "install Lava, or check that of KGC_LAVA_PYTHON")
+
     demo = command(commands, "demo", "train, compile, run, query and report on a built-in graph")
     output(demo, "a folder to keep the files in")
     option(demo, "--engine", "what runs the program", choices=("lava", "event"))

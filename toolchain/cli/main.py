@@ -17,7 +17,7 @@ from kgc.models.errors import InputError
 from kgc.outputs import open_descriptor
 
 DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED = 1, 2, 3, 130
-Result = Mapping[str, Any]
+type Result = Mapping[str, Any]
 
 
 def _train(resume: str | bool | None = None, **options: Any) -> Result:

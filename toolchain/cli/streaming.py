@@ -26,7 +26,7 @@ def score_stream(source: str, as_json: bool, **options: Any) -> None:
                     continue
                 labels = with_labels(session.model.graph, result).get("labels", {})
                 row = claim_row(as_labelled(result, labels))  # type: ignore[arg-type]
-                print("\t".join(map(named_cell, row, row.values())).rstrip(), flush=True)
+                print("\t".join(named_cell(*each) for each in row.items()).rstrip(), flush=True)
         finally:
             if as_json:
                 print("]}", flush=True)

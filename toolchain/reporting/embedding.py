@@ -25,7 +25,7 @@ NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key not in ("laye
 NO_RUN |= {"latency_seconds": 0, "static_joules": 0, "host_macs": 0, "engine": "event"}
 NO_RUN |= {"layers": [], "by_relation": [], "by_entity": [], "by_core": []}
 # A tile's network, and what a run makes it do.
-Run = tuple[Network, Activity]
+type Run = tuple[Network, Activity]
 
 
 def embedding_figures(session: Session) -> Figures:

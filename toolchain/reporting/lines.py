@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from kgc.formatting import cell, with_unit
 
-Figures = Mapping[str, Any]
+type Figures = Mapping[str, Any]
 OPERATIONS = {
     "neuron_updates": "every neuron in every step, whether it fires or not",
     "synaptic_events": "a spike crossing a synapse",

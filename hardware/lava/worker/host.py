@@ -12,9 +12,7 @@ from lava.magma.core.process.process import AbstractProcess
 from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 
-from kgc.hardware.network import SILENT
-
-GRADED_BITS = 24
+from kgc.hardware.lava.worker.plan import GRADED_BITS, SILENT
 
 
 def shared_array(*shape: int) -> np.ndarray:

@@ -1,0 +1,111 @@
+"""Which Lava processes a network needs, and the synapses between them."""
+
+import numpy as np
+from scipy import sparse
+
+from kgc.hardware import readers
+from kgc.hardware.lava.worker.plan import Block, Matrix, Plan
+from kgc.hardware.network import Graded, Input, Lif, Network, Population, Product, Projection
+from kgc.hardware.synapses import expand
+
+
+class Planner:
+    """In a simulation each process is one of the operating system, so a population gets just one.
+
+    A board needs other `parts` and `feeder`s, and `reads` only some blocks.
+    """
+
+    def __init__(self, network: Network, per_chip: bool = False) -> None:
+        self.network = network
+        self._per_chip = per_chip
+        self._plan = Plan(network.steps, [], [])
+
+    def parts(self, population: Population) -> list[np.ndarray]:
+        """The neurons of each process."""
+        neurons = np.flatnonzero(population.used)
+        chips = self.network.core_chips[population.cores[neurons]] * self._per_chip
+        return [neurons[chips == chip] for chip in np.unique(chips)]
+
+    def feeder(self, group: Input, heard: np.ndarray) -> int:
+        """The block that sends at least these neurons of an input."""
+        made = self._blocks_of(group)
+        return min(made) if made else self.new_feeder(group, np.arange(group.nodes * group.width))
+
+    def reads(self, block: Block) -> bool:
+        return True
+
+    def new_feeder(self, group: Input, neurons: np.ndarray) -> int:
+        self._plan.blocks.append(Block(group.name, neurons, group.spiking))
+        return len(self._plan.blocks) - 1
+
+    def plan(self, readout: bool = True) -> Plan:
+        """Without `readout`, nothing is recorded."""
+        network, blocks = self.network, self._plan.blocks
+        for population in network.populations:
+            blocks += [_block(population, neurons) for neurons in self.parts(population)]
+        for population in network.populations:
+            self._connect(population)
+        for population in readers.sending_to_host(network) if readout else ():
+            bits = readers.BITS if population.name == network.reader else 1
+            for block in filter(self.reads, self._blocks_of(population).values()):
+                block.recording = {"graded": not population.spiking and bits == 1, "bits": bits}
+        for block in blocks:
+            block.latched = block.group == network.reader == readers.LATCHES
+        return self._plan
+
+    def _blocks_of(self, group: Input | Population) -> dict[int, Block]:
+        return {k: block for k, block in enumerate(self._plan.blocks) if block.group == group.name}
+
+    def _connect(self, population: Population) -> None:
+        blocks, neuron = self._blocks_of(population), population.neuron
+        for index, projection in enumerate(self.network.into(population)):
+            matrix = expand(self.network, projection).matrix()
+            for number, block in blocks.items():
+                rows = _picked(matrix, block.neurons, 0)
+                # Lava compiles only what is connected, so a block's first matrix may be empty.
+                if rows.nnz or index == 0:
+                    self._hear(projection, rows, number)
+        if isinstance(neuron, Lif) and neuron.inhibition:
+            for number, block in blocks.items():
+                weights = sparse.identity(len(block.neurons), np.int32, "csr") * -neuron.inhibition
+                loop = Matrix(number, number, _arrays(weights), neuron.inhibition_exponent)
+                self._plan.matrices.append(loop)
+
+    def _hear(self, projection: Projection, rows: sparse.csr_matrix, receiver: int) -> None:
+        group = self.network.groups[projection.sender]
+        heard = np.zeros(rows.shape[1], bool)
+        heard[rows.indices] = True
+        if isinstance(group, Input):
+            senders = [self.feeder(group, np.flatnonzero(heard) if rows.nnz else np.arange(1))]
+        else:
+            blocks = self._blocks_of(group)
+            senders = [k for k in blocks if heard[blocks[k].neurons].any()] or [*blocks][:1]
+        for sender in senders:
+            weights = _arrays(_picked(rows, self._plan.blocks[sender].neurons, 1))
+            matrix = Matrix(sender, receiver, weights, projection.exponent, projection.gate)
+            self._plan.matrices.append(matrix)
+
+
+def _picked(matrix: sparse.csr_matrix, chosen: np.ndarray, axis: int) -> sparse.csr_matrix:
+    if np.array_equal(chosen, np.arange(matrix.shape[axis])):
+        return matrix
+    return matrix[:, chosen] if axis else matrix[chosen]
+
+
+def _arrays(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return matrix.data, matrix.indices, matrix.indptr
+
+
+def _block(population: Population, neurons: np.ndarray) -> Block:
+    settings = {"vth": population.neuron.threshold}
+    match population.neuron:
+        case Lif(decay=decay):
+            process = "LIF"
+            settings |= {"du": decay, "dv": 0}
+        case Product(shift=shift):
+            process = "ProdNeuron"
+            settings |= {"exp": shift}
+        case Graded(rectified=rectified):
+            process = "GradedReluVec" if rectified else "GradedVec"
+    first_core = int(population.cores[neurons[0]])
+    return Block(population.name, neurons, population.spiking, process, settings, first_core)
