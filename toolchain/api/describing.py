@@ -1,7 +1,7 @@
 """Describing graphs, models and programs, and reporting on runs."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
