@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -95,9 +96,11 @@ def updates(space: Workspace) -> Iterator[Row]:
             (f"new{k}", r, o) if k % 2 else (s, r, f"new{k}")
             for k, (s, r, o) in enumerate(learned[:10])
         ]
+        # To this model, the validation facts are news.
+        unvalidated = replace(model, graph=replace(graph, valid=graph.valid[:0]))
         changed = {
             "as trained": model,
-            "true facts added": kgc.update(model, add=true)[0],
+            "true facts added": kgc.update(unvalidated, add=true)[0],
             "removed, added again": kgc.update(kgc.update(model, remove=learned)[0], add=learned)[
                 0
             ],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from kgc.hardware.network import SILENT
 from kgc.models.graph.wiring import Wiring
 from kgc.models.layers import Convolution, SpikeTimes
 from kgc.models.linear_kernels import convolve
-from kgc.stored import require
+from kgc.stored import Span
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Readout:
 
     population: str
     times: SpikeTimes | None = None
-    unit: float = 1.0
+    unit: Annotated[float, Span(1e-30, 1e9)] = 1.0
     convolutions: list[Convolution] = field(default_factory=list)
 
     @property
@@ -39,6 +40,3 @@ class Readout:
             vectors = convolve(rows, edges.by_target, layer.filters.shifts, layer.filters.weights)
             vectors = np.maximum(vectors, 0) if layer.rectified else vectors
         return vectors
-
-    def check(self) -> None:
-        require(self.unit > 0, "the readout has no unit")

@@ -7,11 +7,12 @@ next. A network holds no stimulus.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from kgc.stored import require, within
+from kgc.hardware.fixed_point import DECAY_UNITY, Exponent, Quantum, Threshold
+from kgc.stored import Span, require, within
 
 SILENT = -1
 # What each input sends, as steps x nodes x width: 0 or 1, or graded values. Later steps are silent.
@@ -28,10 +29,10 @@ class Lif:
     """
 
     kind: ClassVar[str] = "lif"
-    threshold: int
-    decay: int
-    inhibition: int = 0
-    inhibition_exponent: int = 0
+    threshold: Threshold
+    decay: Annotated[int, Span(0, DECAY_UNITY - 1)]
+    inhibition: Annotated[int, Span(0, 2**15)] = 0
+    inhibition_exponent: Annotated[int, Span(0, 15)] = 0
 
     @property
     def scaled_inhibition(self) -> int:
@@ -44,7 +45,7 @@ class Graded:
 
     kind: ClassVar[str] = "graded"
     rectified: bool = False
-    threshold: int = 0
+    threshold: Threshold = 0
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Product:
     """Lava's ProdNeuron: passes on (input * gate) >> `shift`, if its size is above `threshold`."""
 
     kind: ClassVar[str] = "graded"
-    threshold: int = 0
+    threshold: Threshold = 0
     shift: int = 0
 
 
@@ -122,8 +123,8 @@ class Projection:
     levels: np.ndarray
     offset: int
     span: int
-    quantum: int = 1
-    exponent: int = 0
+    quantum: Quantum = 1
+    exponent: Exponent = 0
     gate: bool = False
 
     @property

@@ -128,3 +128,5 @@ def check_tiles(tiles: list[Tile], whole: Network) -> None:
         cores = len(tile.chip_of_core)
         placed = all(within(each, -1, cores) for each in tile.cores.values())
         require(placed and within(tile.chip_of_core, 0, cores), "a tile's core is unknown")
+        neurons = sum(int((each >= 0).sum()) for each in tile.cores.values())
+        require(not tile.size or tile.size["neurons"] == neurons, "a tile's neuron has no core")

@@ -38,11 +38,15 @@ def update_model(
     added, learned = (_without(graph, x, unwanted) for x in np.split(old.train, [old.added]))
     valid = _without(graph, old.valid, unwanted)
     removed = len(old.train) + len(old.valid) - len(added) - len(learned) - len(valid)
-    fresh = offered[~old.train_answers.holds(offered) | graph.contains(unwanted, offered)]
-    if not len(added) + len(learned) + len(fresh):
+    fresh = offered[~old.known_answers.holds(offered) | graph.contains(unwanted, offered)]
+    # A validation fact that comes back validates again, and so does not become an edge.
+    validated = old.validation_facts
+    edges = _without(graph, fresh, validated)
+    if len(edges) < len(fresh):
+        valid = validated[graph.contains(np.concatenate([valid, fresh]), validated)]
+    if not len(added) + len(learned) + len(edges):
         raise InputError("this would remove every fact of the graph.")
-    # A validation fact that is added becomes an edge, and can judge the model no longer.
-    graph = _in_order(replace(graph, valid=_without(graph, valid, fresh)), added, learned, fresh)
+    graph = _in_order(replace(graph, valid=valid, validated=validated), added, learned, edges)
     graph = replace(graph, labels=graph.own_labels(add.labels, graph.labels))
     counts: Changes = {
         "entities_added": len(arriving),
@@ -53,6 +57,8 @@ def update_model(
     }
     if alike := spelled_alike(arriving, old.entities):
         counts["names_spelled_alike"] = alike
+    if not (len(fresh) or removed) and graph.labels == old.labels:
+        return model, counts
     return _with_graph(model, graph), counts
 
 

@@ -24,8 +24,12 @@ def fact_effects(
     rows, effects = np.empty(0, np.int64), np.empty((0, 2))
     if model.convolutions:
         rows, effects = _match_effects(model, triple, embed)
-        added = (rows < model.graph.added) & (model.graph.train[rows] == triple).all(axis=1)
-        effects[added] += ADDED_BONUS * bool(model.rule.usual)
+    added = np.flatnonzero((model.graph.train[: model.graph.added] == triple).all(axis=1))
+    if len(added) and model.decoder and model.rule.usual:
+        # The bonus of an added fact counts also where no convolution hears that fact.
+        if added[0] not in rows:
+            rows, effects = np.append(rows, added), np.vstack([effects, [0, 0]])
+        effects[rows == added[0]] += ADDED_BONUS
     if not isinstance(scorer, HostScorer):
         return dict(zip(rows.tolist(), effects.mean(axis=1).tolist(), strict=True))
     anchors, relations, _ = as_queries(triple[None], scorer.relations).T

@@ -21,7 +21,9 @@ MODELS = {
         True, "spiking", _SPIKES | dict(filter_law="normal", steps=256, inputs=16), {"wave": True}
     ),
     "spike": ModelKind(True, None, _SPIKES | {"inputs": 20, "learning_rate": 0.01}),
-    "hybrid": ModelKind(True, "frozen", {"dimension": 64, "l2": 0.0, "margin": 10.0}),
+    "hybrid": ModelKind(
+        True, "frozen", {"dimension": 64, "l2": 0.0, "margin": 10.0, "dropout": 0.2}
+    ),
     "frozen-rgcn": ModelKind(False, "frozen", {"dropout": 0.2}),
     "rgcn": ModelKind(False, "trained", {"dropout": 0.2}, default={"learning_rate": 0.01}),
     "shallow": ModelKind(False, None),

@@ -6,14 +6,16 @@ A new kind needs its spec here, its torch module in `encoders/stack.py`, and its
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from kgc.hardware.fixed_point import DECAY_UNITY, LOIHI
+from kgc.hardware.fixed_point import DECAY_UNITY, LOIHI, Quantum
 from kgc.models.graph.wiring import Wiring
 from kgc.models.scoring.arrays import Array, join
-from kgc.stored import require, within
+from kgc.stored import Count, Reals, Share, Span, Unit, require, within
+
+type Steps = Annotated[int, Span(1, 1024)]
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,9 @@ class TimeGrid:
     expected to be positive for the fraction `charging` of the window.
     """
 
-    steps: int
-    time_constant: float
-    charging: float = 0.0
+    steps: Steps
+    time_constant: Unit
+    charging: Share = 0.0
 
     @property
     def decay(self) -> int:
@@ -45,7 +47,7 @@ class TimeGrid:
         return np.exp(np.arange(self.steps + 2) / self.tau).astype(np.float32)
 
     def check(self) -> None:
-        require(0 < self.steps < 2**15 and 0 < self.decay < DECAY_UNITY, "the grid is unusable")
+        require(0 < self.decay < DECAY_UNITY, "the grid is unusable")
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,12 @@ class Filters:
     """
 
     shifts: np.ndarray
-    weights: np.ndarray
-    scales: np.ndarray
+    weights: Reals
+    scales: Annotated[np.ndarray, Span(1e-15, 1e9)]
 
     def check(self) -> None:
         fits = self.weights.shape[:-1] == self.shifts.shape and len(self.scales) == len(self.shifts)
         require(fits and within(self.shifts, 0, self.weights.shape[2]), "the filters differ")
-        require((self.scales > 0).all(), "a filter has no scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +73,8 @@ class FirstLayer:
     """`weights` has a row for each entity; `blank` is the row of one that training never saw."""
 
     spiking: ClassVar[bool]
-    weights: np.ndarray
-    blank: np.ndarray
+    weights: Reals
+    blank: Reals
 
     def unsilenced(self) -> np.ndarray:
         """The weights as they were trained, before any neuron was silenced."""
@@ -101,8 +102,8 @@ class InputSpikes(FirstLayer):
     """
 
     spiking: ClassVar[bool] = True
-    unit: float
-    input_times: list[float]
+    unit: Unit
+    input_times: list[Share]
     grid: TimeGrid
     drives: int = 0
 
@@ -120,7 +121,8 @@ class InputSpikes(FirstLayer):
         return np.rint(np.array(self.input_times) * self.grid.steps).astype(np.int64)
 
     def check(self) -> None:
-        timed = within(self.input_steps, 0, self.grid.steps) and self.unit > 0
+        timed = within(self.input_steps, 0, self.grid.steps)
+        require(not self.drives or self.unit * LOIHI.mixed_sign_weight[1] > 1, "no pace fits")
         require(0 <= self.drives < self.weights.shape[-1], "the drives differ")
         require(timed and self.weights.shape[1:-1] == (len(self.input_times),), "the inputs differ")
 
@@ -130,7 +132,7 @@ class GraphLayer:
     """If the layer before ends in `message_neurons`, those alone feed the neighbours."""
 
     filters: Filters
-    message_neurons: int
+    message_neurons: Count
 
     @property
     def width(self) -> int:
@@ -176,7 +178,7 @@ class SpikingConvolution(GraphLayer):
 
     spiking: ClassVar[bool] = True
     grid: TimeGrid
-    quantum: int
+    quantum: Quantum
     pace_step: int = 0
 
     def heard(self, loop: bool) -> tuple[int, int]:
@@ -206,10 +208,10 @@ class SpikeTimes:
     """
 
     spiking: ClassVar[bool] = False
-    steps: int
-    centre: float
-    delay: float
-    scale: float
+    steps: Steps
+    centre: Share
+    delay: Annotated[float, Span(0, 1024)]
+    scale: Unit
     neutral: bool = False
 
     def vectors(self, first_spike: Array) -> Array:
@@ -218,9 +220,6 @@ class SpikeTimes:
 
     def width_after(self, width: int) -> int:
         return width
-
-    def check(self) -> None:
-        require(0 < self.steps < 2**15 and self.scale > 0, "the window is empty")
 
 
 type Layer = Vectors | InputSpikes | SpikingConvolution | Convolution | SpikeTimes

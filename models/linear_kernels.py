@@ -3,12 +3,12 @@
 import numpy as np
 from numba import prange
 
-from kgc.jit import kernel
+from kgc.jit import kernel, parallel_kernel
 
 Array = np.ndarray
 
 
-@kernel(parallel=True)
+@parallel_kernel()
 def convolve(vectors: Array, edges: tuple, shifts: Array, weights: Array) -> Array:
     """Sum gain * filter(source) over each node's edges."""
     starts, source, filters, gain = edges

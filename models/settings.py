@@ -183,10 +183,11 @@ class Settings:
     def of(cls, **values: Any) -> Settings:
         """From the flat names of options and TOML keys."""
         check_fields(values, *CONCERNS)
-        parts: list[Any] = [
-            concern(**{f.name: values[f.name] for f in fields(concern) if f.name in values})
-            for concern in CONCERNS
-        ]
+        parts: list[Any] = []
+        for concern in CONCERNS:
+            # Kernels are compiled for the declared types, so a float's 1 becomes 1.0.
+            types: dict[str, Any] = {f.name: f.type for f in fields(concern) if f.name in values}
+            parts.append(concern(**{name: kind(values[name]) for name, kind in types.items()}))
         return cls(*parts)
 
     def flat(self) -> dict[str, Any]:

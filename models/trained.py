@@ -8,7 +8,7 @@ import numpy as np
 
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter, wire_graph
-from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer
+from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer, SpikingConvolution
 from kgc.models.scoring.examples import Examples, SetAside
 from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
 from kgc.models.scoring.updated import UpdatedScorer
@@ -105,6 +105,9 @@ class TrainedModel:
         graph, width = self.graph, 0
         for layer in self.layers:
             width = layer.width_after(width)
+        driven = [x.width for x in self.layers if isinstance(x, SpikingConvolution) and x.pace_step]
+        drives = self.first.drives if isinstance(self.first, InputSpikes) else 0
+        require(driven == ([drives] if drives else []), "the drives and their pace differ")
         filters = {len(each.filters.shifts) for each in self.layers if isinstance(each, GraphLayer)}
         rows = 2 * len(graph.relations)
         require(len(self.first.weights) == len(graph.entities), "the weights do not fit the graph")

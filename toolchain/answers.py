@@ -21,6 +21,8 @@ class Reading(TypedDict, total=False):
     columns: Sequence[str | int] | None
     encoding: str | None
     delimiter: str | None
+    header: bool | None
+    sheet: str | None
 
 
 def named(graph: Graph, triple: Iterable[int]) -> Fact:

@@ -7,6 +7,7 @@ import numpy as np
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.graph import Graph
+from kgc.models.graph.mirrors import has_mirror
 from kgc.models.graph.readers import SPLITS, TripleSource, read_splits, split_files
 from kgc.models.graph.text import Layout
 from kgc.models.scoring.ranking import mean_reciprocal
@@ -38,7 +39,8 @@ def facts_to_rank(
     chosen = split or "test"
     if chosen not in SPLITS:
         raise unknown_name("--split", chosen, SPLITS)
-    parts = read_splits(source, [chosen, *(other for other in SPLITS if other != chosen)], layout)
+    order = [chosen, *(other for other in SPLITS if other != chosen)]
+    parts = read_splits(source, order, layout, graph)
     listed = {name: graph.encode(part.facts) for name, part in parts.items()}
     usable = {name: rows[(rows >= 0).all(axis=1)] for name, rows in listed.items()}
     triples, origin = graph.distinct(usable[chosen]), parts[chosen].origin
@@ -60,6 +62,7 @@ def facts_to_rank(
         "skipped": 2 * (len(listed[chosen]) - len(usable[chosen])),
         "repeated_triples": len(usable[chosen]) - len(triples),
         "triples_also_in_train": learned,
+        "triples_mirrored_in_train": int(has_mirror(graph, triples, graph.train).sum()),
     }
     known = KnownAnswers(np.concatenate([graph.known, *usable.values()]), len(graph.relations))
     return triples, known, notes

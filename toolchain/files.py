@@ -18,6 +18,7 @@ import numpy as np
 
 from kgc import format1, stored
 from kgc.compile.program import Program
+from kgc.keywords import known_keywords
 from kgc.memory import require_memory
 from kgc.models.errors import InputError
 from kgc.models.trained import TrainedModel
@@ -101,6 +102,7 @@ def _torch_content(file: IO[bytes]) -> tuple[dict[str, Any], stored.Arrays]:
     return envelope | {"header": json.loads(envelope["header"])}, arrays
 
 
+@known_keywords()
 def load(source: Source) -> TrainedModel | Program:
     """Open a model.pt or a model.kgc, whatever its name."""
     if isinstance(source, TrainedModel | Program):
@@ -110,6 +112,7 @@ def load(source: Source) -> TrainedModel | Program:
     raise InputError(f"{source} is neither a model nor a program. `kgc train` makes a model.")
 
 
+@known_keywords()
 def save(item: Any, path: PathLike) -> None:
     """Write a model, a program or an attribute head."""
     resume = getattr(item, "resume_state", None)

@@ -5,7 +5,6 @@ Every command loads this module, and few need joblib, so that is imported where 
 
 import contextlib
 import math
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +15,8 @@ from typing import Any
 from kgc.hardware.errors import EngineError
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
-from kgc.outputs import atomic_write
+from kgc.outputs import write_files
 from kgc.progress import progress_bar
-
-# A Dask worker's threads would share torch's one random generator.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -67,7 +63,7 @@ def results_of[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     import joblib
 
     parallel = joblib.Parallel(return_as="generator", batch_size=1, max_nbytes=None)
-    yield from parallel(joblib.delayed(_alone)(job) for job in jobs)
+    yield from parallel(joblib.delayed(job)() for job in jobs)
 
 
 @dataclass(frozen=True)
@@ -101,11 +97,6 @@ class Workers:
             return list(results_of(partial(work, share) for share in shares))
 
 
-def _alone[T](job: Callable[[], T]) -> T:
-    with _ONE_AT_A_TIME:
-        return job()
-
-
 def fill(jobs: Mapping[Path, Callable[[], bytes | None]], name: str, progress: bool) -> int:
     """Make the files that are missing, and count them. A job that gives None is left for later.
 
@@ -117,8 +108,7 @@ def fill(jobs: Mapping[Path, Callable[[], bytes | None]], name: str, progress: b
         progress_bar(name, progress, results, total=len(missing)), missing, strict=True
     ):
         if content is not None:
-            with atomic_write(path) as file:
-                file.write(content)
+            write_files({path: content})
             made += 1
     return made
 

@@ -1,16 +1,18 @@
-"""Keeping OpenMP's threads from spinning while they wait, which starves a busy machine.
+"""Keeping OpenMP from starving a busy machine, and from hanging after a fork.
 
 By default a waiting thread spins for milliseconds. If its partner has lost its core, each of the
 thousands of small parallel operations in an epoch then costs a scheduler's time slice. OpenMP reads
 its environment once, when torch or Numba first loads it.
 """
 
+import contextlib
 import math
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+
+from kgc.locks import after_fork
 
 # Some tens of microseconds: no slower on a quiet machine, unlike OMP_WAIT_POLICY=passive.
 SHORT_WAITS = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "0"}
@@ -21,6 +23,15 @@ _chosen = not os.environ.keys().isdisjoint({"OMP_WAIT_POLICY", *SHORT_WAITS})
 _too_late = not _chosen and not sys.modules.keys().isdisjoint({"torch", "numba"})
 if not _chosen:
     os.environ.update(SHORT_WAITS)
+
+
+def _do_without_threads() -> None:
+    """GNU OpenMP would wait for ever for the parent's threads, which a fork does not copy."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+after_fork(_do_without_threads)
 
 
 def follow_torch() -> None:
@@ -34,7 +45,7 @@ def follow_torch() -> None:
         torch.set_num_threads(threads)
 
 
-@contextmanager
+@contextlib.contextmanager
 def short_spins() -> Iterator[None]:
     """For programs that loaded OpenMP before kgc.
 

@@ -1,4 +1,7 @@
-"""Writing files all at once or not at all, and never over an input."""
+"""Writing files all at once or not at all.
+
+An input is never replaced, and a file that the user did not name only with `force`.
+"""
 
 import csv
 import io
@@ -6,8 +9,8 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Buffer, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +22,7 @@ MOST_LINKS = 8
 
 
 def check_output(path: PathLike | None, *inputs: object) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+    """Refuse, before any work is done, a named path that cannot be written or that is an input."""
     if path is None:
         return
     if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
@@ -35,10 +38,43 @@ def check_output(path: PathLike | None, *inputs: object) -> None:
             raise InputError(f"the output {path} is also an input. Choose another name.")
 
 
-def make_folder(path: PathLike) -> Path:
+def check_unnamed(paths: Iterable[Path], *inputs: object, force: bool) -> None:
+    """The same for files whose names a command chooses. Their folders may not exist yet."""
+    present = [path for path in paths if os.path.lexists(path)]
+    for path in present:
+        check_output(path, *inputs)
+    if present and not force:
+        more = f" and {len(present) - 1} more" * (len(present) > 1)
+        raise InputError(f"this would replace {present[0]}{more}. Choose another -o, or --force.")
+
+
+@contextmanager
+def updating(source: object, output: PathLike | None) -> Iterator[None]:
+    """If `output` is to replace `source`, wait until no other update of that file is under way."""
+    paths = [os.path.realpath(x) for x in (source, output) if isinstance(x, str | os.PathLike)]
+    if len(paths) < 2 or paths[0] != paths[1]:
+        yield
+        return
+    from filelock import FileLock
+
+    target = Path(paths[0])
+    lock = target.with_name(f".{target.name[:100]}.lock")
+    with FileLock(lock):
+        try:
+            yield
+        finally:
+            # Whoever waits for it notices, and makes a new one.
+            with suppress(OSError):
+                lock.unlink()
+
+
+def output_folder(path: PathLike) -> Path:
+    """Check, before any work is done, that this folder is there or can be made."""
     if not os.fspath(path):
         raise InputError("the output folder's name is empty.")
-    Path(path).mkdir(parents=True, exist_ok=True)
+    nearest = next(x for x in (Path(path), *Path(path).absolute().parents) if os.path.lexists(x))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"cannot write into {path}: {nearest} is no folder, or is read-only.")
     return Path(path)
 
 
@@ -65,26 +101,57 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     # Serialising in memory first keeps a full disk from surfacing inside torch or HDF5.
     buffer = io.BytesIO()
     yield buffer
-    descriptor, target = open_descriptor(path), Path(os.path.realpath(path))
-    if descriptor is not None or (target.exists() and not target.is_file()):
-        # A stream is written where it stands: opening /dev/stdout anew would empty a log.
-        with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
-            stream.write(buffer.getbuffer())
-        return
-    partial = _hidden_beside(target)
+    write_files({Path(path): buffer.getbuffer()})
+
+
+def write_files(contents: Mapping[Path, Buffer]) -> None:
+    """Write all of these files or none, and make their folders."""
+    staged: dict[Path, Path] = {}
     try:
-        with open(partial, "xb") as file:
-            if target.exists():
-                partial.chmod(stat.S_IMODE(target.stat().st_mode))
-            file.write(buffer.getbuffer())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        for path, content in contents.items():
+            descriptor, target = open_descriptor(path), Path(os.path.realpath(path))
+            if descriptor is not None or (target.exists() and not target.is_file()):
+                # A stream is written where it stands: opening /dev/stdout anew would empty a log.
+                with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
+                    stream.write(content)
+                continue
+            staged[target] = _hidden_beside(target)
+            _write_new(staged[target], content, like=target)
+        _put_in_place(staged)
+    except BrokenPipeError:
+        raise
     except OSError as error:
-        unchanged = "An earlier file of that name is unchanged."
+        unchanged = "Earlier files are unchanged."
         raise InputError(f"cannot write {path}: {error.strerror}. {unchanged}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in filter(os.path.exists, staged.values()):
+            partial.unlink()
+
+
+def _write_new(path: Path, content: Buffer, like: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "xb") as file:
+        if like.exists():
+            path.chmod(stat.S_IMODE(like.stat().st_mode))
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _put_in_place(staged: dict[Path, Path]) -> None:
+    """Of several, the earlier files step aside first: even a kill leaves no old beside a new."""
+    aside = {x: _hidden_beside(x) for x in staged if x.exists() and len(staged) > 1}
+    with ExitStack() as undo:
+        for target, hidden in aside.items():
+            target.replace(hidden)
+            undo.callback(hidden.replace, target)
+        for target, partial in staged.items():
+            partial.replace(target)
+            if len(staged) > 1:
+                undo.callback(target.unlink)
+        undo.pop_all()
+    for hidden in aside.values():
+        hidden.unlink()
 
 
 @contextmanager
@@ -106,9 +173,14 @@ def _hidden_beside(target: Path) -> Path:
     return target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
 
 
-def write_table(
+def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with atomic_write(path) as file:
+        file.write(table_bytes(path, header, rows))
+
+
+def table_bytes(
     path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]], quote_all: bool = False
-) -> None:
+) -> bytes:
     """CSV for a name that ends in .csv, else TSV."""
     text = io.StringIO()
     mark = "," if Path(path).suffix.lower() == ".csv" else "\t"
@@ -117,5 +189,4 @@ def write_table(
     )
     writer.writerow(header)
     writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode())
+    return text.getvalue().encode()

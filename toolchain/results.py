@@ -179,6 +179,7 @@ class Evaluation(_Ranking, Ran, Labelled, _Faulty):
     skipped: int
     repeated_triples: int
     triples_also_in_train: int
+    triples_mirrored_in_train: int
     by_relation: list[RelationRanking]
 
 
@@ -251,6 +252,7 @@ class Split(TypedDict):
     valid: int
     test: int
     folder: str
+    relations_without_test_facts: list[str]
 
 
 class Effect(Fact):

@@ -1,9 +1,10 @@
 """A loaded model or program with its runs and scorers: the one place that picks an engine."""
 
 import logging
+import os
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, Self, Unpack
@@ -17,9 +18,12 @@ from kgc.compile.options import Job
 from kgc.compile.program import Program
 from kgc.files import Source, load
 from kgc.hardware.engines.engine import Engine
+from kgc.hardware.errors import EngineError
 from kgc.hardware.fixed_point import STATE_SHIFT
 from kgc.hardware.lava.installation import lava_available
 from kgc.jobs import Workers
+from kgc.keywords import known_keywords
+from kgc.locks import Lock, in_turn
 from kgc.models.errors import InputError
 from kgc.models.excerpt import Excerpt
 from kgc.models.graph.difference import Difference
@@ -35,6 +39,10 @@ from kgc.runs import load_network, run_embedding, run_once
 from kgc.spikes import Spikes, saved_spikes, traced_part
 
 VERIFIED_QUERIES = 8
+PICKLED = (
+    *("model", "_compiled", "_answering", "_saved", "_latest"),
+    *("_name", "_chosen", "_deadline", "_workers"),
+)
 WITHOUT_LAVA = (
     "kgc: Lava is not installed, so the event engine runs this, with the same spikes. "
     "`kgc setup` installs Lava."
@@ -58,8 +66,11 @@ class Runner:
     `engine` overrules each call's usual one, `spikes` is an earlier run to answer from, and
     `deadline` the seconds that Lava may take. Tiles and batches of queries go to so many `jobs`, or
     to the `dask` scheduler at an address.
+
+    Scorers keep scratch memory, so calls from several threads take turns.
     """
 
+    @known_keywords()
     def __init__(
         self,
         source: Source,
@@ -79,29 +90,64 @@ class Runner:
         self._name = source if is_path(source) else "this"
         if not self._compiled and (engine or spikes):
             raise InputError("--engine and --spikes are for a compiled program, not a model.")
+        self._start_afresh()
         self._saved = self._latest = None if spikes is None else saved_spikes(self.program, spikes)
+
+    def _start_afresh(self) -> None:
+        """Set what belongs to one process, and is worked out again in another."""
         self._embedded: Embedded | None = None
         self._earlier: Reasoner | None = None
+        self._lock = Lock()
+        self._process = os.getpid()
         self._engines = ExitStack()
         weakref.finalize(self, self._engines.close)
+
+    @in_turn
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in PICKLED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_afresh()
+
+    @property
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            if self._process != os.getpid():
+                # The fork may have come in the middle of another thread's call.
+                self._process = os.getpid()
+                self._forget_scorers()
+            try:
+                yield
+            except EngineError, KeyboardInterrupt:
+                # A scorer that was stopped halfway would spoil the next call.
+                self._forget_scorers()
+                raise
+
+    def _forget_scorers(self) -> None:
+        for cached in ("scorer", "_reasoner", "_host"):
+            vars(self).pop(cached, None)
+        self._engines.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        for cached in ("scorer", "_reasoner"):
-            vars(self).pop(cached, None)
-        self._engines.__exit__(*error)
+        self.close()
 
+    @in_turn
     def close(self) -> None:
         """Stop Lava, if it is running. A later call starts it again."""
-        self.__exit__(None, None, None)
+        self._forget_scorers()
 
     @property
+    @in_turn
     def source(self) -> TrainedModel | Program:
         return self.program if self._compiled else self.model
 
     @property
+    @in_turn
     def program(self) -> Program:
         if self._compiled and self._compiled.model is not self.model:
             from kgc.compile.updating import update_program
@@ -117,6 +163,7 @@ class Runner:
             raise InputError(f"{self._name} is a trained model. Compile it first: `kgc compile`.")
         return self._compiled
 
+    @in_turn
     def summary(self) -> results.CompileSummary:
         """The program's figures. After an update, its MRR is measured first."""
         if "valid_mrr_chip" not in self.program.summary:
@@ -136,6 +183,7 @@ class Runner:
         self.require_embedding()
         return run_embedding(self.program, engine, self._workers)
 
+    @in_turn
     def spikes(self, job: str = "answer") -> Spikes:
         """The run that answers come from."""
         self._latest = self._latest or self._run(self._engine(job))
@@ -148,6 +196,7 @@ class Runner:
                 "Ask it queries, or train with another --model."
             )
 
+    @in_turn
     def match(self, job: str = "answer") -> VectorScorer | None:
         """The embeddings with their decoder; None for a wave alone."""
         return self._embedding(job).match if self.model.layers else None
@@ -180,10 +229,12 @@ class Runner:
         return chip
 
     @property
+    @in_turn
     def embedded_by(self) -> str:
         return self._embedding().engine
 
     @property
+    @in_turn
     def ran(self) -> results.Ran:
         """What computes each part of a score."""
         where = {"embeddings": self.embedded_by} if self.model.layers else {}
@@ -212,6 +263,7 @@ class Runner:
         earlier, self._earlier = self._earlier, None
         return Reasoner(self.model, self.scorer, self._host, earlier)
 
+    @in_turn
     def run(self) -> Spikes:
         """Run on the program's target: for `loihi-sim`, in Lava where that is installed."""
         engine = self._engine("run")
@@ -221,6 +273,8 @@ class Runner:
         self._latest = self._latest or spikes
         return spikes
 
+    @known_keywords()
+    @in_turn
     def verify(self, queries: int | None = None) -> results.Verification:
         """Compare every population's spikes on the target, or those given, with `event`'s.
 
@@ -233,6 +287,8 @@ class Runner:
         event = run_embedding(self.program, Engine("event")) if self.model.layers else None
         return verification.verify(self.program, event, self._saved, count, engine, self._workers)
 
+    @known_keywords()
+    @in_turn
     def traces(
         self, entity: str | int, neurons: Sequence[int] | None = None, layer: int | None = None
     ) -> results.Traces:
@@ -269,6 +325,8 @@ class Runner:
         outputs, _ = run_once(self._engine("inspect"), lowered.network, lowered.stimulus)
         return lowered.readout.vectors(outputs[lowered.readout.population], lambda: wiring)
 
+    @known_keywords()
+    @in_turn
     def update(
         self, *, add: TripleSource = None, remove: TripleSource = None, **reading: Unpack[Reading]
     ) -> results.Changes:
@@ -282,6 +340,8 @@ class Runner:
             Triples([]) if x is None else read_triples(x, layout, graph) for x in (add, remove)
         ]
         model, counts = update_model(self.model, *facts)
+        if model is self.model:
+            return counts
         compiled, answering, embedded = self._compiled, self._answering, None
         change = Difference(graph, model.graph)
         if compiled and not self._follows_locally(compiled):
@@ -292,12 +352,14 @@ class Runner:
         else:
             answering = answering and after_change(answering, model.wave, change)
             if self._embedded and not self.model.has_older_updates:
-                embedded = self._embedded_anew(self._embedded, model, change)
+                # Its vectors change in place.
+                old, self._embedded = self._embedded, None
+                embedded = self._embedded_anew(old, model, change)
         self._earlier = vars(self).get("_reasoner", self._earlier)
-        self.close()
-        self.model, self._compiled, self._answering = model, compiled, answering
-        self._embedded, self._saved, self._latest = embedded, None, None
-        vars(self).pop("_host", None)
+        self._forget_scorers()
+        # One step, so that neither Ctrl-C nor another thread's fork finds half an update.
+        state = {"model": model, "_compiled": compiled, "_answering": answering}
+        vars(self).update(state, _embedded=embedded, _saved=None, _latest=None)
         return counts
 
     def _follows_locally(self, program: Program) -> bool:

@@ -1,7 +1,7 @@
 """A loaded model or program that answers many calls, by name."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, Unpack, cast
 
@@ -10,15 +10,19 @@ import numpy as np
 from kgc import answers, claims, results
 from kgc.answers import Reading
 from kgc.evaluation import facts_to_rank, ranking
+from kgc.keywords import known_keywords
 from kgc.labels import with_labels
+from kgc.locks import in_turn
 from kgc.models import suggestion
 from kgc.models.errors import InputError
 from kgc.models.explanation import chain_effects, fact_effects
 from kgc.models.graph.answers import KnownAnswers
+from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import TripleSource, read_triples
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.streams import stream_triples
 from kgc.models.graph.text import Layout
+from kgc.models.reasoner import ClaimJudge, Reasoner
 from kgc.models.scoring.calibration import probability
 from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
@@ -30,17 +34,23 @@ SHOWN_CHAINS = 10
 class Session(Runner):
     """Answers questions, and keeps what they need for the next. `Runner` has its options."""
 
+    @known_keywords()
+    @in_turn
     def embeddings(self) -> tuple[list[str], np.ndarray]:
         """The entities' names, and the vectors that the decoder scores."""
         self.require_embedding()
         return list(self.model.graph.entities), cast(VectorScorer, self.match()).vectors.copy()
 
+    @known_keywords()
+    @in_turn
     def relation_embeddings(self) -> tuple[list[str], np.ndarray]:
         """The relations' names, and the decoder's parameters: to ask for objects, then subjects."""
         self.require_embedding()
         names, table = self.model.graph.relations, cast(DecoderWeights, self.model.decoder).table
         return list(names), np.stack(np.split(table, 2), axis=1)
 
+    @known_keywords()
+    @in_turn
     def evaluate(
         self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
     ) -> results.Evaluation:
@@ -53,6 +63,8 @@ class Session(Runner):
     def _result(self, **parts: Any) -> Any:
         return with_labels(self.model.graph, parts)
 
+    @known_keywords()
+    @in_turn
     def query(
         self,
         *,
@@ -76,6 +88,8 @@ class Session(Runner):
         shares = self._in_shares(partial(_answered, *listing), np.array(asked).reshape(-1, 3))
         return self._result(**self.ran, results=[*chain(*shares)])
 
+    @known_keywords()
+    @in_turn
     def score(
         self,
         triples: TripleSource = None,
@@ -100,11 +114,14 @@ class Session(Runner):
             )
             engine = self.embedded_by if self.model.layers else "host"
             return self._result(engine=engine, ran=ran, results=rows)
-        judging = partial(_judged, self._negatives(negatives, layout))
+        false = self._negatives(negatives, layout)
+        judging = partial(_judged, _known_among(graph, false))
         rows = [*chain(*self._in_shares(judging, read_triples(triples, layout, graph).facts))]
         rows = claims.least_plausible(rows) if least_plausible_first else rows
         return self._result(**self.ran, results=rows[: top or None])
 
+    @known_keywords()
+    @in_turn
     def score_stream(
         self,
         lines: Iterable[str | bytes],
@@ -112,19 +129,31 @@ class Session(Runner):
         negatives: TripleSource = None,
         **reading: Unpack[Reading],
     ) -> Iterator[results.ScoredFact]:
-        """Judge a table's lines, each before the next is read."""
-        schema, layout = self._reasoner.schema, Layout(**reading)
-        judge = self._reasoner.claim_judge(self._negatives(negatives, layout))
-        return (claims.judged(schema, judge, [each])[0] for each in stream_triples(lines, layout))
+        """Judge a table's lines, each before the next is read, and by the graph as it then is."""
+        layout = Layout(**reading)
+        false = self._negatives(negatives, layout)
 
-    def _negatives(self, source: TripleSource, layout: Layout) -> np.ndarray | None:
+        @lru_cache(maxsize=1)
+        def judge(reasoner: Reasoner) -> ClaimJudge:
+            return reasoner.claim_judge(_known_among(reasoner.graph, false))
+
+        def judged(claim: Triple) -> results.ScoredFact:
+            with self._turn:
+                return claims.judged(self._reasoner.schema, judge(self._reasoner), [claim])[0]
+
+        judge(self._reasoner)
+        return map(judged, stream_triples(lines, layout, lambda name: self.model.graph.knows(name)))
+
+    def _negatives(self, source: TripleSource, layout: Layout) -> Sequence[Triple] | None:
         if source is None:
             return None
-        false = read_triples(source, layout, self.model.graph).numbered(self.model.graph)
-        if not len(false):
+        false = read_triples(source, layout, self.model.graph)
+        if not len(false.numbered(self.model.graph)):
             raise InputError("--negatives holds no triples.")
-        return false
+        return false.facts
 
+    @known_keywords()
+    @in_turn
     def suggest(
         self, *, top: int = 20, relation: str | int | None = None, progress: bool = False
     ) -> results.Suggestions:
@@ -141,6 +170,8 @@ class Session(Runner):
         named = [{**answers.named(graph, fact), "probability": chance} for fact, chance in rows]
         return self._result(**self.ran, results=named)
 
+    @known_keywords()
+    @in_turn
     def similar(self, entity: str | int, *, top: int = 10) -> results.Similar:
         """The entities most like this one in their roles, their facts and their vectors."""
         from kgc.models.scoring.similarity import similarities
@@ -154,6 +185,8 @@ class Session(Runner):
         rows = [{"entity": graph.entities[k], "similarity": float(alike[k])} for k in others]
         return self._result(engine=self.embedded_by if match else "host", results=rows)
 
+    @known_keywords()
+    @in_turn
     def explain(
         self, subject: str | int, relation: str | int, object: str | int, *, top: int = 0
     ) -> results.Explanation:
@@ -179,6 +212,13 @@ class Session(Runner):
             paths=[{"edges": [*map(fact, rows)], "effect": effect} for rows, effect in chains],
             edges=[{**fact(row), "effect": effects[row]} for row in rows],
         )
+
+
+def _known_among(graph: Graph, triples: Sequence[Triple] | None) -> np.ndarray | None:
+    """The numbers of those triples whose entities no update has taken away, if there are any."""
+    numbers = graph.encode(triples or [])
+    numbers = numbers[(numbers >= 0).all(axis=1)]
+    return numbers if len(numbers) else None
 
 
 def _ranked(known: KnownAnswers, session: Session, facts: np.ndarray) -> np.ndarray:

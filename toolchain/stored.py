@@ -1,14 +1,15 @@
 """Dataclasses as a JSON header and named arrays: the content of every file of format 2.
 
 Every field is written. A field that a file lacks takes its default, so a new field needs a default
-that gives the behaviour from before it. Only the types that the annotations name are ever built.
+that gives the behaviour from before it. Only the types that the annotations name are ever built,
+and a number or an array that is annotated with a `Span` must lie within it.
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, TypeAliasType, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Annotated, Any, TypeAliasType, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 
@@ -16,6 +17,24 @@ VERSION = 2
 # Fields that earlier files have, and that nothing reads any more.
 RETIRED = {"SetAside": {"standing"}, "TrainedModel": {"examples"}}
 type Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Span:
+    low: float
+    high: float
+
+    def check(self, values: Any, name: str) -> None:
+        inside = not np.size(values) or self.low <= np.min(values) <= np.max(values) <= self.high
+        require(inside, f"{name} must be from {self.low:g} to {self.high:g}")
+
+
+# Products of a few of these stay within float32, and so does a quotient by a `Unit`.
+type Real = Annotated[float, Span(-1e9, 1e9)]
+type Reals = Annotated[np.ndarray, Span(-1e9, 1e9)]
+type Unit = Annotated[float, Span(1e-15, 1e9)]
+type Share = Annotated[float, Span(0, 1)]
+type Count = Annotated[int, Span(0, 2**31 - 1)]
 
 
 def flatten(item: Any) -> tuple[Any, dict[str, np.ndarray]]:
@@ -45,11 +64,16 @@ def restore(kind: Any, value: Any, arrays: Arrays, name: str = "it") -> Any:
     if isinstance(kind, TypeAliasType):
         kind = kind.__value__
     origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        restored = restore(parts[0], value, arrays, name)
+        parts[1].check(restored, name)
+        return restored
     if origin is UnionType:
         tag = value.get("type") if isinstance(value, dict) else type(value).__name__
         return restore(next((p for p in parts if p.__name__ == tag), parts[0]), value, arrays, name)
     if is_dataclass(kind):
-        hints, skipped = get_type_hints(kind), {"type", *RETIRED.get(kind.__name__, ())}  # type: ignore[union-attr]
+        hints = get_type_hints(kind, include_extras=True)
+        skipped = {"type", *RETIRED.get(kind.__name__, ())}  # type: ignore[union-attr]
         given = {key: part for key, part in value.items() if key not in skipped}
         for key in given.keys() - hints.keys():
             raise ValueError(f"{name} has the unknown key {key!r}")
@@ -75,7 +99,9 @@ def restore(kind: Any, value: Any, arrays: Arrays, name: str = "it") -> Any:
         raise ValueError(f"{name} must be of type {kind.__name__}, not {value!r}")
     if kind is float and not math.isfinite(value):
         raise ValueError(f"{name} must be finite")
-    return value
+    if kind is int and abs(value) >= 2**63:
+        raise ValueError(f"{name} must fit 64 bits")
+    return float(value) if kind is float else value
 
 
 def require(consistent: object, problem: str) -> None:

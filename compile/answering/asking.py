@@ -7,7 +7,7 @@ import numpy as np
 
 from kgc.compile.answering import layout
 from kgc.compile.answering.layout import ANSWER, AnswerNetwork
-from kgc.hardware.fixed_point import Formats
+from kgc.hardware.fixed_point import LOIHI, Formats
 from kgc.hardware.network import Outputs, Stimuli
 from kgc.jit import kernel
 from kgc.models.scoring.decoders import DECODERS, Bilinear
@@ -132,7 +132,8 @@ class ChipScorer(MixedScorer):
         if self._wave:
             itself += shares.wave * self._wave.itself[relations]
         finest = self._wave.unit / self._answering.evidence_weight if self._wave else 1e-20
-        unit = np.maximum((reach + np.abs(itself)) / (HOST_SHARE * self._formats.state[1]), finest)
+        room = HOST_SHARE * min(self._formats.state[1], LOIHI.state[1])
+        unit = np.maximum((reach + np.abs(itself)) / room, finest)
 
         parts: list[tuple[Any, ...]] = []
 

@@ -8,6 +8,7 @@ neurons for one step. Once they are shut, every neuron is at rest.
 """
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from kgc.models.graph.difference import Difference
 from kgc.models.graph.graph import Graph
 from kgc.models.wave.edges import Incoming, edges_into, links_into
 from kgc.models.wave.spec import EVIDENCE, Wave
+from kgc.stored import Span
 
 ANSWER, MATCH, EDGES, LINKS = "answer", "match", "edges", "links"
 WAVE_POPULATIONS = ("sums", "relays")
@@ -30,7 +32,7 @@ class AnswerNetwork:
     """
 
     network: Network
-    evidence_weight: int
+    evidence_weight: Annotated[int, Span(0, 2**15 - 1)]
 
     @property
     def matches(self) -> bool:

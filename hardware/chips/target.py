@@ -4,16 +4,18 @@ import math
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 from kgc.hardware.errors import ChipError
 from kgc.hardware.fixed_point import LOIHI, Formats
 from kgc.hardware.link import Board, Link
-from kgc.stored import require, restore
+from kgc.stored import Count, Span, require, restore
 
 BUILT_IN = ("loihi2", "loihi1")
 RESOURCES = ("neurons", "synapse_entries", "input_axons", "output_axons", "thresholds")
 # For a description that names none. Loihi 1 has no graded spikes.
 NEURON_KINDS = {1: ["lif"], 2: ["lif", "graded"]}
+type Price = Annotated[float, Span(0, 1e3)]
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,18 @@ class Prices:
     """
 
     basis: str = "estimate from Loihi 1 figures in SANA-FE's loihi.yaml; not measured on a chip"
-    synapse_joules: float = 33.6e-12
-    synapse_seconds: float = 4.7e-9
-    neuron_joules: float = 51.2e-12 + 21.6e-12
-    neuron_seconds: float = 6.0e-9 + 3.7e-9
-    spike_joules: float = 69.3e-12
-    spike_seconds: float = 30.0e-9
-    send_joules: float = 111e-12
-    send_seconds: float = 5.1e-9
-    receive_seconds: float = 16.0e-9
-    hop_joules: tuple[float, float] = (3.0e-12, 4.2e-12)
-    barrier_seconds: float = 1.8e-6
-    static_watts: float = 0.23 / 74
+    synapse_joules: Price = 33.6e-12
+    synapse_seconds: Price = 4.7e-9
+    neuron_joules: Price = 51.2e-12 + 21.6e-12
+    neuron_seconds: Price = 6.0e-9 + 3.7e-9
+    spike_joules: Price = 69.3e-12
+    spike_seconds: Price = 30.0e-9
+    send_joules: Price = 111e-12
+    send_seconds: Price = 5.1e-9
+    receive_seconds: Price = 16.0e-9
+    hop_joules: tuple[Price, Price] = (3.0e-12, 4.2e-12)
+    barrier_seconds: Price = 1.8e-6
+    static_watts: Price = 0.23 / 74
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Target:
     """
 
     name: str
-    cores: int
+    cores: Count
     neurons: int
     synapse_entries: int
     synapses_per_entry: float

@@ -7,6 +7,7 @@ import numpy as np
 
 from kgc.hardware.engines.supervisor import Worker
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
+from kgc.locks import Lock, in_turn
 
 
 class InBatches:
@@ -25,6 +26,7 @@ class InBatches:
         self._network, self._batches, self._load, self._kept = network, batches, load, kept
         self._workers: list[Worker] = []
         self._loaded: Worker | None = None
+        self._turn = Lock()
 
     @property
     def seconds(self) -> float:
@@ -33,6 +35,7 @@ class InBatches:
     def run(self, stimulus: Stimulus) -> Outputs:
         return self._joined(self._each(lambda worker: worker.run(stimulus), self._batches))
 
+    @in_turn
     def run_many(self, stimuli: Stimuli) -> Outputs:
         if self._batches > 1:
             return self._joined(self._each(lambda worker: worker.run_many(stimuli), self._batches))

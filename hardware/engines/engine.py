@@ -16,6 +16,7 @@ from kgc.hardware.errors import NO_EXTENSION, ChipError
 from kgc.hardware.lava.installation import lava_available
 from kgc.hardware.link import Board
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
+from kgc.locks import Lock, in_turn
 
 # `loihi` is the chip itself, reached through Lava. `lava-board` is its graph on Lava's CPU models.
 BOARDS = ("loihi", "lava-board")
@@ -77,7 +78,9 @@ class _Simulation:
     def __init__(self, network: Network) -> None:
         self._network, self.seconds = network, 0.0
         self._pushing: Pushing | None = None
+        self._turn = Lock()
 
+    @in_turn
     def run(self, stimulus: Stimulus) -> Outputs:
         if not self.seconds:
             ones = {x.name: np.ones((1, 1, x.width), np.int32) for x in self._network.inputs}
@@ -87,6 +90,7 @@ class _Simulation:
         self.seconds += time.perf_counter() - start
         return {name: traces[name].output for name in self._network.outputs}
 
+    @in_turn
     def run_many(self, stimuli: Stimuli) -> Outputs:
         start = time.perf_counter()
         self._pushing = self._pushing or Pushing(self._network)

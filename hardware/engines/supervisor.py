@@ -6,6 +6,7 @@ one of them fails. A fresh interpreter keeps all of that away from the caller.
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -28,6 +29,7 @@ from kgc.hardware.lava.worker.plan import Block, send
 from kgc.hardware.link import Board
 from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
 from kgc.hardware.synapses import expand, most_synapses
+from kgc.locks import Lock, in_turn
 
 WORKER = start.__file__
 IMPORTING = "being imported"
@@ -57,6 +59,8 @@ class Worker:
         self._stage = IMPORTING
         self._deadline = deadline
         self._waited = self._our_seconds = self._its_seconds = 0.0
+        self._turn = Lock()
+        self._has_run = self._unanswered = False
         python = lava_python()
         self._line, theirs = Pipe()
         with theirs, open(self._log, "wb") as log:
@@ -100,9 +104,11 @@ class Worker:
         last = self._network.populations[-1]
         return self._call("membranes", stimulus, last.name).membranes(last)
 
+    @in_turn
     def _call(self, method: str, stimulus: Stimulus, *more: object) -> Readings:
         self._network.check_stimulus(stimulus)
         values = self.ask((method, stimulus, *more))
+        self._has_run = True
         self._waited = 0.0
         return Readings(self._network, self._blocks, values)
 
@@ -112,9 +118,15 @@ class Worker:
         return {name: np.stack([run[name] for run in runs]) for name in self._network.outputs}
 
     def ask(self, request: object) -> Any:
+        if self._unanswered:
+            # The next answer would be to that call.
+            raise EngineError("an earlier call to Lava was cut short. Load the network again.")
+        self._unanswered = True
         with contextlib.suppress(ConnectionError):  # `wait` says why the worker is gone.
             send(self._line, request)
-        return self.wait()
+        result = self.wait()
+        self._unanswered = False
+        return result
 
     def wait(self) -> Any:
         began = time.monotonic() - self._waited
@@ -150,6 +162,11 @@ class Worker:
         said = "\n".join(lines[-12:])
         return EngineError(f"Lava failed while {self._stage}. Its last words:\n{said}")
 
+    def stop(self) -> None:
+        """Let Lava end by itself. It cannot do so before its first run, nor during one."""
+        if self._has_run and not self._unanswered:
+            self.ask(None)
+
     def close(self) -> None:
         _end_group(self.process)
         self._line.close()
@@ -160,12 +177,20 @@ def supervised(
     network: Network, engine: str, board: Board, deadline: float | None, batch: int = 0
 ) -> Iterator[Worker]:
     """Load the network in Lava's simulation; or on a board, which reads one `batch` of outputs."""
-    with tempfile.TemporaryDirectory(prefix="kgc-") as folder:
+    owner, folder = os.getpid(), tempfile.mkdtemp(prefix="kgc-")
+    worker = None
+    try:
         worker = Worker(network, Path(folder), deadline or default_deadline(network, engine))
-        with contextlib.closing(worker):
-            worker.load(engine, board, batch)
-            yield worker
-            worker.ask(None)
+        worker.load(engine, board, batch)
+        yield worker
+        if os.getpid() == owner:
+            worker.stop()
+    finally:
+        # A forked child leaves the worker to its parent.
+        if os.getpid() == owner:
+            if worker:
+                worker.close()
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _end_group(worker: subprocess.Popen) -> None:

@@ -16,6 +16,7 @@ from kgc.models.attributes.networks import FeedForward, GraphNetwork
 from kgc.models.attributes.options import HeadSettings
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.models.training.seeding import seeded
 from kgc.openmp import short_spins
 from kgc.progress import progress_bar
 from kgc.stored import require, within
@@ -52,10 +53,13 @@ class Head:
     summary: dict[str, Any] = field(default_factory=dict)
 
     def outputs(self, entities: np.ndarray) -> np.ndarray:
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
+        with seeded(0), torch.no_grad():
             bound = _Bound(self, entities)
             bound.network.load_state_dict({k: torch.tensor(w) for k, w in self.weights.items()})
-            return bound(training=False).numpy()
+            outputs = bound(training=False).numpy()
+        if not np.isfinite(outputs).all():
+            raise InputError("the head's weights give no finite values. Train it again.")
+        return outputs
 
     def check(self) -> None:
         entities = len(self.graph.entities)
@@ -101,8 +105,7 @@ def fit_head(
     encoded = coding.encode(values)
     vectors = prepare_vectors(vectors, graph if settings.head == "gnn" else None, known, encoded)
     head = Head(settings, coding, graph, vectors, column.entities, known, encoded)
-    with torch.random.fork_rng(devices=[]), short_spins():
-        torch.manual_seed(settings.seed)
+    with seeded(settings.seed), short_spins():
         weights, validation = _train(head, values, progress)
     head = replace(head, weights=weights)
     trivial = coding.trivial(values).repeat(len(test), axis=0)

@@ -110,7 +110,9 @@ def read_literals(
 ) -> Literals:
     """From a file, an rdflib graph, a three-column pandas frame, or (entity, attribute, value)s."""
     if is_path(source) or hasattr(source, "namespace_manager"):
-        table = read_triples(source, replace(layout, columns=None), graph, LITERAL_ROLES)
+        table = read_triples(
+            source, replace(layout, columns=None, header=None), graph, LITERAL_ROLES
+        )
         rows = table.facts if table.lines else [[*map(_cell, row)] for row in table.literals]
     else:
         table = Triples([], "the literals")

@@ -43,7 +43,7 @@ class Difference:
         if "train_answers" in had:
             has["train_answers"] = self.old.train_answers.changed(gone, fresh)
         if "known_answers" in had:
-            gone = np.concatenate([gone, self._valid_gone])
+            gone, fresh = map(np.concatenate, zip(self.train, self._valid, strict=True))
             has["known_answers"] = self.old.known_answers.changed(gone, fresh)
         if self.old.labels == self.new.labels:
             has["relation"] = self.old.relation
@@ -66,11 +66,11 @@ class Difference:
     @cached_property
     def known_ends(self) -> Array:
         """The same, with validation facts too."""
-        return np.union1d(self.ends, self._valid_gone[:, ::2])
+        return np.union1d(self.ends, np.concatenate(self._valid)[:, ::2])
 
     @cached_property
-    def _valid_gone(self) -> Array:
-        return self._between(self.old.valid, self.new.valid)[0]
+    def _valid(self) -> tuple[Array, Array]:
+        return self._between(self.old.valid, self.new.valid)
 
     def embedded_anew(self, convolutions: int) -> Array:
         """The entities whose vectors may differ. A new entity's first layer follows its facts."""

@@ -12,7 +12,7 @@ from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.names import Labels, Vocabulary, spelled_alike
 from kgc.models.graph.rows import Facts, Triple, first_places
 from kgc.models.graph.runs import among
-from kgc.stored import require, within
+from kgc.stored import Count, require, within
 
 # The relation of a graph given as two columns.
 ONLY_RELATION = "related_to"
@@ -27,7 +27,8 @@ class Graph:
 
     `train` is learned from and wired into the convolution; `valid` is neither. The first `added`
     rows of `train` came from updates, and so did the last `newcomers` entities. Once there has been
-    an update, `learned` has the facts of training in their order, the removed ones too.
+    an update, `learned` has the facts of training in their order, the removed ones too, and
+    `validated` has the same of `valid`.
     `set_aside` tells that `valid` was carved out of the user's one file. `digests` identify the
     RDF files whose blank nodes are the graph's own.
     """
@@ -37,13 +38,14 @@ class Graph:
     train: np.ndarray
     valid: np.ndarray
     set_aside: bool = False
-    added: int = 0
+    added: Count = 0
     newcomers: int = 0
     prefixes: dict[str, str] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     digests: list[str] = field(default_factory=list)
     learned: np.ndarray | None = None
     labels: Labels = field(default_factory=dict)
+    validated: np.ndarray | None = None
 
     @cached_property
     def entity(self) -> Vocabulary:
@@ -74,6 +76,10 @@ class Graph:
         return self.train[self.added :] if self.learned is None else self.learned
 
     @property
+    def validation_facts(self) -> np.ndarray:
+        return self.valid if self.validated is None else self.validated
+
+    @property
     def triple_count(self) -> int:
         return len(self.known if self.set_aside else self.train)
 
@@ -89,10 +95,15 @@ class Graph:
 
     def check(self) -> None:
         sizes = len(self.entities), len(self.relations), len(self.entities)
-        triples = np.concatenate([self.known, self.trained_facts])
+        triples = np.concatenate([self.known, self.trained_facts, self.validation_facts])
         numbered = all(within(triples[:, k], 0, size) for k, size in enumerate(sizes))
         require(0 <= self.newcomers < len(self.entities), "there are too many new entities")
+        require(self.added <= len(self.train), "there are too many added facts")
         require(numbered and len(self.train), "the triples do not fit the names")
+
+    def knows(self, name: str) -> bool:
+        """Whether this is a name of one of the entities or relations."""
+        return bool(self.entity.meanings(name) or self.relation.meanings(name))
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
         """Number the triples, with -1 for each unknown name."""
@@ -138,7 +149,10 @@ class Graph:
 
 @dataclass(frozen=True)
 class Triples:
-    """Facts by name, as read. An RDF literal is (subject, predicate, its value in Python)."""
+    """Facts by name, as read. An RDF literal is (subject, predicate, its value in Python).
+
+    A table is `titled` if a header has told which column is which.
+    """
 
     facts: Sequence[Triple]
     origin: str = "the triples"
@@ -148,6 +162,7 @@ class Triples:
     literals: list[tuple[str, str, Any]] = field(default_factory=list)
     digest: str = ""
     labels: Labels = field(default_factory=dict)
+    titled: bool = False
 
     def where(self, index: int) -> str:
         place = f"line {self.lines[index]}" if self.lines else f"number {index + 1}"

@@ -1,15 +1,19 @@
 """Triples from Python objects."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import clean
 from kgc.models.graph.rdf import sort_statements
-from kgc.models.graph.rows import Rows
-from kgc.models.graph.tables import ROLES, match, names_both_ends, pick_columns
+from kgc.models.graph.rows import Facts, Rows
+from kgc.models.graph.tables import ROLES, match, pick_columns
+from kgc.models.graph.text import Layout
 
 
 def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
@@ -23,9 +27,18 @@ def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
             given = {"relation": given.get(_relation_title(*given), ONLY_RELATION)}
         records.append(given | {"source": subject, "target": target})
     columns = ["source", *columns, "target"] if len(columns or ()) == 1 else columns
-    read = from_python(records, columns, file or "the edges")
+    read = from_python(records, Layout(columns), file or "the edges")
     read.notes["isolated_entities"] = sum(not degree for _, degree in network.degree)
-    return read
+    return read if network.is_directed() else _both_ways(read)
+
+
+def _both_ways(edges: Triples) -> Triples:
+    facts = Facts.of(edges.facts)
+    turned = np.flatnonzero(facts.numbers[:, 0] != facts.numbers[:, 2])
+    numbers = np.concatenate([facts.numbers, facts.numbers[turned, ::-1]])
+    lines = [*edges.lines, *(edges.lines[k] for k in turned.tolist())]
+    notes = edges.notes | {"undirected_edges": len(facts)}
+    return replace(edges, facts=Facts(facts.names, numbers), lines=lines, notes=notes)
 
 
 @lru_cache
@@ -35,11 +48,11 @@ def _relation_title(*titles: str) -> str | None:
     return label_first[at] if at >= 0 else None
 
 
-def from_python(source: Any, columns: Any, origin: str = "the rows") -> Triples:
+def from_python(source: Any, layout: Layout, origin: str = "the rows") -> Triples:
     if hasattr(source, "namespace_manager"):
         return sort_statements(sorted(source), source)
     if hasattr(source, "is_multigraph"):
-        return from_networkx(source, columns)
+        return from_networkx(source, layout.columns)
     source = getattr(source, "triples", getattr(source, "mapped_triples", source))
     labels = list(getattr(source, "columns", ()))
     if hasattr(source, "itertuples"):
@@ -52,10 +65,11 @@ def from_python(source: Any, columns: Any, origin: str = "the rows") -> Triples:
         listed = [map(row.get, labels) for row in listed]
     cells = ([] if isinstance(r, str) or not isinstance(r, Iterable) else r for r in listed)
     rows, header = [(k, [*map(clean, row)]) for k, row in enumerate(cells, 1)], [*map(str, labels)]
-    if labels or columns:
-        by_name = not all(str(name).isdecimal() and int(name) for name in columns or ())
-        titled = header and (by_name or names_both_ends(header))
-        return pick_columns(Rows.of([(0, header)] * bool(titled) + rows), ROLES, columns, origin)
+    by_name = not all(str(name).isdecimal() and int(name) for name in layout.columns or ())
+    if header and (by_name or not all(isinstance(label, int) for label in labels)):
+        rows, layout = [(0, header), *rows], replace(layout, header=True)
+    if labels or layout.columns or layout.header:
+        return pick_columns(Rows.of(rows), ROLES, layout, origin)
     for k, row in rows:
         if len(row) not in (2, 3) or not all(row) or row[-1].startswith(("{'", "{}")):
             raise InputError(f"triple number {k} is {row}; expected (subject, relation, object).")

@@ -19,9 +19,11 @@ def contradiction(table: Triples) -> str:
         unlike_relations = many > len(other) or (apart and (not numeric[1] or 2 * many > len(end)))
         if unlike_relations and 2 * len(relations & end) >= many > 1:
             return "are mostly names of entities"
-    if "(" in table.notes["columns"]:  # A header has named them.
+    if table.titled:
         least = 3 if "id), object" in table.notes["columns"].lower() else 20
         return "are all different" if many == len(table.facts) >= least else ""
+    if "(" in table.notes["columns"] and many == len(table.facts) >= 3:  # An unknown header.
+        return "are all different"
     pointed = [bool(re.search("[.,]", "".join(names))) for names in (subjects, relations, objects)]
     if any(numeric[k] and pointed[k] for k in (1, 2)) and not (numeric[0] and pointed[0]):
         return "or objects are all decimals"

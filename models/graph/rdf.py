@@ -3,12 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import urljoin
 
+from kgc.locks import Lock
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Triples
 from kgc.models.graph.names import clean
@@ -30,6 +33,7 @@ _LABEL = re.compile(r"(?:_:|nodeID=.)([\w.-]*[\w-])")
 # How to make each parser keep the labels of blank nodes. Turtle's have no such option.
 _LABELS = {"bnode_context": SimpleNamespace(get=lambda label, _: label)}
 _KEEP_LABELS: dict[str, Any] = {"nt": _LABELS, "nquads": _LABELS, "xml": {"preserve_bnode_ids": 1}}
+_PATCHING = Lock()
 
 
 def ending(file: File) -> str:
@@ -40,10 +44,8 @@ def ending(file: File) -> str:
 
 def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
     """A blank node bears the file's digest, unless it has a label and `shares_labels(digest)`."""
-    from unittest.mock import patch
-
     import rdflib
-    from rdflib.plugins.parsers.notation3 import SinkParser
+    from rdflib.plugins.parsers.notation3 import BadSyntax
     from rdflib.plugins.stores.memory import Memory
 
     class Recorder(Memory):
@@ -63,10 +65,13 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
     try:
         if form == "json-ld":
             json.loads(data, object_hook=_refuse_remote_context)
-        with patch.object(SinkParser, "anonymousNode", lambda _, label: rdflib.BNode(label)):
+        with _mended_parsers():
             graph.parse(data=data, format=form, publicID="file:///", **_KEEP_LABELS.get(form, {}))
     except Exception as error:  # Each of rdflib's parsers has errors of its own.
-        raise InputError(f"{file} cannot be read as {form}: {str(error)[:300]}") from error
+        if form != "xml" and re.search(rb"\{\||<<", data):
+            raise not_read(file, "RDF-star, with statements about statements") from error
+        cause = f"line {error.lines + 1}: {error._why}" if isinstance(error, BadSyntax) else error
+        raise InputError(f"{file} cannot be read as {form}: {cause!s:.300}") from error
     digest = hashlib.sha256(data).hexdigest()[:8]
     labels = set(_LABEL.findall(data.decode(errors="ignore")))
     scope = "" if shares_labels(digest) else f"@{digest}"
@@ -78,6 +83,30 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
         return unlabelled.setdefault(node, f"{len(unlabelled)}@{digest}")
 
     return replace(sort_statements(statements, graph, blank), origin=str(file), digest=digest)
+
+
+@contextmanager
+def _mended_parsers() -> Iterator[None]:
+    """Have rdflib keep Turtle's blank labels, resolve `..` anywhere, and need no spaces in NT."""
+    from unittest.mock import patch
+
+    from rdflib import BNode
+    from rdflib.plugins.parsers import notation3, ntriples
+
+    with _PATCHING:
+        usual = notation3.join
+
+        def join(base: str, iri: str) -> str:
+            dotted = re.match(r"(?![\w+.-]+:)([^?#]*/)?\.\.?([/?#]|$)", iri)
+            resolved = urljoin(base, iri) if dotted else iri
+            return usual(base, resolved + "#" * (iri.endswith("#") != resolved.endswith("#")))
+
+        with (
+            patch.object(notation3.SinkParser, "anonymousNode", lambda _, label: BNode(label)),
+            patch.object(notation3, "join", join),
+            patch.object(ntriples, "r_wspaces", ntriples.r_wspace),
+        ):
+            yield
 
 
 def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:

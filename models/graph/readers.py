@@ -1,24 +1,31 @@
 """Triples from files, folders and Python objects."""
 
+import json
 import os
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from kgc.formatting import from_text
 from kgc.models.errors import InputError
-from kgc.models.graph import objects, rdf
+from kgc.models.graph import containers, objects, rdf
+from kgc.models.graph.first_row import Knows
 from kgc.models.graph.graph import Graph, Triples, build_graph
 from kgc.models.graph.plausibility import contradiction
+from kgc.models.graph.rows import Facts
 from kgc.models.graph.tables import ROLES, Roles, names_both_ends, pick_columns
 from kgc.models.graph.text import PLAIN, File, Layout, read_bytes, read_rows
+from kgc.stored import restore
 
 SPLITS = {"train": "train training", "valid": "valid validation dev val", "test": "test testing"}
 # Heads a table whose names have a ' where a spreadsheet would take them for formulas.
 MARKED_HEADER = [f"'{role}" for role in ROLES]
+# Beside the tables that `kgc split` made of RDF, this file has its prefixes and labels.
+LABELS_FILE = "kgc-labels.json"
 # A path, a folder, a networkx or rdflib graph, a pandas frame, a PyKEEN triples factory, or rows.
 type TripleSource = Any
 
@@ -45,28 +52,34 @@ def only_file(path: Any) -> File:
 
 
 def read_triples(
-    source: TripleSource, layout: Layout = PLAIN, about: Graph | None = None, roles: Roles = ROLES
+    source: TripleSource,
+    layout: Layout = PLAIN,
+    about: Graph | None = None,
+    roles: Roles = ROLES,
+    knows: Knows = lambda _: False,
 ) -> Triples:
-    """Triples `about` a graph share its blank nodes only if they are one of its splits."""
-    if not (is_path(source) or isinstance(source, File)):
-        return objects.from_python(source, layout.columns)
-    file = only_file(source) if is_path(source) else source
-    held_out = _split_of(file) in ("valid", "test")
-    if rdf.ending(file) in rdf.FORMATS:
-        return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
-    if rdf.ending(file) != "graphml":
-        rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
-        if rows and rows.row(0)[1] == MARKED_HEADER:
-            rows = rows.rewritten(from_text)
-        table = pick_columns(rows, roles, layout.columns, str(file))
-        return replace(table, notes=notes | table.notes)
-    from networkx import NetworkXError, parse_graphml
+    """Triples `about` a graph share its blank nodes only if they are one of its splits.
 
-    try:
-        network = parse_graphml(read_bytes(file), force_multigraph=True)
-    except (SyntaxError, KeyError, ValueError, NetworkXError) as error:
-        raise InputError(f"{file} cannot be read as GraphML: {error}") from error
-    return objects.from_networkx(network, layout.columns, str(file))
+    That graph's names, or else those that `knows` accepts, help to tell a fact from a header.
+    """
+    if not (is_path(source) or isinstance(source, File)):
+        return objects.from_python(source, layout)
+    file = only_file(source) if is_path(source) else source
+    held_out, ending = _split_of(file) in ("valid", "test"), rdf.ending(file)
+    if ending in rdf.FORMATS:
+        return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
+    if ending in containers.NETWORKS:
+        return objects.from_networkx(containers.NETWORKS[ending](file), layout.columns, str(file))
+    notes: dict[str, Any] = {}
+    # Many programs save text under the ending .xls.
+    if ending in containers.TABLES and (ending != "xls" or containers.is_workbook(file)):
+        rows, layout = containers.TABLES[ending](file, layout)
+    else:
+        rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
+    if rows and rows.row(0)[1] == MARKED_HEADER:
+        rows = rows.rewritten(from_text)
+    table = pick_columns(rows, roles, layout, str(file), about.knows if about else knows)
+    return replace(table, notes=notes | table.notes)
 
 
 def _split_of(file: File) -> str | None:
@@ -88,13 +101,33 @@ def split_files(source: TripleSource, splits: Iterable[str] = SPLITS) -> dict[st
     return found
 
 
-def read_splits(source: TripleSource, splits: Sequence[str], layout: Layout) -> dict[str, Triples]:
+def read_splits(
+    source: TripleSource, splits: Sequence[str], layout: Layout, about: Graph | None = None
+) -> dict[str, Triples]:
     """Those of `splits` that a folder has; the first must be there. One file is the first split."""
     found = split_files(source, splits)
     files = {splits[0]: source} if found is None else found
     if splits[0] not in files:
         raise InputError(f"{source} has no {splits[0]} file, such as {splits[0]}.txt.")
-    return {split: read_triples(file, layout) for split, file in files.items()}
+    first = read_triples(files[splits[0]], layout, knows=about.knows if about else lambda _: False)
+    names = cache(lambda: {*Facts.of(first.facts).names})
+    knows = about.knows if about else lambda name: name in names()
+    others = {x: read_triples(files[x], layout, knows=knows) for x in splits[1:] if x in files}
+    return {splits[0]: _labelled(first, source) if found else first, **others}
+
+
+def _labelled(triples: Triples, folder: TripleSource) -> Triples:
+    for file in (x for x in list_files(Path(folder)) if x.name == LABELS_FILE):
+        try:
+            stored = json.loads(read_bytes(file))
+            prefixes = restore(dict[str, str], stored["prefixes"], {})
+            labels = restore(dict[str, list[str]], stored["labels"], {})
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(f"{file} is damaged. Delete it, or split the graph again.") from error
+        return replace(
+            triples, prefixes=prefixes | triples.prefixes, labels=labels | triples.labels
+        )
+    return triples
 
 
 def read_graph(source: TripleSource, seed: int = 0, layout: Layout = PLAIN) -> Graph:

@@ -4,16 +4,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kgc.models.errors import InputError
+from kgc.models.graph.first_row import Knows
 from kgc.models.graph.rows import Row, Rows, Triple
-from kgc.models.graph.tables import ROLES, names_both_ends, pick_columns
+from kgc.models.graph.tables import EITHER_WAY, ROLES, names_both_ends, pick_columns
 from kgc.models.graph.text import COMMENTS, Layout, split_rows
 
 ORIGIN = "the stream"
 
 
-def stream_triples(lines: Iterable[str | bytes], layout: Layout) -> Iterator[Triple]:
-    """The first row sets the delimiter, and may be a header. Bytes are UTF-8 unless told."""
-    header: list[Row] = []
+def stream_triples(lines: Iterable[str | bytes], layout: Layout, knows: Knows) -> Iterator[Triple]:
+    """The first row sets the delimiter, and it alone may be a header. Bytes are UTF-8 unless told.
+
+    No rows lie below that one yet, so it is judged by whether the graph `knows` its names.
+    """
+    header: list[Row] | None = None
     for number, line in enumerate(lines, 1):
         try:
             text = line.decode(layout.encoding or "utf-8") if isinstance(line, bytes) else line
@@ -22,8 +26,14 @@ def stream_triples(lines: Iterable[str | bytes], layout: Layout) -> Iterator[Tri
         if not (text := text.removeprefix("\ufeff")).strip() or text.startswith(COMMENTS):
             continue
         rows, notes = split_rows(text, layout, names_both_ends, ORIGIN, number)
-        layout = replace(layout, delimiter=notes["delimiter"])
-        table = Rows.of([*header, *rows])
-        facts = pick_columns(table, ROLES, layout.columns, ORIGIN).facts if rows else []
-        header = header if facts or header else [*rows]
+        if not rows:
+            continue
+        facts = pick_columns(Rows.of([*(header or []), *rows]), ROLES, layout, ORIGIN, knows).facts
+        if header is None:
+            cells = rows.row(0)[1]
+            if facts and layout.header is None and not any(map(knows, cells)):
+                unknown = f"the graph has none of the names {cells[:8]}"
+                raise InputError(f"{ORIGIN}, line {number}: {unknown}. {EITHER_WAY}")
+            header = [] if facts else [*rows]
+            layout = replace(layout, delimiter=notes["delimiter"], header=bool(header))
         yield from facts

@@ -2,15 +2,17 @@
 
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
 
 from kgc.models.errors import InputError
+from kgc.models.graph.first_row import Knows, header_doubt
 from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import essence
 from kgc.models.graph.rows import Facts, Rows
+from kgc.models.graph.text import Layout
 
 # Each column's header words; a bar leads on to vaguer ones. A "relation" column may be missing,
 # and a "value" column may have empty cells.
@@ -25,11 +27,19 @@ ROLES = {
 # Seldom names in the data, unlike "type" or "head". R and pandas begin with v1 and 0.
 HEADER_WORDS = {"subject", "relation", "predicate", "object", "attribute", "value", "v1", "0"}
 HEADER_DEPTH, NO_FIT = 20, 99
+EITHER_WAY = (
+    "If it is a fact, give --no-header. If it is a header, give --header, or the --columns by name."
+)
 
 
-def pick_columns(rows: Rows, roles: Roles, columns: Sequence | None, origin: str) -> Triples:
-    """Take the roles' columns: those that `columns` gives, or a header names, or else in order."""
-    names, chosen = [str(name) for name in columns or ()], []
+def pick_columns(
+    rows: Rows, roles: Roles, layout: Layout, origin: str, knows: Knows | None = None
+) -> Triples:
+    """Take the roles' columns: those that the layout gives, or a header names, or else in order.
+
+    With `knows`, the first row is also judged by the data: the table's, and those known names.
+    """
+    names, chosen = [str(name) for name in layout.columns or ()], []
     if len(set(names)) < len(names) or not rows:
         raise InputError("--columns: give each column once." if rows else f"{origin} is empty.")
     if names and all(name.isdecimal() and int(name) for name in names):
@@ -37,18 +47,26 @@ def pick_columns(rows: Rows, roles: Roles, columns: Sequence | None, origin: str
     elif names:
         words = _three([*map(essence, names)], roles, "", "--columns")
         roles = dict(zip(roles, words, strict=True))
-    start, at = _find_header(rows, roles, chosen, bool(names), origin)
+    start, at = _find_header(rows, roles, chosen, layout, origin, knows)
     if names and not chosen and sum(k >= 0 for k in at) < len(names):
         raise InputError(f"{origin} has no header with {names}. Numbers count from 1.")
-    header, body = rows.row(start - 1)[1] if at else [], rows[start:]
+    titled = bool(at)
+    header, body = rows.row(start - 1)[1] if titled or layout.header else [], rows[start:]
     counts = np.bincount(body.sizes).tolist()
     sizes = [size for size, count in enumerate(counts) if count]
     width = len(header) or max(sizes, key=lambda size: (size > 1, counts[size], size))
     if chosen:
         at, width = chosen, max(width, *sizes, max(chosen) + 1)
     elif not at:
-        indent = min(next(k for k, cell in enumerate(c) if cell) for _, c in body[:50])
-        at = _three(list(range(indent, width)), roles, -1, f"{origin}, line {body.lines[0]}")
+        leading = rows[start - 1 : start] if header else body[:50]
+        indent = min(next(k for k, cell in enumerate(c) if cell) for _, c in leading)
+        at = _three(list(range(indent, width)), roles, -1, f"{origin}, line {leading.lines[0]}")
+    unsettled = "object" in roles and not header and layout.header is None
+    if knows and unsettled and (doubt := header_doubt(body, at, knows)):
+        line, first = body.row(0)
+        raise InputError(
+            f"{origin}, line {line}: {first[:8]} may be a header: {doubt}. {EITHER_WAY}"
+        )
     used = {role: k for role, k in zip(roles, at, strict=True) if k >= 0}
     body = _filled(body, used, width, header, origin)
     facts = Facts([*body.texts, ONLY_RELATION], np.stack([*map(body.column, at)], axis=1))
@@ -59,7 +77,7 @@ def pick_columns(rows: Rows, roles: Roles, columns: Sequence | None, origin: str
         "heading_rows": len(rows) - len(body),
         "unused_columns": width - len(used),
     }
-    return Triples(facts, origin, array("i", body.lines.tobytes()), notes)
+    return Triples(facts, origin, array("i", body.lines.tobytes()), notes, titled=titled)
 
 
 def _filled(body: Rows, used: dict[str, int], width: int, header: list[str], origin: str) -> Rows:
@@ -106,16 +124,27 @@ def _recurring(row: list[str], rows: Rows) -> int:
 
 
 def _find_header(
-    rows: Rows, roles: Roles, chosen: list[int], told: bool, origin: str
+    rows: Rows, roles: Roles, chosen: list[int], layout: Layout, origin: str, knows: Knows | None
 ) -> tuple[int, list[int]]:
-    """The first row of data, and the header's column for each role; none if there is no header."""
-    advice = "Give --columns: by name if it is a header, by number (1,2,3) if it is a fact."
-    advice = advice if "relation" in roles else f"Begin with the header {', '.join(roles)}."
-    for index, (line, cells) in enumerate(rows[:HEADER_DEPTH]):
+    """The first row of data, and each role's column if a header names them."""
+    told, by_name = bool(layout.columns), bool(layout.columns) and not chosen
+    if by_name and layout.header is False:
+        raise InputError("--columns by name need a header. With --no-header, give their numbers.")
+    start = next((k for k, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
+    if layout.header is False:
+        return start, []
+    given = bool(layout.header) and not by_name
+    advice = "If it is a fact, give --no-header; if not, give the --columns by name."
+    advice = advice if "object" in roles else f"Begin with the header {', '.join(roles)}."
+    for index, (line, cells) in enumerate(rows[: start + 1 if given else HEADER_DEPTH]):
         at = match(cells, roles)
-        sure = (told and not chosen) or essence(cells[at[1]]) in HEADER_WORDS - {"0"}
+        sure = by_name or given or essence(cells[at[1]]) in HEADER_WORDS - {"0"}
         if -1 in at[::2] or (not sure and _recurring(cells, rows) > 1):
             continue
+        if knows and not sure and all(map(knows, cells)):
+            if index > start:
+                continue
+            raise InputError(f"{origin}, line {line}: {cells} are names of the graph. {EITHER_WAY}")
         doubt = _second_reading(cells, at, rows[index + 1 :][:50], roles)
         above = [(n, c) for n, c in rows[:index] if sum(map(bool, c)) >= len(cells)]
         if above and len(cells) > len({*at} - {-1}):
@@ -126,10 +155,12 @@ def _find_header(
             raise InputError(f"{origin}: line {line} looks like a header, but {doubt} {advice}")
         if not (chosen and (misplaced or (doubt and -1 in at and chosen[::2] != at[::2]))):
             return index + 1, at
-    start = next((k for k, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
+    if given:
+        return start + 1, []
     line, first = rows.row(start)
     suspect = HEADER_WORDS & {*map(essence, first)} and rows[start + 1 :] and not told
-    if suspect and not _recurring(first, rows):
+    if suspect and not _recurring(first, rows) and not (knows and all(map(knows, first))):
+        advice = EITHER_WAY if "object" in roles else advice
         raise InputError(f"{origin}, line {line}: {first[:8]} looks like a header. {advice}")
     return start, []
 

@@ -8,7 +8,8 @@ import lzma
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path, PurePath
 from typing import Any
@@ -31,11 +32,15 @@ NOT_TABLES = {
     "JSON": r'[\[{\s]*\{\s*"|\[\s*\[\s*["\d]',
     "XML or HTML": r"<[?!]|<\w+ xmlns",
     "RDF": r"(#.*\n\s*)*(@prefix |PREFIX \w*:|(<\S+>|_:\S+) <\S+> .*\.\s)",
-    "GML or DOT": r'(strict )?(di)?graph( [\w"]+)?\s*[\[{]|Creator "',
+    "GML": r'graph\s*\[|Creator "',
+    "DOT": r'(strict )?(di)?graph( [\w"]+)?\s*\{',
+    "OBO": r"format-version: |\[Term\]",
+    "Matrix Market": r"%%?MatrixMarket ",
     "Pajek": r"(?i:\*vertices )",
 }
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _HEADER = re.compile(r"(?i)\b(subject|head|source|entity)[\t;,|].*\b(object|tail|target|value)\b")
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 _UTF8_LETTER = re.compile(rb"(?<![\x80-\xff])([\xc2-\xc5\xd0]|[\xe0-\xef][\x80-\xbf])[\x80-\xbf]")
 
 File = Path | zipfile.Path
@@ -43,11 +48,21 @@ File = Path | zipfile.Path
 
 @dataclass(frozen=True)
 class Layout:
-    """What a user says of a table. `columns` are header words, or numbers from 1."""
+    """What a user says of a table. `columns` are header words, or numbers from 1.
+
+    `header` tells whether the first row is one, and `sheet` picks one of a workbook.
+    """
 
     columns: Sequence[str | int] | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> Layout:
+        """Remove the options that are a layout's, and make one of them."""
+        return cls(**{spec.name: options.pop(spec.name, None) for spec in fields(cls)})
 
 
 PLAIN = Layout()
@@ -70,8 +85,17 @@ def read_bytes(file: File) -> bytes:
 
 
 def not_read(file: File | str, kind: str) -> InputError:
-    read = "CSV and TSV; and files that end in .ttl, .nt, .nq, .trig, .n3, .rdf, .jsonld, .graphml"
-    return InputError(f"{file} is {kind}, which is not read as such. kgc reads {read}.")
+    return InputError(
+        f"{file} is {kind}, which is not read as such. kgc reads CSV and TSV; and files that end "
+        "in .xlsx, .ods, .parquet, .jsonl, .ttl, .nt, .nq, .trig, .n3, .rdf, .jsonld, .graphml, "
+        ".gml or .gexf."
+    )
+
+
+def _control_code(file: File | str, line: int) -> InputError:
+    return InputError(
+        f"{file}, line {line} has control codes, such as a terminal's colours. Save it without."
+    )
 
 
 def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[Rows, dict]:
@@ -85,14 +109,18 @@ def split_rows(
     text: str, layout: Layout, is_header: Callable, file: File | str, first_line: int = 1
 ) -> tuple[Rows, dict]:
     for kind, start in NOT_TABLES.items():
-        if not layout.delimiter and re.match(start, text[:2000].lstrip()):
+        # Below its banner, Matrix Market is a table whose first row is no fact.
+        overruled = layout.delimiter and kind != "Matrix Market"
+        if not overruled and re.match(start, text[:2000].lstrip()):
             raise not_read(file, kind)
+    if (escape := text.find("\x1b[")) >= 0:
+        raise _control_code(file, first_line + text.count("\n", 0, escape))
     comments: list[int] = []
     headers = [*filter(_HEADER.search, islice(_lines(text), 20))]
     last_lines = [*_lines(text[-PIECE:])][len(text) > PIECE :][-200:] or [text[-PIECE:]]
     delimiter = _delimiter(headers[:1] or last_lines, layout, file)
     lines = _lines(text.replace("\t", " ") if delimiter == " " else text, comments)
-    rows = Rows.of(_records(lines, delimiter, file, first_line))
+    rows = Rows.of(_records(lines, text, delimiter, file, first_line))
     # In TSV a quote is part of the name, unless it wraps the whole cell.
     rows = rows.rewritten(_unwrapped) if delimiter == "\t" and '"' in text else rows
     rows = rows.rewritten(lambda cell: cell.strip() if cell.isascii() else clean(cell)).trimmed()
@@ -103,7 +131,9 @@ def split_rows(
     for index in np.flatnonzero(commented).tolist():
         line, cells = rows.row(index)
         gone[index] = len(cells) != rows.sizes[-1] or not is_header(cells)
-        if gone[index] and relations.intersection(cells[1:-1]):
+        # A bare mark before numbers is how KONECT gives a graph's size.
+        sizes = len(cells[0]) == 1 and all(map(str.isdecimal, cells[1:]))
+        if gone[index] and relations.intersection(cells[1:-1]) and not sizes:
             raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
     return rows[~gone], {"delimiter": delimiter, "comment_rows": int(gone.sum())}
 
@@ -126,20 +156,30 @@ def _lines(text: str, comments: list[int] | None = None) -> Iterator[str]:
 
 
 def _records(
-    lines: Iterator[str], delimiter: str, file: File | str, first_line: int
+    lines: Iterator[str], text: str, delimiter: str, file: File | str, first_line: int
 ) -> Iterator[Row]:
     quote = None if delimiter == "\t" else '"'
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
-    before = 0
+    every_line, before = cache(lambda: [*_lines(text)]), 0
     try:
         for cells in reader:
             several = reader.line_num > before + 1
-            if several and any(cell.count(delimiter) >= len(cells) - 1 for cell in cells):
+            wide = several and any(cell.count(delimiter) >= len(cells) - 1 for cell in cells)
+            if wide and _stray_quote(every_line()[before : reader.line_num], delimiter):
                 raise csv.Error("a quote is opened, and takes in the rows after it")
             yield first_line + before, cells
             before = reader.line_num
     except csv.Error as error:
         raise InputError(f"{file}, line {first_line + before}: {error}.") from error
+
+
+def _stray_quote(lines: list[str], delimiter: str) -> bool:
+    """Whether the lines of one record are no valid CSV, or would each pass for a row."""
+    try:
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    return len({line.count(delimiter) for line in lines if line.strip()}) == 1
 
 
 def _unwrapped(cell: str) -> str:
@@ -153,6 +193,9 @@ def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
     telling = PIECE if data.isascii() else len(data) + 1
     guess = chardet.detect(data, max_bytes=telling, exclude_encodings=["hz", "utf-7"])
     encoding = given or guess["encoding"]
+    control = None if encoding else _CONTROL.search(data)
+    if control and b"\0" not in data and "\ufffd" not in data.decode(errors="replace"):
+        raise _control_code(file, data.count(b"\n", 0, control.start()) + 1)
     if not encoding:
         raise not_read(file, f"not a text file ({guess['mime_type']})")
     try:

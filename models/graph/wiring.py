@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.runs import position_in_run, run_members, run_order, run_starts
+from kgc.stored import Count, Share, Span, require
 
 # The three queues for a place at a node.
 _TRAINED, _ADDED, _BLANK = range(3)
@@ -28,15 +30,18 @@ class NeighbourRule:
     the `usual` edges hears them no louder than a mean of that many.
     """
 
-    most: int = 0
-    added: int = 0
-    blank: int = 0
+    most: Annotated[int, Span(0, 2**63)] = 0
+    added: Annotated[int, Span(0, 2**63)] = 0
+    blank: Count = 0
     by_relation: bool = False
-    most_averaged: int = 0
-    gain_steps: int = 0
+    most_averaged: Count = 0
+    gain_steps: Count = 0
     self_loop: bool = True
-    added_share: float = 0.0
-    usual: float = 0.0
+    added_share: Share = 0.0
+    usual: Annotated[float, Span(0, 1e9)] = 0.0
+
+    def check(self) -> None:
+        require(not 0 < self.usual < 1, "a usual entity has a fact")
 
 
 @dataclass(frozen=True)

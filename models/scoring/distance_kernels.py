@@ -3,14 +3,14 @@
 import numpy as np
 from numba import prange
 
-from kgc.jit import kernel
+from kgc.jit import kernel, parallel_kernel
 
 Array = np.ndarray
 # Candidates per pass, so that they stay in the cache while all queries visit them.
 TILE = 256
 
 
-@kernel(parallel=True, fastmath=True)
+@parallel_kernel(fastmath=True)
 def distances(anchors: Array, gaps: Array, candidates: Array, symmetric: bool) -> Array:
     result = np.empty((len(anchors), len(candidates)), np.float32)
     for begin in range(0, len(candidates), TILE):
@@ -33,7 +33,7 @@ def _signs(apart: float, gap: float, pull: float, symmetric: bool) -> tuple[floa
     return (-outer if flipped else outer), outer
 
 
-@kernel(parallel=True, fastmath=True)
+@parallel_kernel(fastmath=True)
 def distance_gradients(
     pull: Array, anchors: Array, gaps: Array, candidates: Array, symmetric: bool
 ) -> tuple[Array, Array, Array]:

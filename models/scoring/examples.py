@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from kgc.models.scoring.clues import CLUES, NO_RIVAL, fact_clues, log_total
 from kgc.models.scoring.ranking import judged_facts, leads
 from kgc.models.scoring.schema import Schema
 from kgc.models.scoring.scorer import Scorer
-from kgc.stored import require
+from kgc.stored import Span, require
 
 Array = np.ndarray
 MOST_EXAMPLES = 2000
@@ -47,9 +48,9 @@ class SetAside:
 class Sample:
     """Triples' clues in both directions, their relations, and how many each stands for."""
 
-    clues: Array
+    clues: Annotated[Array, Span(-1e15, 1e15)]
     relations: Array
-    weights: Array
+    weights: Annotated[Array, Span(0, 1e18)]
 
     @classmethod
     def of(cls, scorer: Scorer, schema: Schema, triples: Array, weights: Array | float) -> Sample:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kgc.models.graph.answers import as_queries
 from kgc.models.scoring.decoders import DECODERS
-from kgc.stored import require
+from kgc.stored import Reals, require
 
 # Scores held in memory at a time; more, to read a large table of vectors for several queries.
 SCORES_PER_BATCH, MOST_SCORES, SEVERAL = 2**22, 2**25, 32
@@ -25,9 +25,9 @@ class DecoderWeights:
     """
 
     name: str
-    table: np.ndarray
-    reflexive: np.ndarray
-    offset: np.ndarray
+    table: Reals
+    reflexive: Reals
+    offset: Reals
 
     def check(self) -> None:
         row = DECODERS[self.name].row_shape(len(self.offset))

@@ -12,7 +12,7 @@ A silent neuron gets the gradient of a spike at the end of the window, so that i
 import numpy as np
 from numba import prange
 
-from kgc.jit import kernel
+from kgc.jit import kernel, parallel_kernel
 
 Array = np.ndarray
 ONE = np.float32(1)
@@ -65,7 +65,7 @@ def input_forward(weights: Array, unit: float, input_steps: Array, growth: Array
     return np.maximum(step, silent * np.float32(steps), out=step), z_out, inverse
 
 
-@kernel(parallel=True, error_model="numpy")
+@parallel_kernel(error_model="numpy")
 def _input_crossings(
     weights: Array, unit: np.float32, order: Array, arrivals: Array, growth: Array
 ) -> tuple:
@@ -86,7 +86,7 @@ def _input_crossings(
     return silent, z_out, inverse
 
 
-@kernel(parallel=True)
+@parallel_kernel()
 def input_backward(
     pull: Array, step: Array, z_out: Array, input_steps: Array, growth: Array
 ) -> Array:
@@ -102,7 +102,7 @@ def input_backward(
     return gradient
 
 
-@kernel(parallel=True, error_model="numpy")
+@parallel_kernel(error_model="numpy")
 def convolution_forward(
     sent: Array, edges: tuple, bank: tuple, pace: tuple, growth: Array
 ) -> tuple:
@@ -143,7 +143,7 @@ def convolution_forward(
     return step, z_out, inverse
 
 
-@kernel(parallel=True)
+@parallel_kernel()
 def convolution_backward(pull: Array, step: Array, sent: Array, edges: tuple, bank: tuple) -> Array:
     """Sum weight * pull over each source's causal synapses. Edges are sorted by source."""
     starts, target, filters, gain = edges

@@ -13,6 +13,7 @@ from kgc.models.scoring.examples import Examples, Sample, SetAside
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.models.training.predictor import LinkPredictor
+from kgc.models.training.seeding import seeded
 from kgc.models.wave.module import WaveModule
 from kgc.models.wave.spec import Mix, Wave
 
@@ -90,8 +91,7 @@ class Carrier:
     def wave(self, settings: Settings) -> Wave:
         old = self.earlier.wave
         assert old
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(settings.schedule.seed)
+        with seeded(settings.schedule.seed):
             fresh = WaveModule(self.graph, settings.wave).spec()
         parts = "filters", "gates", "caps", "itself"
         carried: Any = {x: self._over(getattr(fresh, x), getattr(old, x)) for x in parts}

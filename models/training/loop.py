@@ -15,6 +15,7 @@ from kgc.models.scoring.ranking import judged_facts
 from kgc.models.settings import Settings
 from kgc.models.training.optimiser import RowAdam
 from kgc.models.training.predictor import LinkPredictor
+from kgc.models.training.seeding import seeded
 from kgc.openmp import short_spins
 from kgc.progress import progress_bar
 
@@ -146,8 +147,7 @@ def fit(
 ) -> Outcome:
     """Train a model, from the weights `start` if given. `should_stop` is asked after every step."""
     place = torch_device(device)
-    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []), short_spins():
-        torch.manual_seed(settings.schedule.seed)
+    with seeded(settings.schedule.seed, place), short_spins():
         trainer = Trainer(build(graph, settings).to(place))
         if start:
             trainer.predictor.load_state_dict(start)

@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 from numba import prange
 
-from kgc.jit import kernel
+from kgc.jit import parallel_kernel
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import evenly, judged_facts
@@ -108,7 +108,7 @@ def _reciprocal_ranks(
     return ranks
 
 
-@kernel(parallel=True)
+@parallel_kernel()
 def _rank(
     matched: Array, waved: Array, links: Array, truth: Array, candidates: Array, ranks: Array
 ) -> None:

@@ -9,7 +9,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from kgc.jit import kernel
+from kgc.jit import parallel_kernel
 from kgc.models.encoders.sources import EVERY_COLUMN, Source
 
 Array = np.ndarray
@@ -103,7 +103,7 @@ class KernelTable(PlainTable):
         _adam(arrays, pulls, rows, columns.start, bounds, (np.float32(rate), np.float32(epsilon)))
 
 
-@kernel(parallel=True, error_model="numpy")
+@parallel_kernel(error_model="numpy")
 def _adam(
     tables: tuple, gradient: Array, rows: Array, first: int, bounds: Array, numbers: tuple
 ) -> None:

@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from kgc.jit import kernel
+from kgc.jit import parallel_kernel
 
 Array = np.ndarray
 # From this many scores on, products run in bfloat16 where the processor has it.
@@ -65,7 +65,7 @@ def picked_gradient(
     return loss, torch.from_numpy(picks), torch.from_numpy(pulls)
 
 
-@kernel(parallel=True, fastmath={"reassoc"})
+@parallel_kernel(fastmath={"reassoc"})
 def _pick(gradient: Array, answers: Array, offsets: Array, rivals: int) -> tuple[Array, Array]:
     """Evenly spaced marks along the rivals' summed chances each pick the rival that they hit."""
     queries, candidates = gradient.shape

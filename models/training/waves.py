@@ -19,6 +19,7 @@ from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings import WaveSettings
 from kgc.models.training.loop import falling_rate, torch_device
 from kgc.models.training.optimiser import RowAdam
+from kgc.models.training.seeding import seeded
 from kgc.models.training.softmax import product_precision
 from kgc.models.wave.edges import wave_edges
 from kgc.models.wave.gradients import KernelWave
@@ -54,8 +55,7 @@ def train_wave(
 ) -> Wave:
     """Training goes on from `start`, and asks only about the rows that are `taught`."""
     place = torch_device(device)
-    with torch.random.fork_rng(devices=[]), short_spins():
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed), short_spins():
         trainer = WaveTrainer(graph, settings, match, seed, place, taught, start)
         for step in progress_bar("training the wave", progress, range(settings.wave_steps)):
             trainer.run_step(step)

@@ -11,10 +11,12 @@ The first c relays feed the next hop. The others are evidence, and add up to the
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from kgc.stored import require, within
+from kgc.hardware.fixed_point import Quantum, Threshold
+from kgc.stored import Real, Reals, Share, Span, Unit, require, within
 
 # Evidence relays of each entity.
 EVIDENCE = 4
@@ -29,11 +31,11 @@ class GainRule:
     and a filter has `filter_levels`.
     """
 
-    exponent: float
-    most_edges: int
-    most_gain: float
-    most_levels: int
-    filter_levels: int
+    exponent: Share
+    most_edges: Annotated[int, Span(1, 2**31)]
+    most_gain: Unit
+    most_levels: Annotated[int, Span(1, 2**15)]
+    filter_levels: Annotated[int, Span(1, 2**15)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +53,16 @@ class Wave:
     mixing: np.ndarray
     gates: np.ndarray
     caps: np.ndarray
-    itself: np.ndarray
-    sum_threshold: int
-    relay_threshold: int
-    shift: int
-    quantum: int
-    start: int
-    unit: float
-    match_share: float = 0.0
-    lead_slope: float = 0.0
-    lead_intercept: float = 0.0
+    itself: Reals
+    sum_threshold: Threshold
+    relay_threshold: Threshold
+    shift: Annotated[int, Span(0, 30)]
+    quantum: Quantum
+    start: Annotated[int, Span(1, 2**23 - 1)]
+    unit: Unit
+    match_share: Share = 0.0
+    lead_slope: Real = 0.0
+    lead_intercept: Real = 0.0
 
     @property
     def channels(self) -> int:
@@ -77,7 +79,6 @@ class Wave:
         fits = [array.shape for array in arrays] == [*shapes, (rows, self.hops, channels)]
         require(fits and self.hops and channels, "the wave's arrays differ")
         require(all(within(array, -(2**23), 2**23) for array in arrays), "the wave is not whole")
-        require(0 <= self.shift < 31 and self.rule.most_edges > 0, "the wave is unusable")
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +90,10 @@ class Mix:
     the wave's weight in place of `link`.
     """
 
-    match: np.ndarray
-    wave: np.ndarray
-    link: np.ndarray
-    held: float
+    match: Annotated[np.ndarray, Span(0, 1)]
+    wave: Annotated[np.ndarray, Span(0, 1)]
+    link: Reals
+    held: Real
 
     @classmethod
     def of_match(cls, rows: int) -> Mix:
@@ -101,4 +102,3 @@ class Mix:
 
     def check(self) -> None:
         require(self.match.shape == self.wave.shape == self.link.shape, "the mix's arrays differ")
-        require(0 <= self.wave.min() <= self.wave.max() <= 1, "the wave's weight is not a share")

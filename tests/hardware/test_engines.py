@@ -225,6 +225,12 @@ def test_a_finished_run_leaves_nothing(program):
     assert not seen.left() and psutil.Process().num_fds() <= descriptors
 
 
+def test_a_network_that_never_ran_stops_too():
+    with Engine("lava", deadline=30).load(random_network(0)):
+        seen = Belongings(psutil.Process())
+    assert not seen.left()
+
+
 def test_users_own_lava_code_records_the_spikes_that_we_report(tmp_path):
     """A stock sink on each layer of a graph that is cut into one process per chip."""
     chip = tmp_path / "chip.toml"

@@ -135,3 +135,8 @@ def test_tuning_writes_settings_that_train_to_its_figure(folder, tmp_path):
 def test_training_on_a_gpu(folder, encoder):
     model = kgc.train(folder, model=encoder, device="cuda", **QUICK)
     assert kgc.evaluate(model, folder, split="train")["mrr"] > LEARNED
+
+
+def test_a_whole_number_is_taken_for_a_float(tmp_path):
+    (tmp_path / "c.toml").write_text("gain_exponent = 1\ntau = 3\nepochs = 1")
+    assert kgc.train(clubs(2, 4), config=tmp_path / "c.toml").wave.rule.exponent == 1.0

@@ -36,11 +36,11 @@ def test_the_whole_path_as_json_and_as_text(cli, folder):
         ("score", "model.pt", folder / "test.txt"),
         ("suggest", "model.kgc", "--top", 3),
         ("similar", "model.kgc", "club0"),
-        ("split", folder / "train.txt", "-o", "parts"),
+        ("split", folder / "train.txt", "-o", "parts", "--force"),
         ("explain", "model.kgc", "club0", "meets_in", "town0"),
         ("report", "model.kgc", "--by", "core"),
         ("update", "model.pt", "--add", folder / "test.txt", "-o", "new.pt"),
-        ("export", "model.kgc", "--format", "embeddings", "-o", "v.tsv"),
+        ("export", "model.kgc", "--format", "embeddings", "-o", "v.tsv", "--force"),
         *(("info", what) for what in (folder, "model.pt", "model.kgc")),
     ]
     for command in commands:

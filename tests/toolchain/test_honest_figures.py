@@ -67,8 +67,8 @@ def test_the_validation_mrr_follows_an_update(folder, model):
     current = kgc.evaluate(stripped, folder / "valid.txt")["mrr"]
     assert kgc.info(stripped)["valid_mrr"] == pytest.approx(current)
     assert current < model.summary["valid_mrr"] - 0.05
-    absorbed = kgc.update(model, add=folder / "valid.txt")[0]
-    assert kgc.info(absorbed)["valid_mrr_facts"] == "training"
+    unjudged = kgc.update(model, remove=folder / "valid.txt")[0]
+    assert kgc.info(unjudged)["valid_mrr_facts"] == "training"
 
 
 @pytest.mark.parametrize("leaves", [2049, 10_000])

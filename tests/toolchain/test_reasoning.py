@@ -174,7 +174,8 @@ def test_a_split_keeps_every_fact_once_and_every_name_in_training(tmp_path, odd)
     counts = kgc.split(facts + facts[:3], tmp_path, test=0.2, seed=1)
     parts = {path.stem: read_triples(path).facts for path in tmp_path.iterdir()}
     assert {name: len(part) for name, part in parts.items()}.items() <= counts.items()
-    assert counts["test"] == counts["valid"] == round(0.2 * len(facts))
+    # Facts are spared two at a time, with their mirrors.
+    assert [counts["test"], counts["valid"]] == pytest.approx([0.2 * len(facts)] * 2, abs=2)
     assert sorted(itertools.chain(*parts.values())) == sorted(facts)
     assert {*itertools.chain(*parts["train"])} == {*itertools.chain(*facts)}
     for path in tmp_path.iterdir():

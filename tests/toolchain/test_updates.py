@@ -162,3 +162,41 @@ def test_what_resuming_refuses_and_that_it_survives_ctrl_c(folder, model, tmp_pa
         kgc.train(changed, tmp_path / "m.pt", resume=model)
     finished = kgc.train(changed, resume=tmp_path / "m.pt")
     assert "rivals" in finished.graph.relations and not finished.resume_state
+
+
+@pytest.mark.parametrize("file", ["model.pt", "model.kgc"])
+def test_validation_facts_that_are_removed_and_added_validate_again(folder, file):
+    def answers():
+        asked = session.query(file=[(s, r, "?") for s, r, _ in valid])
+        return session.evaluate(folder), asked, session.score(valid)
+
+    session = kgc.Session(folder / file)
+    model = session.model
+    valid = [*map(model.graph.decode, model.graph.valid)]
+    before = answers()
+    assert session.update(add=valid)["triples_already_present"] == len(valid)
+    assert session.model is model
+    session.update(remove=valid)
+    assert not len(session.model.graph.valid) and answers() != before
+    for part in (valid[3:], valid[:3]):
+        assert session.update(add=part)["triples_added"] == len(part)
+        answers()
+    np.testing.assert_array_equal(session.model.graph.valid, model.graph.valid)
+    assert answers() == before
+
+
+@pytest.mark.parametrize("settings", [{"model": "spike", "wave": True}, {"wave": False}], ids=str)
+def test_an_added_facts_effect_is_what_its_score_would_lose(settings):
+    fact = "person0.0", "knows", "person1.1"
+    model = kgc.train(clubs(2, 4), epochs=10, dimension=16, **settings)
+    explained = kgc.explain(kgc.update(model, add=[fact])[0], *fact)
+    (effect,) = (x["effect"] for x in explained["edges"] if tuple(x.values())[:3] == fact)
+    assert effect == pytest.approx(explained["score"] - kgc.explain(model, *fact)["score"], abs=0.5)
+
+
+def test_a_finished_model_trains_further_when_told_how_long(folder, model):
+    with pytest.raises(kgc.InputError, match=r"has finished.*--epochs"):
+        kgc.train(folder, resume=model)
+    longer = kgc.train(folder, resume=model, epochs=2, wave_steps=2)
+    assert (longer.first.weights != model.first.weights).any()
+    assert longer.summary["valid_mrr"] > model.summary["valid_mrr"] - 0.05

@@ -11,11 +11,12 @@ from kgc.answers import Reading
 from kgc.compile.program import Program
 from kgc.files import Source, load, save
 from kgc.hardware.faults import Faults
+from kgc.keywords import known_keywords
 from kgc.memory import require_expansion_memory
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource
 from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike, check_output
+from kgc.outputs import PathLike, check_output, updating
 from kgc.session import Session
 from kgc.spikes import Spikes
 
@@ -37,20 +38,23 @@ def open_session(source: Source, options: Asking) -> tuple[Session, Reading]:
     return Session(source, **running), options
 
 
+@known_keywords()
 def run(program: Source, output: PathLike | None = None, **running: Unpack[Running]) -> Spikes:
-    check_output(output, program)
+    check_output(output, program, running.get("spikes"))
     spikes = Session(program, **running).run()
     if output:
         spikes.save(output)
     return spikes
 
 
+@known_keywords()
 def verify(
     program: Source, *, queries: int | None = None, **running: Unpack[Running]
 ) -> results.Verification:
     return Session(program, **running).verify(queries)
 
 
+@known_keywords()
 def traces(
     program: Source,
     entity: str | int,
@@ -62,10 +66,12 @@ def traces(
     return Session(program, **running).traces(entity, neurons, layer)
 
 
+@known_keywords()
 def embeddings(source: Source, **running: Unpack[Running]) -> tuple[list[str], np.ndarray]:
     return Session(source, **running).embeddings()
 
 
+@known_keywords()
 def evaluate(
     source: Source,
     graph: TripleSource,
@@ -99,6 +105,7 @@ def _faulty_run(session: Session, faults: Faults) -> Spikes:
     return Spikes(program, faults.run(program.network, program.stimulus), "event")
 
 
+@known_keywords()
 def query(
     source: Source,
     *,
@@ -116,6 +123,7 @@ def query(
         return session.query(**named, file=file, top=top, include_known=include_known, **reading)
 
 
+@known_keywords()
 def score(
     source: Source,
     triples: TripleSource = None,
@@ -132,6 +140,7 @@ def score(
         return session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
 
 
+@known_keywords()
 def suggest(
     source: Source,
     *,
@@ -144,12 +153,14 @@ def suggest(
         return session.suggest(top=top, relation=relation, progress=progress)
 
 
+@known_keywords()
 def similar(
     source: Source, entity: str | int, *, top: int = 10, **running: Unpack[Running]
 ) -> results.Similar:
     return Session(source, **running).similar(entity, top=top)
 
 
+@known_keywords()
 def explain(
     source: Source,
     subject: str | int,
@@ -163,6 +174,7 @@ def explain(
         return session.explain(subject, relation, object, top=top)
 
 
+@known_keywords()
 def update(
     source: Source,
     output: PathLike | None = None,
@@ -172,8 +184,9 @@ def update(
     **reading: Unpack[Reading],
 ) -> tuple[TrainedModel | Program, results.Changes]:
     check_output(output, add, remove)
-    session = Session(source)
-    counts = session.update(add=add, remove=remove, **reading)
-    if output:
-        save(session.source, output)
+    with updating(source, output):
+        session = Session(source)
+        counts = session.update(add=add, remove=remove, **reading)
+        if output:
+            save(session.source, output)
     return session.source, counts

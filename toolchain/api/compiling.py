@@ -1,7 +1,7 @@
 """Compiling, and a program's Lava graph."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from kgc.compile.options import Options
@@ -11,8 +11,9 @@ from kgc.hardware.chips.target import load_target
 from kgc.hardware.errors import ChipError
 from kgc.hardware.lava.installation import lava_installed
 from kgc.jobs import Workers
+from kgc.keywords import known_keywords
 from kgc.memory import LAVA_BYTES, require_expansion_memory
-from kgc.models.errors import InputError, unknown_name
+from kgc.models.errors import InputError
 from kgc.outputs import PathLike, check_output
 from kgc.session import Session
 
@@ -28,6 +29,7 @@ class Compiling(TypedDict, total=False):
     without: Sequence[str]
 
 
+@known_keywords()
 def compile_model(
     model: Source,
     output: PathLike | None = None,
@@ -41,9 +43,6 @@ def compile_model(
     from kgc.compile.pipeline import compile_program
 
     check_output(output, model, chip)
-    known = [spec.name for spec in fields(Options)]
-    for name in options.keys() - known:
-        raise unknown_name("option", name, [*known, "chip", "jobs", "dask"])
     given: dict[str, Any] = {**options, "without": tuple(options.get("without", ()))}
     chosen, target, loaded = Options(**given), load_target(str(chip)), load(model)
     if isinstance(loaded, Program):
@@ -54,6 +53,7 @@ def compile_model(
     return program
 
 
+@known_keywords()
 def lava_graph(
     program: Source, *, tile: int | None = None, per_chip: bool = False, readout: bool = True
 ) -> "LavaGraph":  # noqa: UP037  (`inspect.signature` would look the name up.)

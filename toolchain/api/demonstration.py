@@ -1,6 +1,6 @@
 """The whole path on a built-in graph."""
 
-import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -8,24 +8,40 @@ from kgc.api.calls import query, run
 from kgc.api.compiling import compile_model
 from kgc.api.describing import report
 from kgc.api.training import train
-from kgc.outputs import PathLike, make_folder
+from kgc.keywords import known_keywords
+from kgc.outputs import PathLike, check_unnamed, output_folder, write_files
 from kgc.results import Demo
 
 EUROPE = Path(__file__).parents[1] / "data" / "europe.tsv"
+MADE = "model.pt", "model.kgc", "spikes.npz", "report.html"
 
 
+@known_keywords()
 def demo(
-    output: PathLike | None = None, *, engine: str | None = None, progress: bool = False
+    output: PathLike | None = None,
+    *,
+    engine: str | None = None,
+    force: bool = False,
+    progress: bool = False,
 ) -> Demo:
     """Each step's result by its command's name. Files are written only into the folder `output`.
 
     The graph does not say that Austria lies in Europe; the query asks where it lies.
     """
-    if output is not None:
-        shutil.copyfile(EUROPE, make_folder(output) / EUROPE.name)
+    if output is None:
+        return _steps(None, engine, progress)
+    folder = output_folder(output)
+    check_unnamed([folder / name for name in (EUROPE.name, *MADE)], EUROPE, force=force)
+    with tempfile.TemporaryDirectory(prefix="kgc-") as scratch:
+        result = _steps(Path(scratch), engine, progress)
+        files = [EUROPE, *(Path(scratch, name) for name in MADE)]
+        write_files({folder / file.name: file.read_bytes() for file in files})
+    return result
 
+
+def _steps(folder: Path | None, engine: str | None, progress: bool) -> Demo:
     def kept(name: str) -> Path | None:
-        return Path(output, name) if output else None
+        return folder / name if folder else None
 
     model = train(EUROPE, kept("model.pt"), progress=progress)
     program = compile_model(model, kept("model.kgc"))
@@ -36,5 +52,5 @@ def demo(
         "compile": program.summary,
         "run": spikes.summary,
         "query": query(program, **question, spikes=spikes, engine=spikes.engine),
-        "report": report(kept("model.kgc") or program, kept("report.html"), spikes=spikes),
+        "report": report(program, kept("report.html"), spikes=spikes),
     }

@@ -1,6 +1,7 @@
 """Describing graphs, models and programs, and reporting on runs."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,16 +12,18 @@ from kgc.api.training import graph_summary
 from kgc.compile.constants import constants
 from kgc.compile.program import Program
 from kgc.files import Source, archive_kind
+from kgc.keywords import known_keywords
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import Layout
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike, atomic_write, check_output, make_folder
+from kgc.outputs import PathLike, check_output, check_unnamed, output_folder, write_files
 from kgc.results import Figures, Info
 from kgc.session import Session
 
 
+@known_keywords()
 def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     """Describe a graph, a model or a program."""
     if not (
@@ -52,6 +55,7 @@ def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     return {**described, "settings": model.settings}
 
 
+@known_keywords()
 def report(
     program: Source | Sequence[Source],
     output: PathLike | None = None,
@@ -60,6 +64,7 @@ def report(
     entity: str | None = None,
     graph: TripleSource = None,
     split: str | None = None,
+    force: bool = False,
     **options: Unpack[Asking],
 ) -> Figures:
     """Accuracy, sparsity and cost. With several programs, `programs` lists each one's figures.
@@ -74,7 +79,9 @@ def report(
         raise InputError("--spikes belongs to one program, and several are given.")
     if split and graph is None:
         raise InputError("--split chooses a file of --graph. Give that too.")
-    check_output(output, *sources, options.get("spikes"), graph)
+    inputs = *sources, options.get("spikes"), graph
+    check_output(output, *inputs)
+    folder = None if plots is None else output_folder(plots)
     reports = []
     for k, source in enumerate(sources, 1):
         session, reading = open_session(source, options.copy())
@@ -82,19 +89,21 @@ def report(
         name = str(source) if is_path(source) else f"program {k}"
         reports.append(measure(name, session, entity if k == 1 else None, ranked))
     first = reports[0]
-    if output or plots is not None:
+    if output or folder:
         from kgc.reporting.page import render_page
-        from kgc.reporting.plots import draw_plots, save_plots
+        from kgc.reporting.plots import draw_plots, plot_files
         from kgc.reporting.raster import raster_plot
 
         shown = 0 if entity is None else first.program.model.graph.entity.number(entity)
         figures = draw_plots(reports)
-        if plots is not None:
+        files = {}
+        if folder:
             raster = {"raster": raster_plot(first, shown)} if first.timed else {}
-            save_plots(figures | raster, make_folder(plots))
+            files = {folder / name: x for name, x in plot_files(figures | raster).items()}
+            check_unnamed(files, *inputs, force=force)
         if output:
-            with atomic_write(output) as file:
-                file.write(render_page(reports, figures, shown).encode())
+            files[Path(output)] = render_page(reports, figures, shown).encode()
+        write_files(files)
     if len(reports) == 1:
         return first.figures
     return {**first.figures, "programs": [each.figures for each in reports]}

@@ -1,5 +1,6 @@
 """Handing a program, or its vectors, over to other software."""
 
+import io
 import math
 import os
 import re
@@ -19,6 +20,7 @@ from kgc.compile.options import EXPORTS, Job
 from kgc.compile.program import Program
 from kgc.files import Source, load
 from kgc.hardware.network import Network, first_steps
+from kgc.keywords import known_keywords
 from kgc.memory import require_expansion_memory
 from kgc.models.errors import InputError, unknown_name
 from kgc.outputs import (
@@ -26,8 +28,10 @@ from kgc.outputs import (
     atomic_folder,
     atomic_write,
     check_output,
+    check_unnamed,
     open_descriptor,
-    write_table,
+    table_bytes,
+    write_files,
 )
 from kgc.results import Exported
 from kgc.session import Session
@@ -38,8 +42,15 @@ SUFFIXES = {"netx": "h5", "nir": "nir"}
 TILE_FILE = re.compile(rf"tile\d+\.({'|'.join(SUFFIXES.values())})")
 
 
+@known_keywords()
 def export(
-    source: Source, output: PathLike, *, format: str, dt: float = 1.0, **running: Unpack[Running]
+    source: Source,
+    output: PathLike,
+    *,
+    format: str,
+    dt: float = 1.0,
+    force: bool = False,
+    **running: Unpack[Running],
 ) -> Exported:
     """Write a network or a table of vectors. A trained model is compiled first where need be.
 
@@ -50,17 +61,20 @@ def export(
         raise unknown_name("--format", format, EXPORTS)
     if not 0 < dt < math.inf or (dt != 1 and format != "nir"):
         raise InputError("--dt must be a positive number, and is for --format nir alone.")
+    inputs = source, running.get("spikes")
     if not (format in SUFFIXES and _holds_tiles(output)):
-        check_output(output, source, running.get("spikes"))
+        check_output(output, *inputs)
+    beside = _side_file(format, Path(output))
+    check_unnamed([beside] if beside else [], *inputs, force=force)
     if format == "embeddings":
-        return _export_vectors(Session(source, **running), output)
+        return _export_vectors(Session(source, **running), output, beside)
     Session(loaded := load(source)).require_embedding()
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
     if program.network.spiking:
         network, stimulus = as_chain(program.network, program.stimulus, program.target)
         program = replace(program, network=network, stimulus=stimulus)
     if format in SIMULATORS:
-        files, notes = _export_sparse(program, format, output)
+        files, notes = _export_sparse(program, format, output, beside)
     else:
         files, notes = _export_dense(program, format, output, dt)
     if program.answering:
@@ -112,16 +126,24 @@ def _holds_tiles(path: PathLike) -> bool:
     return bool(names) and all(map(TILE_FILE.fullmatch, names))
 
 
-def _export_sparse(program: Program, format: str, output: PathLike) -> tuple[list[Path], list[str]]:
-    if not _is_plain_file(output):
+def _side_file(format: str, output: Path) -> Path | None:
+    """Where a script's weights go, or the relations' vectors. A stream has nothing beside it."""
+    if format in SUFFIXES or not _is_plain_file(output):
+        return None
+    if format in SIMULATORS:
+        return output.with_suffix(".network.npz")
+    return output.with_name(f"{output.stem}.relations{output.suffix}")
+
+
+def _export_sparse(
+    program: Program, format: str, output: PathLike, beside: Path | None
+) -> tuple[list[Path], list[str]]:
+    if not beside:
         raise InputError(f"--format {format} writes a script and its weights. Give a file name.")
-    network = program.network
+    network, weights = program.network, io.BytesIO()
     require_expansion_memory(network, "exporting", EXPORT_BYTES)
-    arrays, beside = network_arrays(network, format), Path(output).with_suffix(".network.npz")
-    with atomic_write(beside) as file:
-        np.savez(file, **_metadata(program, network), **arrays)
-    with atomic_write(output) as file:
-        file.write(script_for(format))
+    np.savez(weights, **_metadata(program, network), **network_arrays(network, format))
+    write_files({Path(output): script_for(format), beside: weights.getbuffer()})
     return [Path(output), beside], [f"Run `python {output} spikes.npz`."]
 
 
@@ -129,22 +151,20 @@ def _is_plain_file(path: PathLike) -> bool:
     return open_descriptor(path) is None and (os.path.isfile(path) or not os.path.exists(path))
 
 
-def _export_vectors(session: Session, output: PathLike) -> Exported:
-    """The relations' vectors go beside the entities', unless those go to a stream."""
-    path, (names, vectors) = Path(output), session.embeddings()
+def _export_vectors(session: Session, output: PathLike, beside: Path | None) -> Exported:
     exported: Exported = {"format": "embeddings", "path": str(output)}
-    if _is_plain_file(path):
-        beside = path.with_name(f"{path.stem}.relations{path.suffix}")
-        if beside.exists() and not re.match(rb"relation[\t,]x0\b", beside.read_bytes()):
-            raise InputError(f"the relations' vectors would replace {beside}. Choose another -o.")
+    files = {Path(output): _vector_table(output, "entity", *session.embeddings())}
+    if beside:
         relations, both = session.relation_embeddings()
-        _write_vectors(beside, "relation", relations, both.reshape(len(relations), -1))
+        files[beside] = _vector_table(beside, "relation", relations, both.reshape(len(both), -1))
         exported["relations_path"] = str(beside)
-    _write_vectors(output, "entity", names, vectors)
+    write_files(files)
     return {**exported, "engine": session.embedded_by}
 
 
-def _write_vectors(path: PathLike, kind: str, names: list[str], vectors: np.ndarray) -> None:
+def _vector_table(path: PathLike, kind: str, names: list[str], vectors: np.ndarray) -> bytes:
     header = [kind, *(f"x{k}" for k in range(vectors.shape[1]))]
     rows = zip(names, vectors, strict=True)
-    write_table(path, header, ([name, *row.astype(float).round(7).tolist()] for name, row in rows))
+    return table_bytes(
+        path, header, ([name, *x.astype(float).round(7).tolist()] for name, x in rows)
+    )

@@ -12,6 +12,7 @@ from kgc.hardware.lava.installation import (
 )
 from kgc.hardware.link import Board
 from kgc.hardware.network import SILENT, Input, Lif, Network, Population, Projection
+from kgc.keywords import known_keywords
 from kgc.results import Setup
 
 # A current that halves in each step takes the potential to 1, 1.5, 1.75, ... times the weight.
@@ -19,6 +20,7 @@ HALVING = Lif(threshold=150, decay=2047)
 FIRST_SPIKE_BY_WEIGHT = {200: 1, 120: 2, 90: 3, 60: SILENT}
 
 
+@known_keywords()
 def setup() -> Setup:
     """Install Lava in this Python, and run a small network in it.
 

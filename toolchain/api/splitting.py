@@ -1,27 +1,31 @@
 """One file of facts into train, valid and test files."""
 
+import json
 import re
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
 from kgc.answers import Reading
 from kgc.api.training import open_graph
+from kgc.keywords import known_keywords
 from kgc.models.errors import InputError
-from kgc.models.graph.graph import spare_triples
+from kgc.models.graph.first_row import header_doubt
+from kgc.models.graph.graph import Graph, spare_triples
+from kgc.models.graph.mirrors import pair_groups
 from kgc.models.graph.names import essence
-from kgc.models.graph.readers import MARKED_HEADER, SPLITS, TripleSource, split_files
-from kgc.models.graph.rows import Triple
+from kgc.models.graph.readers import LABELS_FILE, MARKED_HEADER, SPLITS, TripleSource, split_files
+from kgc.models.graph.rows import Rows, Triple
 from kgc.models.graph.tables import HEADER_DEPTH, HEADER_WORDS, names_both_ends
 from kgc.models.graph.text import Layout
-from kgc.outputs import PathLike, atomic_write, check_output, make_folder, write_table
+from kgc.outputs import PathLike, check_unnamed, output_folder, table_bytes, write_files
 from kgc.results import Split
 
 # Names that a plain line would turn into a formula, a comment, another format or several cells.
 _AWKWARD = re.compile(r"""^['"=+\-@#%<{\[*]|[\t\r\n]""")
 
 
+@known_keywords()
 def split(
     facts: TripleSource,
     output: PathLike,
@@ -29,45 +33,82 @@ def split(
     test: float = 0.1,
     valid: float | None = None,
     seed: int = 0,
+    force: bool = False,
     **reading: Unpack[Reading],
 ) -> Split:
-    """`test` and `valid` are shares, by default equal. Every name stays in the train file."""
+    """`test` and `valid` are shares, by default equal. Every name stays in the train file.
+
+    The facts of a pair that is linked both ways stay in one file.
+    """
     valid = min(test, (1 - test) / 2) if valid is None else valid
     if not (test > 0 and valid > 0 and test + valid < 1):
         raise InputError(f"--test {test} and --valid {valid} must be above 0, and add to under 1.")
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
+    folder = output_folder(output)
     graph = open_graph(facts, seed, Layout(**reading))
     if not graph.set_aside:
         raise InputError(f"{facts} is split already. Give one file.")
-    count, rng = len(graph.known), np.random.default_rng(seed)
-    triples = graph.known[rng.permutation(count)]
-    spare = spare_triples(triples, round(test * count) + round(valid * count))
-    if spare.sum() < 2:
-        raise InputError(f"{count} facts are too few, or too loosely linked, to spare two.")
-    tested = np.clip(round(spare.sum() * test / (test + valid)), 1, spare.sum() - 1)
-    parts = triples[~spare], triples[spare][tested:], triples[spare][:tested]
-    named = [[graph.decode(row) for row in part] for part in parts]
-    plain = not any(map(_AWKWARD.search, graph.entities + graph.relations))
-    plain = plain and not any(map(_like_header, (x for part in named for x in part[:HEADER_DEPTH])))
-    paths = [make_folder(output) / f"{name}.{'txt' if plain else 'csv'}" for name in SPLITS]
-    for path in paths:
-        check_output(path, facts)
-    for other in (x for x in (split_files(output) or {}).values() if x not in paths):
+    parts = _parts(graph, test, valid, seed)
+    named = [[graph.decode(row) for row in part.tolist()] for part in parts]
+    plain = _reads_back_plainly(graph, named)
+    paths = [folder / f"{name}.{'txt' if plain else 'csv'}" for name in SPLITS]
+    files = {
+        path: _lines(rows) if plain else table_bytes(path, MARKED_HEADER, rows, quote_all=True)
+        for path, rows in zip(paths, named, strict=True)
+    }
+    if graph.prefixes or (folder / LABELS_FILE).exists():
+        kept = {"prefixes": graph.prefixes, "labels": graph.labels}
+        files[folder / LABELS_FILE] = json.dumps(kept, indent=1).encode()
+    check_unnamed(files, facts, force=force)
+    present = split_files(folder) if folder.exists() else None
+    for other in (x for x in (present or {}).values() if x not in paths):
         raise InputError(f"{output} has a {other.name} already. Choose another folder.")
-    for path, rows in zip(paths, named, strict=True):
-        _write(path, rows, plain)
-    sizes = [len(part) for part in parts]
-    return {"train": sizes[0], "valid": sizes[1], "test": sizes[2], "folder": str(output)}
+    write_files(files)
+    untested = np.setdiff1d(np.arange(len(graph.relations)), parts[2][:, 1])
+    return {
+        "train": len(parts[0]),
+        "valid": len(parts[1]),
+        "test": len(parts[2]),
+        "folder": str(output),
+        "relations_without_test_facts": [graph.relations[k] for k in untested],
+    }
+
+
+def _parts(graph: Graph, test: float, valid: float, seed: int) -> list[np.ndarray]:
+    """The training, validation and test facts. A pair's group is spared whole or not at all."""
+    count = len(graph.known)
+    rng = np.random.default_rng(seed)
+    triples = graph.known[rng.permutation(count)]
+    group = pair_groups(triples, len(graph.entities))
+    sizes, needed = np.bincount(group), np.bincount(group, ~spare_triples(triples, count)) > 0
+    free = rng.permutation(np.flatnonzero(~needed))
+    before = sizes[free].cumsum() - sizes[free]
+    spared = free[before < max(round(test * count) + round(valid * count), 1)]
+    if len(spared) < 2:
+        raise InputError(f"{count} facts are too few, or too loosely linked, to spare two.")
+    so_far = sizes[spared].cumsum()
+    tested = np.clip(
+        (so_far <= round(so_far[-1] * test / (test + valid))).sum(), 1, len(spared) - 1
+    )
+    place = np.zeros(len(sizes), np.int8)
+    place[spared[tested:]], place[spared[:tested]] = 1, 2
+    return [triples[place[group] == k] for k in range(len(SPLITS))]
+
+
+def _reads_back_plainly(graph: Graph, named: list[list[Triple]]) -> bool:
+    """Whether the files need neither quotes nor a header."""
+    if any(map(_AWKWARD.search, graph.entities + graph.relations)):
+        return False
+    if any(_like_header(fact) for part in named for fact in part[:HEADER_DEPTH]):
+        return False
+    train = Rows.of((0, [*fact]) for fact in named[0])
+    return not header_doubt(train, [0, 1, 2], knows=lambda _: False)
 
 
 def _like_header(fact: Triple) -> bool:
     return names_both_ends([*fact]) or bool(HEADER_WORDS & {*map(essence, fact)} - {"0"})
 
 
-def _write(path: Path, rows: list[Triple], plain: bool) -> None:
-    if not plain:
-        write_table(path, MARKED_HEADER, rows, quote_all=True)
-        return
-    with atomic_write(path) as file:
-        file.write("".join("\t".join(row) + "\n" for row in rows).encode())
+def _lines(rows: list[Triple]) -> bytes:
+    return "".join("\t".join(row) + "\n" for row in rows).encode()

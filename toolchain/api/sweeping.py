@@ -9,15 +9,20 @@ from typing import Any
 
 import joblib
 import numpy as np
+import tomli_w
 
 from kgc.api.trials import TOO_SHORT, Trials
 from kgc.compile.options import Options
 from kgc.hardware.chips.target import Target, load_target
 from kgc.hardware.errors import ChipError
 from kgc.jobs import backend, fill, graph_key
+from kgc.keywords import known_keywords
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource
-from kgc.outputs import PathLike, make_folder, write_table
+from kgc.models.graph.text import Layout
+from kgc.models.settings import CONCERNS
+from kgc.outputs import PathLike, table_bytes
+from kgc.result_folder import TABLE, ResultFolder
 from kgc.results import Sweep, SweepPoint
 from kgc.session import Session
 
@@ -32,6 +37,7 @@ OTHER_MODELS: list[Changes] = [
 COSTS = "energy_joules synaptic_events causal_fraction silent_fraction host_macs chips cores tiles"
 
 
+@known_keywords(Layout, *CONCERNS)
 def sweep(
     graph: TripleSource,
     output: PathLike = "sweep",
@@ -43,6 +49,7 @@ def sweep(
     preset: str | None = None,
     config: PathLike | None = None,
     device: str = "cpu",
+    force: bool = False,
     progress: bool = False,
     **settings: Any,
 ) -> Sweep:
@@ -50,21 +57,21 @@ def sweep(
 
     `output` gets results.csv, the frontier's plot and each point's config; a later call goes on.
     """
-    from kgc.reporting.plots import frontier_plot, save_plots
+    from kgc.reporting.plots import frontier_plot, plot_files
 
     target = load_target(str(chip))
+    folder = ResultFolder(output, "sweep", [graph, config, chip], force)
     trials = Trials.of(graph, minutes, preset, config, device, settings)
-    cache = make_folder(make_folder(output) / "cache")
     points: dict[Path, Changes] = {}
     known = graph_key(trials.graph), target
     for changes in itertools.islice(_points(trials), MOST_POINTS):
         key = joblib.hash((known, sorted(trials.settings(changes).flat().items())))
-        points.setdefault(cache / f"{key}.json", changes)
+        points.setdefault(folder.cache / f"{key}.json", changes)
     work = {path: partial(_measure, trials, changes, target) for path, changes in points.items()}
     with backend(jobs, dask):
         computed = fill(work, "sweeping", progress)
     rows: list[SweepPoint] = []
-    refused = []
+    refused, files = [], {}
     for path, changes in points.items():
         if not path.exists():
             continue
@@ -72,14 +79,17 @@ def sweep(
         if "reason" in result:
             refused.append(result)
             continue
-        file = make_folder(Path(output, "configs")) / f"{path.stem[:8]}.toml"
-        rows.append(result | {"config": str(file), "settings": trials.config(changes, file)})  # type: ignore[arg-type]
+        name, chosen = f"configs/{path.stem[:8]}.toml", trials.config(changes)
+        # A config is named after its settings, so one that is there needs no rewriting.
+        if not (folder.path / name).exists():
+            files[name] = tomli_w.dumps(chosen).encode()
+        rows.append(result | {"config": str(folder.path / name), "settings": chosen})  # type: ignore[arg-type]
     if not rows:
         raise InputError(refused[0]["reason"] if refused else TOO_SHORT)
     _mark_frontier(rows)
     table = [{key: x for key, x in row.items() if key != "settings"} for row in rows]
-    write_table(Path(output, "results.csv"), list(table[0]), ([*row.values()] for row in table))
-    save_plots({"frontier": frontier_plot(rows, trials.graph.held_out_name)}, Path(output))
+    files[TABLE] = table_bytes(TABLE, list(table[0]), ([*row.values()] for row in table))
+    folder.write(files | plot_files({"frontier": frontier_plot(rows, trials.graph.held_out_name)}))
     return {
         "folder": str(output),
         "mrr_facts": trials.graph.held_out_name,

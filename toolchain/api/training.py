@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
@@ -15,6 +15,7 @@ from kgc.compile.options import Job, Options
 from kgc.files import archive_kind, read_toml, save
 from kgc.hardware.chips.target import load_target
 from kgc.hardware.errors import ChipError
+from kgc.keywords import known_keywords
 from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
@@ -38,15 +39,13 @@ class TrainingInterrupted(KeyboardInterrupt):
 
 
 @naming_lack_of_memory()
+@known_keywords(Layout, *CONCERNS)
 def train(
     graph: TripleSource,
     output: PathLike | None = None,
     *,
     preset: str | None = None,
     config: PathLike | None = None,
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
     resume: PathLike | TrainedModel | None = None,
     max_chips: int | None = None,
     chip: PathLike = "loihi2",
@@ -56,13 +55,15 @@ def train(
 ) -> TrainedModel:
     """Train a model, and save it if `output` is given. Its `summary` has the figures.
 
-    `settings` overrule the TOML file `config`, which overrules the preset. `resume` is a model to
-    go on from: one that was interrupted, or one whose graph has changed since. With
+    `settings` overrule the TOML file `config`, which overrules the preset; the options for
+    reading a table go among them. `resume` is a model to go on from: one that was interrupted, one
+    whose graph has changed since, or one that is to train for more `epochs` or `wave_steps`. With
     `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
     """
     check_output(output, graph, config, chip)
+    layout = Layout.taken_from(settings)
     preset, chosen = chosen_settings(preset, config, settings)
-    earlier, layout = None, Layout(columns, encoding, delimiter)
+    earlier = None
     job = Job(load_target(str(chip)), [], Options(max_chips=max_chips))
     if resume and max_chips:
         raise InputError("--resume keeps the earlier sizes. Leave out --max-chips.")
@@ -158,8 +159,12 @@ def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any])
         raise InputError("--resume: that model was interrupted on another graph. Finish it first.")
     if {*old.entities, *old.relations}.isdisjoint(graph.entities + graph.relations):
         raise InputError("--resume: that model's graph shares no name with this one.")
-    if not state and old.learned is None and _named(graph) == _named(old):
-        raise InputError("--resume: that model's training has finished, on these very facts.")
+    longer = "epochs" in chosen or "wave_steps" in chosen
+    if not (state or longer) and old.learned is None and _named(graph) == _named(old):
+        raise InputError(
+            "--resume: that model's training has finished, on these very facts. To train it "
+            "further, give the --epochs or --wave-steps to add; to start anew, leave out --resume."
+        )
     settings = Settings.of(**earlier.settings).flat()
     fixed = (
         {*vars(Architecture()), "wave", "channels", "hops", "gain_exponent"}

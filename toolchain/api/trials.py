@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import tomli_w
-
 from kgc.api.training import chosen_settings, open_graph
 from kgc.memory import require_training_memory
 from kgc.models.defaults import choose_settings
@@ -17,7 +15,7 @@ from kgc.models.graph.readers import TripleSource
 from kgc.models.graph.text import Layout
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike, atomic_write
+from kgc.outputs import PathLike
 
 TOO_SHORT = "one training takes longer than --minutes. Raise it, or lower --epochs."
 
@@ -45,7 +43,7 @@ class Trials:
         """`options` are settings, and those for reading a table."""
         if not 0 < minutes < math.inf:
             raise InputError(f"--minutes must be positive, not {minutes}.")
-        layout = Layout(*(options.pop(key, None) for key in ("columns", "encoding", "delimiter")))
+        layout = Layout.taken_from(options)
         preset, given = chosen_settings(preset, config, options)
         graph = open_graph(source, given.get("seed", 0), layout)
         if not len(graph.valid):
@@ -77,10 +75,6 @@ class Trials:
         model = train_model(graph, settings, None, **control)
         return None if model.resume_state else model
 
-    def config(self, changes: Mapping[str, Any], path: PathLike | None = None) -> dict[str, Any]:
-        """A trial's settings for `kgc train --config`; written out if there is a `path`."""
-        values = {"preset": self.preset, **self.given, **changes}
-        if path:
-            with atomic_write(path) as file:
-                tomli_w.dump(values, file)
-        return values
+    def config(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """A trial's settings, for `kgc train --config`."""
+        return {"preset": self.preset, **self.given, **changes}

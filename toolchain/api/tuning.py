@@ -4,12 +4,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import tomli_w
 
 from kgc.api.trials import TOO_SHORT, Trials
 from kgc.jobs import backend, results_of
+from kgc.keywords import known_keywords
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource
-from kgc.outputs import PathLike, check_output
+from kgc.models.graph.text import Layout
+from kgc.models.settings import CONCERNS
+from kgc.outputs import PathLike, atomic_write, check_output
 from kgc.progress import progress_bar
 from kgc.results import Tuning
 
@@ -25,6 +29,7 @@ SPACE = {
 }
 
 
+@known_keywords(Layout, *CONCERNS)
 def tune(
     graph: TripleSource,
     output: PathLike | None = None,
@@ -70,12 +75,15 @@ def tune(
                     tried.append((mrr, trial.params))
                     bar.update()
     best, chosen = max(tried, key=lambda each: each[0])
+    if output:
+        with atomic_write(output) as file:
+            tomli_w.dump(trials.config(chosen), file)
     return Tuning(
         valid_mrr=best,
         default_valid_mrr=default,
         valid_mrr_facts=trials.graph.held_out_name,
         trials=len(tried),
-        settings=trials.config(chosen, output),
+        settings=trials.config(chosen),
     )
 
 

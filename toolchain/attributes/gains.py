@@ -1,15 +1,14 @@
 """The thesis's plots: how much the graph network gains over the feed-forward one."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kgc.reporting.plots import new_plot, plain, save_plots
+from kgc.reporting.plots import new_plot, plain, plot_files
 
 
-def save_gain_plots(rows: list[dict[str, Any]], folder: Path) -> None:
+def gain_plots(rows: list[dict[str, Any]]) -> dict[str, bytes]:
     """One plot each by training share, optimiser and embedding, averaged over the other two."""
     axes_of_grid = ("graph", "attribute", "embedding", "train_size", "optimiser")
     pairs: dict[tuple, dict[str, dict[str, Any]]] = defaultdict(dict)
@@ -18,7 +17,7 @@ def save_gain_plots(rows: list[dict[str, Any]], folder: Path) -> None:
     both = (pair for pair in pairs.values() if len(pair) == 2)
     gains = [(pair["gnn"], _gain(pair["gnn"], pair["mlp"])) for pair in both]
     if not gains:
-        return
+        return {}
     figures = {}
     for key in axes_of_grid[2:]:
         grouped = defaultdict(list)
@@ -35,7 +34,7 @@ def save_gain_plots(rows: list[dict[str, Any]], folder: Path) -> None:
         axes.set_xticks(range(len(tasks)), tasks, fontsize=8)
         figure.legend(title=key.replace("_", " "), frameon=False, loc="outside right upper")
         figures[f"gain_by_{key}"] = figure
-    save_plots(figures, folder)
+    return plot_files(figures)
 
 
 def _gain(graph: dict[str, Any], plain_row: dict[str, Any]) -> float:

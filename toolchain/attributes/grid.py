@@ -12,29 +12,35 @@ import numpy as np
 
 from kgc.attributes.plan import Cell, Recipe, read_plan
 from kgc.jobs import backend, fill, graph_key
+from kgc.keywords import known_keywords
 from kgc.models.attributes.embeddings import embedding_settings, train_embedding
 from kgc.models.attributes.head import fit_head
-from kgc.outputs import PathLike, make_folder, write_table
+from kgc.outputs import PathLike, table_bytes
+from kgc.result_folder import TABLE, ResultFolder
 from kgc.results import Study
 
 METRICS = ("mae", "mse", "rmse", "accuracy", "cross_entropy")
 
 
+@known_keywords()
 def study(
     plan: PathLike,
     output: PathLike = "study",
     *,
     jobs: int = 1,
     dask: str | None = None,
+    force: bool = False,
     progress: bool = False,
 ) -> Study:
     """Run the grid, and write results.csv and the plots into `output`.
 
     Embeddings and cells are cached there by their inputs' content, so a study resumes by itself.
     """
-    from kgc.attributes.gains import save_gain_plots
+    from kgc.attributes.gains import gain_plots
 
-    cells, cache = read_plan(Path(plan)), make_folder(make_folder(output) / "cache")
+    cells, sources = read_plan(Path(plan))
+    folder = ResultFolder(output, "study", sources, force)
+    cache = folder.cache
 
     key_of = functools.cache(graph_key)
 
@@ -61,8 +67,8 @@ def study(
             work[files[-1]] = functools.partial(_measure, *given)
         computed = fill(work, "cells", progress)
     rows = _summarise(cells, [json.loads(file.read_bytes()) for file in files])
-    write_table(Path(output, "results.csv"), list(rows[0]), [list(row.values()) for row in rows])
-    save_gain_plots(rows, Path(output))
+    table = table_bytes(TABLE, list(rows[0]), [list(row.values()) for row in rows])
+    folder.write({TABLE: table, **gain_plots(rows)})
     return {"folder": str(output), "cells": len(cells), "cells_computed": computed, "results": rows}
 
 

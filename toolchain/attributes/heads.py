@@ -1,6 +1,5 @@
 """Learning one attribute, and filling in its missing values."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from kgc.api.training import open_graph
 from kgc.attributes.vectors import given_vectors
 from kgc.files import read_item, save
+from kgc.keywords import known_keywords
 from kgc.labels import with_labels
 from kgc.models.attributes.embeddings import train_embedding
 from kgc.models.attributes.head import Head, check_column, fit_head
@@ -22,6 +22,7 @@ from kgc.results import Predictions
 from kgc.spikes import Spikes
 
 
+@known_keywords(Layout, HeadSettings)
 def train(
     graph: TripleSource,
     output: PathLike | None = None,
@@ -29,9 +30,6 @@ def train(
     literals: Any,
     attribute: str,
     embedding: Any = EMBEDDINGS[0],
-    columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
     engine: str | None = None,
     spikes: PathLike | Spikes | None = None,
     deadline: float | None = None,
@@ -41,12 +39,12 @@ def train(
     """Learn `attribute`. The head's `summary` has its errors on the held-out values.
 
     `embedding` is a kind to train, a model, a program, or a table of vectors. `settings` are the
-    fields of `HeadSettings`.
+    fields of `HeadSettings`, and the options for reading a table.
     """
     check_output(output, graph, literals, embedding, spikes)
+    layout = Layout.taken_from(settings)
     check_fields(settings, HeadSettings)
     chosen = HeadSettings(**settings)
-    layout = Layout(columns, encoding, delimiter)
     loaded = open_graph(graph, chosen.seed, layout)
     values = read_literals(literals, loaded, layout, chosen.decimal)
     column = target_column(values, attribute, chosen)
@@ -71,6 +69,7 @@ def target_column(literals: Literals, attribute: str, settings: HeadSettings) ->
     return column
 
 
+@known_keywords()
 def predict(
     head: PathLike | Head, output: PathLike | None = None, *, all: bool = False
 ) -> Predictions:

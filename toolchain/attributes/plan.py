@@ -55,8 +55,8 @@ class Cell:
     settings: HeadSettings
 
 
-def read_plan(path: Path) -> list[Cell]:
-    """Every cell of the grid. Paths in the file are relative to it."""
+def read_plan(path: Path) -> tuple[list[Cell], list[object]]:
+    """Every cell of the grid, and the files that they need. Paths are relative to the plan."""
     plan = read_toml(path)
     entries = plan.pop("graphs", None)
     if not (
@@ -64,6 +64,7 @@ def read_plan(path: Path) -> list[Cell]:
     ):
         raise InputError(f"{path} needs a [[graphs]] table for each graph.")
     cells: list[Cell] = []
+    inputs: list[object] = [path]
     for entry in entries:
         for key, value in (plan | entry).items():
             if key not in DEFAULTS:
@@ -71,10 +72,13 @@ def read_plan(path: Path) -> list[Cell]:
             if type(value) is not type(DEFAULTS[key]):
                 kind = type(DEFAULTS[key]).__name__
                 raise InputError(f"{path}: {key} must be a {kind}, not {value!r}.")
-        cells += _cells(DEFAULTS | plan | entry, path)
+        whole = DEFAULTS | plan | entry
+        cells += _cells(whole, path)
+        names = whole["graph"], whole["literals"], *whole["embeddings"]
+        inputs += [path.parent / str(name) for name in names if name]
     if not cells:
         raise InputError(f"{path} describes no cell: a list is empty, or repeats is 0.")
-    return cells
+    return cells, inputs
 
 
 def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:

@@ -19,6 +19,7 @@ POSITIONALS = {
     "plan": "a TOML file of the grid",
 }
 ENGINES = ("lava", "event", "loihi", "lava-board")
+CONFIG = "config.toml"
 SPLITS = ("test", "valid", "train")
 CHIPS = "loihi2 (default), loihi1, or a TOML description"
 # The settings that most users need.
@@ -58,11 +59,18 @@ def output(parser: Any, text: str, **more: Any) -> None:
     parser.add_argument("-o", "--output", metavar="PATH", help=text + default, **more)
 
 
+def force(parser: Any) -> None:
+    option(parser, "--force", "also replace files that -o does not name")
+
+
 def reading(parser: Any) -> None:
     group, listed = parser.add_argument_group("reading a table"), lambda text: text.split(",")
     option(group, "--columns S,R,O", "the three columns, by header or by number", type=listed)
     option(group, "--encoding NAME", "such as cp1252 (default: detected)")
     option(group, "--delimiter MARK", "a character, tab or space (default: detected)")
+    either = argparse.BooleanOptionalAction
+    option(group, "--header", "whether the first row is one (default: detected)", action=either)
+    option(group, "--sheet NAME", "of a workbook that has several")
 
 
 def engine(parser: Any) -> None:
@@ -130,7 +138,7 @@ def _add_building(commands: Any) -> None:
     _settings(train)
 
     tune = command(commands, "tune graph", "search training settings on validation data")
-    output(tune, "the best settings, for `kgc train --config`", default="config.toml")
+    output(tune, f"the best settings, for `kgc train --config` (default: {CONFIG})")
     option(tune, "--minutes N", "the time budget (default: 10)", type=float)
     parallel(tune)
     _settings(tune)
@@ -160,6 +168,8 @@ def _add_building(commands: Any) -> None:
     option(update, "--add TRIPLES", "facts to add, new entities included")
     option(update, "--remove TRIPLES", "facts to remove")
     reading(update)
+    for parser in (demo, split, tune, sweep):
+        force(parser)
 
 
 def _add_asking(commands: Any) -> None:
@@ -221,12 +231,14 @@ def _add_describing(commands: Any) -> None:
     option(report, "--split", "of that folder (default: test)", choices=SPLITS)
     reading(report)
     engine(report)
+    force(report)
 
     export = command(commands, "export source", "hand over to other software")
     option(export, "--format", "what to write", choices=EXPORTS, required=True)
     output(export, "the file to write; a folder of tiles, if one file is too small", required=True)
     option(export, "--dt SECONDS", "of a step in NIR (default: 1; snnTorch needs 1e-4)", type=float)
     engine(export)
+    force(export)
 
     info = command(commands, "info", "describe a graph, a model or a program")
     info.add_argument("source", help=f"{POSITIONALS['graph']}; or {POSITIONALS['source']}")
@@ -254,3 +266,4 @@ def _add_attributes(commands: Any) -> None:
     study = command(actions, "study plan", "run a grid of experiments")
     output(study, "a folder for results and caches", default="study")
     parallel(study)
+    force(study)

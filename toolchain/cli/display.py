@@ -36,10 +36,11 @@ def show(result: Mapping[str, Any]) -> str:
     for key, value in result.items():
         if isinstance(value, dict):
             parts.append(f"{key}:\n{show(value)}")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            parts.append(table(value))
         elif isinstance(value, list) and value:
-            parts.append(
-                table(value) if isinstance(value[0], dict) else "\n".join(map(cell, value))
-            )
+            heading = [] if key == "notes" else [f"{key.replace('_', ' ')}:"]
+            parts.append("\n".join([*heading, *map(cell, value)]))
     return "\n\n".join(parts)
 
 

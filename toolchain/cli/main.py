@@ -7,16 +7,17 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import kgc
-from kgc.cli.arguments import build_parser
+from kgc.cli.arguments import CONFIG, build_parser
 from kgc.hardware.errors import ChipError, EngineError
 from kgc.memory import naming_lack_of_memory
 from kgc.models.errors import InputError
-from kgc.outputs import open_descriptor
+from kgc.outputs import check_unnamed, open_descriptor
 
-DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED = 1, 2, 3, 130
+DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 type Result = Mapping[str, Any]
 
 
@@ -27,6 +28,13 @@ def _train(resume: str | bool | None = None, **options: Any) -> Result:
     except kgc.TrainingInterrupted:
         _fail(f"the best model so far is in {options['output']}; go on with --resume.", INTERRUPTED)
         raise
+
+
+def _tune(force: bool = False, **options: Any) -> Result:
+    if "output" not in options:
+        check_unnamed([Path(CONFIG)], options["graph"], options.get("config"), force=force)
+        options["output"] = CONFIG
+    return kgc.tune(progress=True, **options)
 
 
 def _attributes(action: str, **options: Any) -> Result:
@@ -41,7 +49,7 @@ def _attributes(action: str, **options: Any) -> Result:
 CALLS: dict[str, Callable[..., Result]] = {
     "demo": lambda **options: kgc.demo(progress=True, **options),
     "train": _train,
-    "tune": lambda **options: kgc.tune(progress=True, **options),
+    "tune": _tune,
     "sweep": lambda **options: kgc.sweep(progress=True, **options),
     "compile": lambda **options: kgc.compile_model(**options).summary,
     "run": lambda **options: kgc.run(**options).summary,
@@ -80,7 +88,22 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
     return special.get(command, display.show)(result)
 
 
+class _Messages(io.FileIO):
+    """Standard error. Work goes on when nobody reads its progress any more."""
+
+    def write(self, content: Any, /) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
 def command_line() -> int:
+    if sys.stderr:
+        raw = _Messages(sys.stderr.fileno(), "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(
+            raw, sys.stderr.encoding, "backslashreplace", write_through=True
+        )
     # SIGTERM unwinds as an exception does, so that temporary files and Lava's processes go.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Collecting garbage among the libraries' many objects would take a tenth of a short command.
@@ -114,14 +137,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 score_stream(as_json=as_json, **options)
                 return 0
             result = (CALLS.get(command) or getattr(kgc, command))(**options)
-        text = json.dumps(result) if as_json else _as_text(command, result, by)
         # An output that is standard output gets nothing after it.
         taken = "output" in options and open_descriptor(options["output"]) == 1
-        print(text, file=sys.stderr if taken else sys.stdout, flush=True)
+        _print_result(json.dumps(result) if as_json else _as_text(command, result, by), taken)
     except BrokenPipeError:
-        # The reader has seen enough; keep Python from complaining as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        _drop_output()
+        return PIPE_CLOSED
     except (InputError, ChipError) as error:
         return _fail(str(error), BAD_INPUT)
     except OSError as error:
@@ -132,6 +153,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted.", INTERRUPTED)
     return DIFFERENT if command == "verify" and result["differing"] else 0
+
+
+def _print_result(text: str, to_messages: bool) -> None:
+    """The work is done, so a reader who has seen enough changes nothing."""
+    try:
+        print(text, file=sys.stderr if to_messages else sys.stdout, flush=True)
+    except BrokenPipeError:
+        _drop_output()
+
+
+def _drop_output() -> None:
+    """Keep Python from complaining of a closed pipe as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str, code: int) -> int:

@@ -4,7 +4,6 @@ import io
 import math
 import warnings
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -16,9 +15,9 @@ from matplotlib.transforms import Bbox
 
 from kgc.hardware.chips.target import RESOURCES
 from kgc.hardware.network import SILENT
+from kgc.locks import Lock
 from kgc.models.scoring.ranking import affordable, evenly, filtered_ranks, mean_reciprocal
 from kgc.models.settings import Architecture
-from kgc.outputs import atomic_write
 from kgc.reporting.figures import Report
 from kgc.reporting.lines import names_of
 from kgc.results import SweepPoint
@@ -65,9 +64,13 @@ def draw_plots(reports: list[Report]) -> dict[str, Figure]:
     return plots
 
 
+_GLOBAL_SETTINGS = Lock()
+
+
 def as_bytes(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
     with (
+        _GLOBAL_SETTINGS,
         warnings.catch_warnings(),
         matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}),
     ):
@@ -77,11 +80,10 @@ def as_bytes(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def save_plots(figures: dict[str, Figure], folder: Path) -> None:
-    for name, figure in figures.items():
-        for kind in ("pdf", "svg"):
-            with atomic_write(folder / f"{name}.{kind}") as file:
-                file.write(as_bytes(figure, kind))
+def plot_files(figures: dict[str, Figure]) -> dict[str, bytes]:
+    """Each figure as PDF and as SVG, by file name."""
+    kinds = "pdf", "svg"
+    return {f"{name}.{kind}": as_bytes(x, kind) for name, x in figures.items() for kind in kinds}
 
 
 def _spike_times(report: Report) -> Figure:

@@ -1,0 +1,19 @@
+"""Seeding torch's one random generator for a while, without disturbing anyone else's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from kgc.locks import Lock
+
+_GENERATOR = Lock()
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Threads take turns here, as they would draw each other's numbers."""
+    on_gpu = device is not None and device.type == "cuda"
+    with _GENERATOR, torch.random.fork_rng(devices=[device] if on_gpu else []):
+        (torch.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)
+        yield
