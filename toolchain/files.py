@@ -107,6 +107,8 @@ def load(source: Source) -> TrainedModel | Program:
     """Open a model.pt or a model.kgc, whatever its name."""
     if isinstance(source, TrainedModel | Program):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"expected a model, a program or its path, not a {type(source).__name__}.")
     if (kind := archive_kind(source)) in ("torch", "program"):
         return read_item(source, Program) if kind == "program" else read_item(source, TrainedModel)
     raise InputError(f"{source} is neither a model nor a program. `kgc train` makes a model.")
@@ -115,9 +117,11 @@ def load(source: Source) -> TrainedModel | Program:
 @known_keywords()
 def save(item: Any, path: PathLike) -> None:
     """Write a model, a program or an attribute head."""
+    if (kind := type(item).__name__) not in FORMATS:
+        raise InputError(f"expected a model, a program or a head to save, not a {kind}.")
     resume = getattr(item, "resume_state", None)
     header, arrays = stored.flatten(replace(item, resume_state=None) if resume else item)
-    envelope = {"format": FORMATS[type(item).__name__][0], "version": stored.VERSION}
+    envelope = {"format": FORMATS[kind][0], "version": stored.VERSION}
     with atomic_write(path) as file:
         if isinstance(item, Program):
             text = json.dumps(envelope | {"header": header}).encode()

@@ -45,7 +45,7 @@ def check_unnamed(paths: Iterable[Path], *inputs: object, force: bool) -> None:
         check_output(path, *inputs)
     if present and not force:
         more = f" and {len(present) - 1} more" * (len(present) > 1)
-        raise InputError(f"this would replace {present[0]}{more}. Choose another -o, or --force.")
+        raise InputError(f"this would replace {present[0]}{more}. Write elsewhere, or --force.")
 
 
 @contextmanager

@@ -263,6 +263,7 @@ class Runner:
         earlier, self._earlier = self._earlier, None
         return Reasoner(self.model, self.scorer, self._host, earlier)
 
+    @known_keywords()
     @in_turn
     def run(self) -> Spikes:
         """Run on the program's target: for `loihi-sim`, in Lava where that is installed."""

@@ -18,7 +18,7 @@ from kgc.models.errors import InputError
 from kgc.models.explanation import chain_effects, fact_effects
 from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.readers import TripleSource, read_triples
+from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.streams import stream_triples
 from kgc.models.graph.text import Layout
@@ -130,6 +130,8 @@ class Session(Runner):
         **reading: Unpack[Reading],
     ) -> Iterator[results.ScoredFact]:
         """Judge a table's lines, each before the next is read, and by the graph as it then is."""
+        if is_path(lines):
+            raise InputError("a stream is an open file or other lines. For a path, call `score`.")
         layout = Layout(**reading)
         false = self._negatives(negatives, layout)
 

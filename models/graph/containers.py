@@ -54,7 +54,10 @@ def _parquet(file: File, layout: Layout) -> tuple[Rows, Layout]:
 
     with _reading(file, "Parquet") as content:
         table = parquet.read_table(content)
+        # pandas stores its index after the columns that it stood before.
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
         titles = [x for x in table.column_names if not x.startswith("__index_level_")]
+        titles.sort(key=lambda title: title not in index)
         cells = zip(*(table[title].to_pylist() for title in titles), strict=True)
     return _rows([(0, titles)], enumerate(cells, 1)), replace(layout, header=True)
 
@@ -123,12 +126,14 @@ def _gexf(file: File) -> Any:
 
 
 def _by_label(network: Any) -> Any:
-    """Name the nodes by their labels, if each has one of its own."""
+    """Name the nodes by their labels, or else igraph's names, if each has one of its own."""
     import networkx
 
-    labels = {node: clean(label) for node, label in network.nodes(data="label")}
-    distinct = len({*labels.values()} - {""}) == len(labels)
-    return networkx.relabel_nodes(network, labels) if distinct else network
+    for attribute in ("label", "name"):
+        names = {node: clean(name) for node, name in network.nodes(data=attribute)}
+        if len({*names.values()} - {""}) == len(names):
+            return networkx.relabel_nodes(network, names)
+    return network
 
 
 # By a file's ending. A table's reader also says whether its first row is a header.

@@ -25,6 +25,9 @@ def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
         given |= network.graph.get("edge_default", {}) | {str(k): v for k, v in data.items()}
         if not (file or columns):  # An object is not asked about.
             given = {"relation": given.get(_relation_title(*given), ONLY_RELATION)}
+        elif not columns:
+            # The ends are the edge's own, whatever its attributes are called.
+            given = {title: value for title, value in given.items() if not _names_an_end(title)}
         records.append(given | {"source": subject, "target": target})
     columns = ["source", *columns, "target"] if len(columns or ()) == 1 else columns
     read = from_python(records, Layout(columns), file or "the edges")
@@ -39,6 +42,11 @@ def _both_ways(edges: Triples) -> Triples:
     lines = [*edges.lines, *(edges.lines[k] for k in turned.tolist())]
     notes = edges.notes | {"undirected_edges": len(facts)}
     return replace(edges, facts=Facts(facts.names, numbers), lines=lines, notes=notes)
+
+
+@lru_cache
+def _names_an_end(title: str) -> bool:
+    return match([title])[::2] != [-1, -1]
 
 
 @lru_cache

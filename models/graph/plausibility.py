@@ -24,6 +24,9 @@ def contradiction(table: Triples) -> str:
         return "are all different" if many == len(table.facts) >= least else ""
     if "(" in table.notes["columns"] and many == len(table.facts) >= 3:  # An unknown header.
         return "are all different"
+    counted = len(subjects) == len(table.facts) >= 8 and numeric == [True, False, False]
+    if counted and relations & objects:
+        return "are names of entities, after a column of row numbers"
     pointed = [bool(re.search("[.,]", "".join(names))) for names in (subjects, relations, objects)]
     if any(numeric[k] and pointed[k] for k in (1, 2)) and not (numeric[0] and pointed[0]):
         return "or objects are all decimals"

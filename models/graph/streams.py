@@ -28,7 +28,8 @@ def stream_triples(lines: Iterable[str | bytes], layout: Layout, knows: Knows) -
         rows, notes = split_rows(text, layout, names_both_ends, ORIGIN, number)
         if not rows:
             continue
-        facts = pick_columns(Rows.of([*(header or []), *rows]), ROLES, layout, ORIGIN, knows).facts
+        table = Rows.of([*(header or []), *rows])
+        facts = pick_columns(table, ROLES, layout, ORIGIN, knows if header is None else None).facts
         if header is None:
             cells = rows.row(0)[1]
             if facts and layout.header is None and not any(map(knows, cells)):

@@ -61,12 +61,8 @@ def pick_columns(
         leading = rows[start - 1 : start] if header else body[:50]
         indent = min(next(k for k, cell in enumerate(c) if cell) for _, c in leading)
         at = _three(list(range(indent, width)), roles, -1, f"{origin}, line {leading.lines[0]}")
-    unsettled = "object" in roles and not header and layout.header is None
-    if knows and unsettled and (doubt := header_doubt(body, at, knows)):
-        line, first = body.row(0)
-        raise InputError(
-            f"{origin}, line {line}: {first[:8]} may be a header: {doubt}. {EITHER_WAY}"
-        )
+    if knows and "object" in roles and not titled and layout.header is not False:
+        _refuse_doubtful_start(header, body, at, knows, origin)
     used = {role: k for role, k in zip(roles, at, strict=True) if k >= 0}
     body = _filled(body, used, width, header, origin)
     facts = Facts([*body.texts, ONLY_RELATION], np.stack([*map(body.column, at)], axis=1))
@@ -80,12 +76,38 @@ def pick_columns(
     return Triples(facts, origin, array("i", body.lines.tobytes()), notes, titled=titled)
 
 
+def _refuse_doubtful_start(
+    header: list[str], body: Rows, at: list[int], knows: Knows, origin: str
+) -> None:
+    """Judge the first row of data; and a `header` in unknown words, which the user has declared."""
+    if header and all(map(knows, header)):
+        raise InputError(
+            f"{origin}: --header would leave out {header}, which are names of the graph. It holds "
+            "for every table of the command: give each a header, or give the --columns by name."
+        )
+    if not body:
+        return
+    line, first = body.row(0)
+    doubt = header_doubt(body, at, knows)
+    if (
+        header
+        and names_both_ends(first)
+        and not (_recurring(first, body) or any(map(knows, first)))
+    ):
+        doubt = "it has a header's words"
+    if doubt:
+        advice = "Give the --columns by the names in the real header." if header else EITHER_WAY
+        raise InputError(f"{origin}, line {line}: {first[:8]} may be a header: {doubt}. {advice}")
+
+
 def _filled(body: Rows, used: dict[str, int], width: int, header: list[str], origin: str) -> Rows:
     """The rows that are facts. Under a header, one may repeat it, or have none of its columns."""
     filled = np.stack([body.column(k) > 0 for role, k in used.items() if role != "value"])
     lacking = ~filled.all(axis=0) & (filled.any(axis=0) | (not header))
     for line, cells in body[lacking | (body.sizes > width)]:
-        found = f"expected {width} cells ({', '.join(used)}), found {cells!s:.120}"
+        empty = [role for role, k in used.items() if not "".join(cells[k : k + 1])]
+        cause = f"expected {width} cells" if len(cells) > width else f"the {empty[0]} has no name"
+        found = f"{cause}, in {cells!s:.120}"
         raise InputError(f"{origin}, line {line}: {found}. Mend it, or give the --columns.")
     return body[filled[0] & ~body.equal_to(header)]
 
@@ -93,7 +115,7 @@ def _filled(body: Rows, used: dict[str, int], width: int, header: list[str], ori
 def _three(items: list, roles: Roles, missing: object, where: str) -> list:
     if len(items) not in ((2, 3) if "relation" in roles else (3,)):
         expected = f"expected the columns {', '.join(roles)}, found {len(items)}"
-        raise InputError(f"{where}: {expected}. Give a header, the --columns or the --delimiter.")
+        raise InputError(f"{where}: {expected}. Give the --columns, or the --delimiter.")
     return items if len(items) == 3 else [items[0], missing, items[1]]
 
 
@@ -151,6 +173,8 @@ def _find_header(
             continue
         if misplaced := [n for n, c in above if -1 in at or _recurring(c, rows)]:
             doubt = f"line {misplaced[0]} like data."
+        if doubt and given and not told:
+            raise InputError(f"{origin}: {doubt} Give the --columns by name, out of {cells[:12]}.")
         if doubt and not told:
             raise InputError(f"{origin}: line {line} looks like a header, but {doubt} {advice}")
         if not (chosen and (misplaced or (doubt and -1 in at and chosen[::2] != at[::2]))):
@@ -165,10 +189,21 @@ def _find_header(
     return start, []
 
 
+def _pairs_better(title: str, role: str, header: list[str], at: list[int], roles: Roles) -> bool:
+    """Whether a spare title, and not the chosen one, goes with the other end: `from` with `to`."""
+    first, _, last = roles
+    other, own, theirs = (last, at[0], at[2]) if role == first else (first, at[2], at[0])
+    # Each group of words has two ranks.
+    partner = _rank(header[theirs], roles[other]) // 2
+    return _rank(title, roles[role]) // 2 == partner != _rank(header[own], roles[role]) // 2
+
+
 def _second_reading(header: list[str], at: list[int], below: Rows, roles: Roles) -> str:
     spare = [(k, title) for k, title in enumerate(header) if title and k not in at]
     for ((role, words), best), (k, title) in product(zip(roles.items(), at, strict=True), spare):
         if best >= 0 and _rank(title, words) == _rank(header[best], words):
+            return f"is the column {header[best]!r} or {title!r} the {role}?"
+        if role in ("subject", "object") and _pairs_better(title, role, header, at, roles):
             return f"is the column {header[best]!r} or {title!r} the {role}?"
         worded = any(re.match(r"[\W_]*[^\W\d]", "".join(cells[k : k + 1])) for _, cells in below)
         before_relation = best == at[0] > at[1] == k + 1 and essence(title) != "id"

@@ -40,6 +40,8 @@ NOT_TABLES = {
 }
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _HEADER = re.compile(r"(?i)\b(subject|head|source|entity)[\t;,|].*\b(object|tail|target|value)\b")
+# A cell of the line that Markdown and SQL tools draw under a header.
+_RULE = re.compile(r"[-=:+]{3,}")
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 _UTF8_LETTER = re.compile(rb"(?<![\x80-\xff])([\xc2-\xc5\xd0]|[\xe0-\xef][\x80-\xbf])[\x80-\xbf]")
 
@@ -58,6 +60,10 @@ class Layout:
     delimiter: str | None = None
     header: bool | None = None
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.columns, str):
+            raise InputError(f"columns must be a list, such as {self.columns.split(',')}.")
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> Layout:
@@ -135,6 +141,8 @@ def split_rows(
         sizes = len(cells[0]) == 1 and all(map(str.isdecimal, cells[1:]))
         if gone[index] and relations.intersection(cells[1:-1]) and not sizes:
             raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
+    for index, (_, cells) in enumerate(rows[:20]):
+        gone[index] |= all(_RULE.fullmatch(cell) for cell in cells if cell)
     return rows[~gone], {"delimiter": delimiter, "comment_rows": int(gone.sum())}
 
 

@@ -95,11 +95,13 @@ def test_a_folder_of_tiles_replaces_only_an_earlier_export(compact, tmp_path, mo
     kgc.export(compact, output := tmp_path / "net", format="netx")
     for most in (300, 600):
         monkeypatch.setattr(netx, "MOST_NEURONS", most)
-        files = kgc.export(compact, output, format="netx")["files"]
+        files = kgc.export(compact, output, format="netx", force=True)["files"]
         assert len(files) > 1 and sorted(map(str, output.iterdir())) == files
+    with pytest.raises(kgc.InputError, match="--force"):
+        kgc.export(compact, output, format="nir")
     (output / "notes.txt").write_text("mine")
-    with pytest.raises(kgc.InputError, match="folder"):
-        kgc.export(compact, output, format="netx")
+    with pytest.raises(kgc.InputError, match=r"holds notes\.txt"):
+        kgc.export(compact, output, format="netx", force=True)
     assert [path.name for path in tmp_path.iterdir()] == ["net"]
 
 

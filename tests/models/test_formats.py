@@ -44,6 +44,12 @@ def test_a_workbook_is_judged_as_a_table_is(tmp_path):
     assert read_triples(path, Layout(header=True, sheet="Sheet")).facts == FACTS
 
 
+def test_the_index_of_a_frame_keeps_its_place_in_parquet(tmp_path):
+    frame = pandas.DataFrame(FACTS, columns=["wer", "wie", "was"]).set_index("wer")
+    frame.to_parquet(tmp_path / "g.parquet")
+    assert read_triples(tmp_path / "g.parquet").facts == FACTS
+
+
 def test_without_its_library_parquet_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(kgc.InputError, match="extra `parquet`"):
@@ -54,7 +60,7 @@ def test_without_its_library_parquet_names_the_extra(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", [networkx.DiGraph, networkx.Graph, networkx.MultiGraph])
 def test_an_undirected_edge_holds_both_ways(tmp_path, ending, kind):
     facts = [*FACTS, ("kiln", "near", "kiln")]
-    source = kind([(s, o, {"relation": r, "weight": 0.5}) for s, r, o in facts])
+    source = kind([(s, o, {"relation": r, "weight": 0.5, "subject": "lunch"}) for s, r, o in facts])
     if ending:
         getattr(networkx, f"write_{ending}")(source, source := tmp_path / f"g.{ending}")
     turned = [] if kind is networkx.DiGraph else [fact[::-1] for fact in FACTS]

@@ -75,6 +75,19 @@ def test_the_graph_tells_a_fact_from_a_header(tmp_path):
         read("st", "ac")
 
 
+@pytest.mark.parametrize("header", [("parent", "child"), ("source", "target")])
+def test_a_title_is_not_taken_for_the_header_that_was_declared(tmp_path, header):
+    path = write(tmp_path / "g.tsv", [("Families", "January"), header, *CHILDREN])
+    with pytest.raises(kgc.InputError, match=r"line 2.*--columns"):
+        read_triples(path, Layout(header=True))
+    assert read_triples(path, Layout(header)).facts == as_facts(CHILDREN)
+
+
+def test_a_header_declared_for_another_table_costs_no_fact(tmp_path):
+    with pytest.raises(kgc.InputError, match="names of the graph"):
+        read_triples(write(tmp_path / "g.tsv", ["ab", "bc"]), Layout(header=True), FLOW)
+
+
 def test_the_training_file_vouches_for_the_other_splits(tmp_path):
     write(tmp_path / "train.txt", [*OWNERS, ("Ys", "cite", "Mu"), ("Mu", "cite", "Orme")])
     for name in ("valid.txt", "test.txt"):
@@ -93,9 +106,9 @@ def test_an_unknown_header_does_not_vouch_for_the_order_of_the_columns(tmp_path)
 
 def test_a_frames_labels_are_its_header_and_its_index_is_no_column(tmp_path):
     frame = pandas.DataFrame([("Eve", "loue", "Adam"), *OWNERS], columns=["qui", "lien", "quoi"])
-    frame.to_csv(tmp_path / "g.csv")
-    read = read_triples(frame), read_triples(tmp_path / "g.csv", Layout(header=True))
-    assert read[0].facts == read[1].facts == [("Eve", "loue", "Adam"), *OWNERS]
+    assert read_triples(frame).facts == [("Eve", "loue", "Adam"), *OWNERS]
+    frame[1:].to_csv(tmp_path / "g.csv")
+    assert read_triples(tmp_path / "g.csv", Layout(header=True)).facts == OWNERS
 
 
 def test_only_a_streams_first_line_can_be_a_header():

@@ -78,9 +78,11 @@ def test_force_never_replaces_an_input(cli, folder, plan):
         "attributes study plan.toml -o out",
         "sweep out/results.csv -o out",
         "split out/train.txt -o out",
+        "train out --resume net.network.npz -o net.network.npz",
         "export net.network.npz --format pynn -o net.py",
     ):
-        assert "also an input" in cli(*command.split(), "--force", code=2)
+        forcing = [] if command.startswith("train") else ["--force"]
+        assert "also an input" in cli(*command.split(), *forcing, code=2)
 
 
 @pytest.mark.parametrize("failing", ["fsync", "replace"])

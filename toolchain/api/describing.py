@@ -102,6 +102,8 @@ def report(
             files = {folder / name: x for name, x in plot_files(figures | raster).items()}
             check_unnamed(files, *inputs, force=force)
         if output:
+            if Path(output).resolve() in map(Path.resolve, files):
+                raise InputError(f"{output} is also the name of a plot. Choose another -o.")
             files[Path(output)] = render_page(reports, figures, shown).encode()
         write_files(files)
     if len(reports) == 1:

@@ -39,7 +39,7 @@ from kgc.session import Session
 # Memory for each synapse of a sparse export.
 EXPORT_BYTES = 70
 SUFFIXES = {"netx": "h5", "nir": "nir"}
-TILE_FILE = re.compile(rf"tile\d+\.({'|'.join(SUFFIXES.values())})")
+TILE_FILE = re.compile(rf"tile\d{{4}}\.({'|'.join(SUFFIXES.values())})")
 
 
 @known_keywords()
@@ -62,7 +62,9 @@ def export(
     if not 0 < dt < math.inf or (dt != 1 and format != "nir"):
         raise InputError("--dt must be a positive number, and is for --format nir alone.")
     inputs = source, running.get("spikes")
-    if not (format in SUFFIXES and _holds_tiles(output)):
+    if format in SUFFIXES and os.path.isdir(output):
+        check_unnamed(_earlier_tiles(Path(output)), *inputs, force=force)
+    else:
         check_output(output, *inputs)
     beside = _side_file(format, Path(output))
     check_unnamed([beside] if beside else [], *inputs, force=force)
@@ -107,7 +109,7 @@ def _export_dense(
         with atomic_write(output) as file:
             write(tiles[0], _metadata(program, tiles[0]), file)
         return [Path(output)], notes
-    if not (_is_plain_file(output) or _holds_tiles(output)):
+    if not (_is_plain_file(output) or os.path.isdir(output)):
         raise InputError(f"this network needs a folder of {len(tiles)} tiles. Give it a name.")
     names = [f"tile{k:04}.{SUFFIXES[format]}" for k in range(len(tiles))]
     with atomic_folder(output) as folder:
@@ -120,10 +122,14 @@ def _export_dense(
     return [Path(output, name) for name in names], notes
 
 
-def _holds_tiles(path: PathLike) -> bool:
-    """Whether this is an earlier export's folder, with nothing else in it."""
-    names = os.listdir(path) if os.path.isdir(path) else []
-    return bool(names) and all(map(TILE_FILE.fullmatch, names))
+def _earlier_tiles(folder: Path) -> list[Path]:
+    """The files of a folder that is to be replaced whole. All must be tiles."""
+    files = sorted(folder.iterdir())
+    for file in (x for x in files if not TILE_FILE.fullmatch(x.name)):
+        raise InputError(f"the output {folder} is a folder that holds {file.name}. Name another.")
+    if not files:
+        check_output(folder)
+    return files
 
 
 def _side_file(format: str, output: Path) -> Path | None:

@@ -60,7 +60,9 @@ def train(
     whose graph has changed since, or one that is to train for more `epochs` or `wave_steps`. With
     `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
     """
-    check_output(output, graph, config, chip)
+    # A model may replace the model that it goes on from, but not a program.
+    program = resume if is_path(resume) and archive_kind(cast(str, resume)) == "program" else None
+    check_output(output, graph, config, chip, program)
     layout = Layout.taken_from(settings)
     preset, chosen = chosen_settings(preset, config, settings)
     earlier = None
