@@ -168,6 +168,10 @@ def _paper(graph: Graph, chosen: Mapping[str, Any], model: dict[str, Any]) -> di
         "validations": 30,
         **model,
     }
+    convolves = MODELS[chosen.get("model", Architecture.model)].convolution
+    if chosen.get("decoder") == "distmult" and not convolves:
+        # On Countries' validation facts, this takes the MRR from 0.26 to 0.40.
+        values["margin"] = 0.03
     steps_per_epoch = math.ceil(triples / chosen.get("batch_size", values["batch_size"]))
     values["epochs"] = 100 if triples >= LARGE else min(1000, math.ceil(20_000 / steps_per_epoch))
     values["decoder_learning_rate"] = chosen.get("learning_rate", values["learning_rate"])
