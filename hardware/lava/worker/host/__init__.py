@@ -1,4 +1,7 @@
-"""The Lava processes on the host: one that sends a stimulus, and one that keeps what comes back."""
+"""The Lava processes on the host: one that sends a stimulus, and one that keeps what comes back.
+
+They have a folder to themselves: to find a process's model, Lava runs each file beside it, often.
+"""
 
 import mmap
 
