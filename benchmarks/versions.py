@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.common import Row, Workspace, main, measured
 
-TURNS = 4
+TURNS = 3
 WARM_QUERY = """
 import json, statistics, sys, time, kgc
 session = kgc.Session(sys.argv[1])
