@@ -12,7 +12,7 @@ from kgc.models.graph.answers import KnownAnswers, as_queries
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.readers import read_triples
 from kgc.models.graph.rows import Triple
-from kgc.models.graph.tables import ROLES
+from kgc.models.graph.titles import ROLES
 from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import Scorer
 from kgc.outputs import write_table

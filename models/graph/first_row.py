@@ -67,8 +67,10 @@ def _word_above_numbers(cell: str, below: list[str]) -> bool:
 
 
 def _names_a_class(rows: Rows, below: Rows, relation: int, column: int, counts: np.ndarray) -> bool:
-    """Whether the first row's one shared name may head its column, as `Person` does in a graph
-    that also says who is a Person: it stands only in other columns, and the relation is unique."""
+    """Whether a shared name may still head its column, as `Person` can be a title and a class.
+
+    It then stands only in other columns, and the first row's relation is its own.
+    """
     if relation in (-1, column):
         return False
     cell = rows.column(column)[0]

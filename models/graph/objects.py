@@ -12,8 +12,9 @@ from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import clean
 from kgc.models.graph.rdf import sort_statements
 from kgc.models.graph.rows import Facts, Rows
-from kgc.models.graph.tables import ROLES, match, pick_columns
+from kgc.models.graph.tables import pick_columns
 from kgc.models.graph.text import Layout
+from kgc.models.graph.titles import ROLES, match
 
 
 def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:

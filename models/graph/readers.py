@@ -17,8 +17,9 @@ from kgc.models.graph.first_row import Knows
 from kgc.models.graph.graph import Graph, Triples, build_graph
 from kgc.models.graph.plausibility import contradiction
 from kgc.models.graph.rows import Facts
-from kgc.models.graph.tables import ROLES, Roles, names_both_ends, pick_columns
+from kgc.models.graph.tables import pick_columns
 from kgc.models.graph.text import PLAIN, File, Layout, read_bytes, read_rows
+from kgc.models.graph.titles import ROLES, Roles, names_both_ends
 from kgc.stored import restore
 
 SPLITS = {"train": "train training", "valid": "valid validation dev val", "test": "test testing"}

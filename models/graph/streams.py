@@ -6,8 +6,9 @@ from dataclasses import replace
 from kgc.models.errors import InputError
 from kgc.models.graph.first_row import Knows
 from kgc.models.graph.rows import Row, Rows, Triple
-from kgc.models.graph.tables import EITHER_WAY, ROLES, names_both_ends, pick_columns
+from kgc.models.graph.tables import EITHER_WAY, pick_columns
 from kgc.models.graph.text import COMMENTS, Layout, split_rows
+from kgc.models.graph.titles import ROLES, names_both_ends
 
 ORIGIN = "the stream"
 

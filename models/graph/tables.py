@@ -1,9 +1,6 @@
 """Finding a table's header and its three columns, by the rules of docs/input.md."""
 
-import re
 from array import array
-from collections.abc import Mapping
-from itertools import product
 
 import numpy as np
 
@@ -13,20 +10,9 @@ from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import essence
 from kgc.models.graph.rows import Facts, Rows
 from kgc.models.graph.text import Layout
+from kgc.models.graph.titles import HEADER_WORDS, Roles, match, names_both_ends, second_reading
 
-# Each column's header words; a bar leads on to vaguer ones. A "relation" column may be missing,
-# and a "value" column may have empty cells.
-type Roles = Mapping[str, str]
-ROLES = {
-    "subject": "subject subj sub startid | head entity1 node1 e1 | s h | source src | from start",
-    "relation": "predicate | relation relationship relationtype relationshiptype reltype | rel "
-    "pred property edgetype etype edgelabel labele metaedge interaction verb | edge type label "
-    "kind | p r",
-    "object": "object obj endid | tail entity2 node2 e2 | o t | target dst | to end destination",
-}
-# Seldom names in the data, unlike "type" or "head". R and pandas begin with v1 and 0.
-HEADER_WORDS = {"subject", "relation", "predicate", "object", "attribute", "value", "v1", "0"}
-HEADER_DEPTH, NO_FIT = 20, 99
+HEADER_DEPTH = 20
 EITHER_WAY = (
     "If it is a fact, give --no-header. If it is a header, give --header, or the --columns by name."
 )
@@ -89,11 +75,8 @@ def _refuse_doubtful_start(
         return
     line, first = body.row(0)
     doubt = header_doubt(body, at, knows)
-    if (
-        header
-        and names_both_ends(first)
-        and not (_recurring(first, body) or any(map(knows, first)))
-    ):
+    titles = header and names_both_ends(first)
+    if titles and not (_recurring(first, body) or any(map(knows, first))):
         doubt = "it has a header's words"
     if doubt:
         advice = "Give the --columns by the names in the real header." if header else EITHER_WAY
@@ -117,26 +100,6 @@ def _three(items: list, roles: Roles, missing: object, where: str) -> list:
         expected = f"expected the columns {', '.join(roles)}, found {len(items)}"
         raise InputError(f"{where}: {expected}. Give the --columns, or the --delimiter.")
     return items if len(items) == 3 else [items[0], missing, items[1]]
-
-
-def _rank(title: str, words: str) -> int:
-    """How vaguely a title names a role. Neo4j's titles are like `pump:START_ID(Pump)`."""
-    word = essence(re.sub(r".*:(START_ID|END_ID|TYPE)\b.*", r"\1", title))
-    spellings = {word, essence(title)}, {re.sub("(id|name|label|entity|node)+$", "", word)}
-    fits = [spelled & {*group.split()} for group in words.split("|") for spelled in spellings]
-    return next((rank for rank, fit in enumerate(fits) if fit), NO_FIT)
-
-
-def match(cells: list[str], roles: Roles = ROLES) -> list[int]:
-    """Each role's best column, or -1. Ends that are named alike, as source and target, win."""
-    ranks = [[NO_FIT, *(_rank(cell, words) for cell in cells)] for words in roles.values()]
-    pairs = product(sorted({*ranks[0]}), sorted({*ranks[2]}))
-    first, last = min(pairs, key=lambda ends: sum(ends) + 4 * (ends[0] != ends[1]))
-    return [ranks[k].index(best) - 1 for k, best in enumerate((first, min(ranks[1]), last))]
-
-
-def names_both_ends(cells: list[str], roles: Roles = ROLES) -> bool:
-    return -1 not in match(cells, roles)[::2]
 
 
 def _recurring(row: list[str], rows: Rows) -> int:
@@ -167,7 +130,7 @@ def _find_header(
             if index > start:
                 continue
             raise InputError(f"{origin}, line {line}: {cells} are names of the graph. {EITHER_WAY}")
-        doubt = _second_reading(cells, at, rows[index + 1 :][:50], roles)
+        doubt = second_reading(cells, at, rows[index + 1 :][:50], roles)
         above = [(n, c) for n, c in rows[:index] if sum(map(bool, c)) >= len(cells)]
         if above and len(cells) > len({*at} - {-1}):
             continue
@@ -187,26 +150,3 @@ def _find_header(
         advice = EITHER_WAY if "object" in roles else advice
         raise InputError(f"{origin}, line {line}: {first[:8]} looks like a header. {advice}")
     return start, []
-
-
-def _pairs_better(title: str, role: str, header: list[str], at: list[int], roles: Roles) -> bool:
-    """Whether a spare title, and not the chosen one, goes with the other end: `from` with `to`."""
-    first, _, last = roles
-    other, own, theirs = (last, at[0], at[2]) if role == first else (first, at[2], at[0])
-    # Each group of words has two ranks.
-    partner = _rank(header[theirs], roles[other]) // 2
-    return _rank(title, roles[role]) // 2 == partner != _rank(header[own], roles[role]) // 2
-
-
-def _second_reading(header: list[str], at: list[int], below: Rows, roles: Roles) -> str:
-    spare = [(k, title) for k, title in enumerate(header) if title and k not in at]
-    for ((role, words), best), (k, title) in product(zip(roles.items(), at, strict=True), spare):
-        if best >= 0 and _rank(title, words) == _rank(header[best], words):
-            return f"is the column {header[best]!r} or {title!r} the {role}?"
-        if role in ("subject", "object") and _pairs_better(title, role, header, at, roles):
-            return f"is the column {header[best]!r} or {title!r} the {role}?"
-        worded = any(re.match(r"[\W_]*[^\W\d]", "".join(cells[k : k + 1])) for _, cells in below)
-        before_relation = best == at[0] > at[1] == k + 1 and essence(title) != "id"
-        if (best < 0 and (worded or at[0] < k < at[2])) or (worded and before_relation):
-            return f"is the column {title!r} the {role}?"
-    return ""

@@ -16,8 +16,9 @@ from kgc.models.graph.mirrors import pair_groups
 from kgc.models.graph.names import essence
 from kgc.models.graph.readers import LABELS_FILE, MARKED_HEADER, SPLITS, TripleSource, split_files
 from kgc.models.graph.rows import Rows, Triple
-from kgc.models.graph.tables import HEADER_DEPTH, HEADER_WORDS, names_both_ends
+from kgc.models.graph.tables import HEADER_DEPTH
 from kgc.models.graph.text import Layout
+from kgc.models.graph.titles import HEADER_WORDS, names_both_ends
 from kgc.outputs import PathLike, check_unnamed, output_folder, table_bytes, write_files
 from kgc.results import Split
 
