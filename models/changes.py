@@ -16,13 +16,13 @@ from kgc.models.scoring.similarity import role_counts
 from kgc.models.scoring.updated import familiarity
 from kgc.models.trained import TrainedModel
 from kgc.models.wave.edges import edges_into
-from kgc.results import Changes
+from kgc.results import Changes, TrainSummary
 
 
 def update_model(
-    model: TrainedModel, add: Triples, remove: Triples
+    model: TrainedModel, add: Triples, remove: Triples, reject: Triples
 ) -> tuple[TrainedModel, Changes]:
-    """Remove, then add. A new entity starts blank, and leaves with its last fact."""
+    """Remove and reject, then add. A new entity starts blank, and leaves with its last fact."""
     old = model.graph
     graph = _with_new_entities(old, add)
     arriving = graph.entities[len(old.entities) :]
@@ -31,10 +31,10 @@ def update_model(
             f"a {model.settings['model']} model has no convolution to embed the new entity "
             f"{arriving[0]!r}. Learn the changed graph with `kgc train --resume`."
         )
-    unwanted, offered = (
-        graph.distinct(remove.numbered(old)),
-        graph.distinct(graph.encode(add.facts)),
-    )
+    offered = graph.distinct(graph.encode(add.facts))
+    false = _to_reject(graph, reject, offered)
+    to_remove = graph.distinct(remove.numbered(old))
+    unwanted = np.concatenate([to_remove, false])
     added, learned = (_without(graph, x, unwanted) for x in np.split(old.train, [old.added]))
     valid = _without(graph, old.valid, unwanted)
     removed = len(old.train) + len(old.valid) - len(added) - len(learned) - len(valid)
@@ -46,20 +46,37 @@ def update_model(
         valid = validated[graph.contains(np.concatenate([valid, fresh]), validated)]
     if not len(added) + len(learned) + len(edges):
         raise InputError("this would remove every fact of the graph.")
-    graph = _in_order(replace(graph, valid=valid, validated=validated), added, learned, edges)
+    rejected = np.concatenate([_without(graph, old.rejected, offered), false])
+    graph = replace(graph, valid=valid, validated=validated, rejected=rejected)
+    newly_rejected = _without(graph, false, old.rejected)
+    graph = _in_order(graph, added, learned, edges)
     graph = replace(graph, labels=graph.own_labels(add.labels, graph.labels))
     counts: Changes = {
         "entities_added": len(arriving),
         "triples_added": len(fresh),
         "triples_removed": removed,
+        "triples_rejected": len(newly_rejected),
         "triples_already_present": len(add.facts) - len(fresh),
-        "triples_not_present": len(remove.facts) - removed,
+        "triples_not_present": len(remove.facts) - int(old.known_answers.holds(to_remove).sum()),
     }
     if alike := spelled_alike(arriving, old.entities):
         counts["names_spelled_alike"] = alike
-    if not (len(fresh) or removed) and graph.labels == old.labels:
-        return model, counts
-    return _with_graph(model, graph), counts
+    if len(fresh) or removed:
+        return _with_graph(model, graph, _without_figures(model.summary)), counts
+    if len(newly_rejected) or graph.labels != old.labels:
+        return _with_graph(model, graph, model.summary), counts
+    return model, counts
+
+
+def _to_reject(graph: Graph, reject: Triples, offered: np.ndarray) -> np.ndarray:
+    """Number the triples to reject, none of which may be among those `offered` as facts."""
+    false = reject.numbered(graph)
+    for index in np.flatnonzero(graph.contains(offered, false)).tolist():
+        raise InputError(
+            f"{reject.where(index)}: {reject.facts[index]} is in both --add and --reject. "
+            "Take it out of one."
+        )
+    return graph.distinct(false)
 
 
 def _without(graph: Graph, facts: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -80,8 +97,11 @@ def _in_order(graph: Graph, added: np.ndarray, kept: np.ndarray, fresh: np.ndarr
     names = ["\t".join(graph.decode(fact)).encode(errors="surrogatepass") for fact in added]
     added = added[sorted(range(len(added)), key=lambda k: (zlib.crc32(names[k]), names[k]))]
     number = np.arange(len(graph.entities))
+    number[first_new:] = -1
     number[new] = first_new + np.arange(len(new))
     added[:, ::2] = number[added[:, ::2]]
+    rejected = graph.rejected.copy()
+    rejected[:, ::2] = number[rejected[:, ::2]]
     return replace(
         graph,
         entities=graph.entities[:first_new] + [graph.entities[k] for k in new],
@@ -89,10 +109,20 @@ def _in_order(graph: Graph, added: np.ndarray, kept: np.ndarray, fresh: np.ndarr
         added=len(added),
         newcomers=len(new),
         learned=learned,
+        rejected=np.unique(rejected[(rejected >= 0).all(axis=1)], axis=0),
     )
 
 
-def _with_graph(model: TrainedModel, graph: Graph) -> TrainedModel:
+def _without_figures(summary: TrainSummary) -> TrainSummary:
+    """Drop the MRRs of training, which describe another graph."""
+    summary = summary.copy()
+    summary.pop("valid_mrr", None)
+    summary.pop("valid_mrr_match", None)
+    summary.pop("valid_mrr_facts", None)
+    return summary
+
+
+def _with_graph(model: TrainedModel, graph: Graph, summary: TrainSummary) -> TrainedModel:
     difference, old = Difference(model.graph, graph), model
     difference.hand_on()
     rule = model.rule if model.rule.usual else after_update(model.rule, graph)
@@ -101,11 +131,6 @@ def _with_graph(model: TrainedModel, graph: Graph) -> TrainedModel:
         trained = model.first.weights[: graph.trained_entities]
         new = _new_weights(model.first, graph, familiarity(graph, rule.usual))
         model = model.with_weights(np.concatenate([trained, new]))
-    # The figures of training describe another graph.
-    summary = model.summary.copy()
-    summary.pop("valid_mrr", None)
-    summary.pop("valid_mrr_match", None)
-    summary.pop("valid_mrr_facts", None)
     model = replace(model, graph=graph, rule=rule, summary=summary, resume_state=None)
     if old.wave and "wave_edges" in vars(old):
         nodes = difference.reached_anew

@@ -116,6 +116,7 @@ class Info(TrainSummary, CompileSummary, total=False):
     kind: str
     settings: dict[str, Any]
     interrupted: bool
+    triples_rejected: int
     median_facts_per_entity: float
     largest_hub: str
     largest_hub_facts: int
@@ -276,6 +277,7 @@ class Changes(TypedDict, total=False):
     entities_added: int
     triples_added: int
     triples_removed: int
+    triples_rejected: int
     triples_already_present: int
     triples_not_present: int
 

@@ -329,17 +329,24 @@ class Runner:
     @known_keywords()
     @in_turn
     def update(
-        self, *, add: TripleSource = None, remove: TripleSource = None, **reading: Unpack[Reading]
+        self,
+        *,
+        add: TripleSource = None,
+        remove: TripleSource = None,
+        reject: TripleSource = None,
+        **reading: Unpack[Reading],
     ) -> results.Changes:
-        """Change the graph without retraining. `source` becomes the new model or program."""
+        """Change the graph without retraining. `source` becomes the new model or program.
+
+        The triples of `reject` are removed, and recorded as false until they are added.
+        """
         from kgc.models.changes import update_model
 
-        if add is None and remove is None:
-            raise InputError("nothing to change: give --add, --remove or both.")
+        given = add, remove, reject
+        if all(each is None for each in given):
+            raise InputError("nothing to change: give --add, --remove or --reject.")
         graph, layout = self.model.graph, Layout(**reading)
-        facts = [
-            Triples([]) if x is None else read_triples(x, layout, graph) for x in (add, remove)
-        ]
+        facts = [Triples([]) if x is None else read_triples(x, layout, graph) for x in given]
         model, counts = update_model(self.model, *facts)
         if model is self.model:
             return counts

@@ -21,6 +21,10 @@ VALIDATION_SHARE = 0.05
 VALIDATION_LIMIT = 5000
 
 
+def no_triples() -> np.ndarray:
+    return np.empty((0, 3), np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Triples are rows of (subject, relation, object) numbers.
@@ -31,6 +35,9 @@ class Graph:
     `validated` has the same of `valid`.
     `set_aside` tells that `valid` was carved out of the user's one file. `digests` identify the
     RDF files whose blank nodes are the graph's own.
+
+    The user has declared the `rejected` triples false, and the graph holds none of them.
+    `removed_before` has the facts that the graph had lost when its model was last resumed.
     """
 
     entities: list[str]
@@ -46,6 +53,8 @@ class Graph:
     learned: np.ndarray | None = None
     labels: Labels = field(default_factory=dict)
     validated: np.ndarray | None = None
+    rejected: np.ndarray = field(default_factory=no_triples)
+    removed_before: np.ndarray = field(default_factory=no_triples)
 
     @cached_property
     def entity(self) -> Vocabulary:
@@ -79,6 +88,12 @@ class Graph:
     def validation_facts(self) -> np.ndarray:
         return self.valid if self.validated is None else self.validated
 
+    @cached_property
+    def removed(self) -> np.ndarray:
+        """The facts that some training had, to learn or to validate, and that are now gone."""
+        had = np.concatenate([self.removed_before, self.trained_facts, self.validation_facts])
+        return had[~self.contains(self.known, had)]
+
     @property
     def triple_count(self) -> int:
         return len(self.known if self.set_aside else self.train)
@@ -95,7 +110,8 @@ class Graph:
 
     def check(self) -> None:
         sizes = len(self.entities), len(self.relations), len(self.entities)
-        triples = np.concatenate([self.known, self.trained_facts, self.validation_facts])
+        facts = self.known, self.trained_facts, self.validation_facts
+        triples = np.concatenate([*facts, self.rejected, self.removed_before])
         numbered = all(within(triples[:, k], 0, size) for k, size in enumerate(sizes))
         require(0 <= self.newcomers < len(self.entities), "there are too many new entities")
         require(self.added <= len(self.train), "there are too many added facts")
@@ -186,8 +202,7 @@ def build_graph(
     """Number names in order of appearance; without `valid`, set a seeded part aside."""
     train = Facts.of(train)
     entities, relations = train.names_in(ENDS), train.names_in(1)
-    nothing = np.empty((0, 3), np.int64)
-    names = Graph(entities, relations, nothing, nothing, prefixes=prefixes or {})
+    names = Graph(entities, relations, no_triples(), no_triples(), prefixes=prefixes or {})
     facts = names.distinct(names.encode(train).astype(np.int32))
     notes: dict[str, Any] = {
         "names_spelled_alike": spelled_alike(relations) or spelled_alike(entities),

@@ -40,13 +40,29 @@ def following(earlier: Graph, graph: Graph) -> tuple[Graph, int]:
     """The graph with the facts that `earlier` learned first; and how many others are to learn.
 
     Entities thus keep their neighbours. No learned fact can validate, nor can one file's new facts
-    stand for all of them, so those are all trained on.
+    stand for all of them, so those are all trained on. What was rejected or removed stays so,
+    unless the graph holds it.
     """
     learned = renumbered(earlier.trained_facts, earlier, graph)
-    learned = learned[graph.contains(graph.known, learned)]
+    still_held = graph.contains(graph.known, learned)
+    learned = learned[still_held]
     valid = graph.valid[~(graph.contains(learned, graph.valid) | graph.set_aside)]
     new = graph.known[~graph.contains(np.concatenate([learned, valid]), graph.known)]
-    return replace(graph, train=np.concatenate([learned, new]), valid=valid), len(new)
+    lost = np.concatenate([earlier.removed, earlier.trained_facts[~still_held]])
+    graph = replace(
+        graph,
+        train=np.concatenate([learned, new]),
+        valid=valid,
+        rejected=_absent(graph, earlier, earlier.rejected, graph.rejected),
+        removed_before=_absent(graph, earlier, lost, graph.removed_before),
+    )
+    return graph, len(new)
+
+
+def _absent(graph: Graph, earlier: Graph, theirs: Array, own: Array) -> Array:
+    """Join an earlier graph's triples to a graph's own, less those that it holds or cannot name."""
+    triples = np.unique(np.concatenate([renumbered(theirs, earlier, graph), own]), axis=0)
+    return triples[(triples[:, 0] >= 0) & ~graph.contains(graph.known, triples)]
 
 
 class Carrier:

@@ -181,12 +181,13 @@ def update(
     *,
     add: TripleSource = None,
     remove: TripleSource = None,
+    reject: TripleSource = None,
     **reading: Unpack[Reading],
 ) -> tuple[TrainedModel | Program, results.Changes]:
-    check_output(output, add, remove)
+    check_output(output, add, remove, reject)
     with updating(source, output):
         session = Session(source)
-        counts = session.update(add=add, remove=remove, **reading)
+        counts = session.update(add=add, remove=remove, reject=reject, **reading)
         if output:
             save(session.source, output)
     return session.source, counts

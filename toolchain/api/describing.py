@@ -44,6 +44,7 @@ def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     if model.set_aside:
         counts["valid_triples"] = len(model.set_aside.facts)
     described: Info = {"kind": "model", **model.summary, **counts}
+    described["triples_rejected"] = len(model.graph.rejected)
     if isinstance(session.source, Program):
         described = {**described, "kind": "program", **session.summary()}
         described["constants"] = constants(session.source)

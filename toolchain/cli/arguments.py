@@ -167,6 +167,7 @@ def _add_building(commands: Any) -> None:
     output(update, "the new model or program", required=True)
     option(update, "--add TRIPLES", "facts to add, new entities included")
     option(update, "--remove TRIPLES", "facts to remove")
+    option(update, "--reject TRIPLES", "triples to record as false, and to remove if held")
     reading(update)
     for parser in (demo, split, tune, sweep):
         force(parser)
