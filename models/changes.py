@@ -11,6 +11,7 @@ from kgc.models.errors import InputError
 from kgc.models.graph.difference import Difference
 from kgc.models.graph.graph import Graph, Triples
 from kgc.models.graph.names import spelled_alike
+from kgc.models.graph.spelling import near_spellings
 from kgc.models.layers import FirstLayer
 from kgc.models.scoring.similarity import role_counts
 from kgc.models.scoring.updated import familiarity
@@ -59,6 +60,10 @@ def update_model(
         "triples_already_present": len(add.facts) - len(fresh),
         "triples_not_present": len(remove.facts) - int(old.known_answers.holds(to_remove).sum()),
     }
+    near = near_spellings(arriving, old.entities, old.labels)
+    counts["new_entities"] = [
+        {"entity": name, "near": names} for name, names in zip(arriving, near, strict=True)
+    ]
     if alike := spelled_alike(arriving, old.entities):
         counts["names_spelled_alike"] = alike
     if len(fresh) or removed:

@@ -10,7 +10,7 @@ NAMES = {"subject", "relation", "object", "entity", "known", "most_active"}
 
 
 def with_labels[Result: Mapping[str, Any]](graph: Graph, result: Result) -> Result:
-    if not graph.prefixes:
+    if not (graph.prefixes or graph.labels):
         return result
     labels = {}
     for name in dict.fromkeys(_names(result)):

@@ -272,7 +272,15 @@ class Explanation(Fact, Labelled):
     edges: list[Effect]
 
 
+class NewEntity(TypedDict):
+    """`near` has the earlier entities whose names it nearly spells."""
+
+    entity: str
+    near: list[str]
+
+
 class Changes(TypedDict, total=False):
+    new_entities: list[NewEntity]
     names_spelled_alike: str
     entities_added: int
     triples_added: int

@@ -13,6 +13,7 @@ from kgc.models.errors import InputError, unknown_name
 
 # Each name's labels, the best first.
 type Labels = dict[str, list[str]]
+_BRACKETED_IRI = re.compile(r"<([A-Za-z][A-Za-z0-9+.-]*:[^\s<>]+)>")
 
 
 def clean(name: Any) -> str:
@@ -22,7 +23,14 @@ def clean(name: Any) -> str:
         whole = isinstance(name, float) and name.is_integer()
         missing = name is None or str(name) in ("nan", "NaN", "<NA>", "NaT")
         name = "" if missing else str(int(name) if whole else name)
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "").strip()
+    name = unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\ufeff", "")
+    return unbracketed(name.strip())
+
+
+def unbracketed(name: str) -> str:
+    """Take the angle brackets off an IRI. Older models have names that still bear them."""
+    iri = name.startswith("<") and _BRACKETED_IRI.fullmatch(name)
+    return iri[1] if iri else name
 
 
 def essence(name: str) -> str:
@@ -62,16 +70,21 @@ class Vocabulary:
     def _aliases(self) -> dict[str, list[int]]:
         """A label outranks another name's last part."""
         labels, last_parts = defaultdict(list), defaultdict(list)
-        for number, name in enumerate(self.names if self._prefixes else ()):
+        for number, name in enumerate(self.names if self._prefixes or self._labels else ()):
             for label in self._labels.get(name, ()):
                 labels[label].append(number)
             last_parts[re.split("[/#]", name)[-1]].append(number)
         return {**last_parts, **labels}
 
     def meanings(self, name: str) -> list[int]:
-        number = self._numbers.get(name)
-        number = self._numbers.get(self.expand(name)) if number is None else number
-        return self._aliases.get(clean(name), []) if number is None else [number]
+        if name in self._numbers:
+            return [self._numbers[name]]
+        full = self.expand(name)
+        if full in self._numbers:
+            return [self._numbers[full]]
+        if (older := f"<{full}>") in self._numbers and unbracketed(older) == full:
+            return [self._numbers[older]]
+        return self._aliases.get(clean(name), [])
 
     def find(self, name: str) -> int:
         """The name's number; or -1, also for a label that several share."""

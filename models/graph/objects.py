@@ -1,5 +1,6 @@
 """Triples from Python objects."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
@@ -11,7 +12,7 @@ from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Triples
 from kgc.models.graph.names import clean
 from kgc.models.graph.rdf import sort_statements
-from kgc.models.graph.rows import Facts, Rows
+from kgc.models.graph.rows import Facts, Row, Rows
 from kgc.models.graph.tables import pick_columns
 from kgc.models.graph.text import Layout
 from kgc.models.graph.titles import ROLES, match
@@ -59,7 +60,7 @@ def _relation_title(*titles: str) -> str | None:
 
 def from_python(source: Any, layout: Layout, origin: str = "the rows") -> Triples:
     if hasattr(source, "namespace_manager"):
-        return sort_statements(sorted(source), source)
+        return sort_statements(sorted(source), source.namespaces())
     if hasattr(source, "is_multigraph"):
         return from_networkx(source, layout.columns)
     source = getattr(source, "triples", getattr(source, "mapped_triples", source))
@@ -73,7 +74,33 @@ def from_python(source: Any, layout: Layout, origin: str = "the rows") -> Triple
         labels = list(dict.fromkeys(key for row in listed for key in row))
         listed = [map(row.get, labels) for row in listed]
     cells = ([] if isinstance(r, str) or not isinstance(r, Iterable) else r for r in listed)
-    rows, header = [(k, [*map(clean, row)]) for k, row in enumerate(cells, 1)], [*map(str, labels)]
+    rdflib = sys.modules.get("rdflib")
+    literals: dict[str, Any] = {}
+
+    def text(cell: Any) -> str:
+        if type(cell) is str or not rdflib or not isinstance(cell, rdflib.Literal | rdflib.BNode):
+            return clean(cell)
+        written = clean(cell.n3())
+        if isinstance(cell, rdflib.Literal):
+            literals[written] = cell
+        return written
+
+    rows = [(k, [*map(text, row)]) for k, row in enumerate(cells, 1)]
+    read = _from_rows(rows, labels, layout, origin)
+    return _without_literals(read, literals) if literals else read
+
+
+def _without_literals(read: Triples, literals: dict[str, Any]) -> Triples:
+    """Treat rdflib's `literals`, which the facts have as text, like those of an RDF file."""
+    for index, fact in enumerate(read.facts):
+        if fact[0] in literals or fact[1] in literals:
+            raise InputError(f"{read.where(index)}: in {fact}, only the object may be a literal.")
+    parted = sort_statements((s, r, literals.get(o, o)) for s, r, o in read.facts)
+    return replace(parted, origin=read.origin, notes=read.notes | parted.notes)
+
+
+def _from_rows(rows: list[Row], labels: list, layout: Layout, origin: str) -> Triples:
+    header = [*map(str, labels)]
     by_name = not all(str(name).isdecimal() and int(name) for name in layout.columns or ())
     if header and (by_name or not all(isinstance(label, int) for label in labels)):
         rows, layout = [(0, header), *rows], replace(layout, header=True)

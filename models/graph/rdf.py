@@ -82,7 +82,8 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
             return node + scope
         return unlabelled.setdefault(node, f"{len(unlabelled)}@{digest}")
 
-    return replace(sort_statements(statements, graph, blank), origin=str(file), digest=digest)
+    read = sort_statements(statements, graph.namespaces(), blank)
+    return replace(read, origin=str(file), digest=digest)
 
 
 @contextmanager
@@ -118,11 +119,14 @@ def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:
     return node
 
 
-def sort_statements(statements: Iterable, graph: Any, blank: Callable[[str], str] = str) -> Triples:
+def sort_statements(
+    statements: Iterable, namespaces: Iterable = (), blank: Callable[[str], str] = str
+) -> Triples:
+    """Part facts from literal values and labels."""
     from rdflib import BNode, Literal
 
     facts: list[Triple] = []
-    read = Triples(facts, prefixes={prefix: str(iri) for prefix, iri in graph.namespaces()})
+    read = Triples(facts, prefixes={prefix: str(iri) for prefix, iri in namespaces})
     labels = []
     for terms in statements:
         s, r, o = (f"_:{blank(str(t))}" if isinstance(t, BNode) else clean(t) for t in terms[:3])

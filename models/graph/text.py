@@ -129,7 +129,7 @@ def split_rows(
     rows = Rows.of(_records(lines, text, delimiter, file, first_line))
     # In TSV a quote is part of the name, unless it wraps the whole cell.
     rows = rows.rewritten(_unwrapped) if delimiter == "\t" and '"' in text else rows
-    rows = rows.rewritten(lambda cell: cell.strip() if cell.isascii() else clean(cell)).trimmed()
+    rows = rows.rewritten(_cleaned).trimmed()
     commented = np.isin(rows.lines, np.array(comments, np.int32) + first_line)
     first_rows = rows[:999][~commented[:999]]
     relations = {cells[1] for _, cells in first_rows if cells[1:]}
@@ -188,6 +188,11 @@ def _stray_quote(lines: list[str], delimiter: str) -> bool:
     except csv.Error:
         return True
     return len({line.count(delimiter) for line in lines if line.strip()}) == 1
+
+
+def _cleaned(cell: str) -> str:
+    """As `clean`, which most cells do not need."""
+    return cell.strip() if cell.isascii() and "<" not in cell else clean(cell)
 
 
 def _unwrapped(cell: str) -> str:

@@ -8,6 +8,7 @@ import torch
 
 from kgc.models.encoders.stack import LayerStack
 from kgc.models.graph.graph import Graph
+from kgc.models.graph.names import unbracketed
 from kgc.models.layers import Filters, GraphLayer
 from kgc.models.scoring.examples import Examples, Sample, SetAside
 from kgc.models.settings import Settings
@@ -28,8 +29,8 @@ def renumbered(facts: Array, source: Graph, target: Graph) -> Array:
 
 
 def _numbers(names: list[str], among: list[str]) -> Array:
-    number = {name: k for k, name in enumerate(among)}
-    return np.array([number.get(name, -1) for name in names])
+    number = {unbracketed(name): k for k, name in enumerate(among)}
+    return np.array([number.get(unbracketed(name), -1) for name in names])
 
 
 def _relations(source: Graph, target: Graph) -> Array:

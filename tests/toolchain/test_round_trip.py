@@ -4,14 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import rdflib
 
 import kgc
+from kgc.models.graph.spelling import near_spellings
 from tests.conftest import INPUTS
 from tests.graphs import clubs, write
 
 HELD = ("club0", "meets_in", "town0")
 FALSE = ("club0", "meets_in", "town1")
 BRIEFLY = {"epochs": 1, "wave_steps": 1}
+EX = "http://example.org/"
+
+
+@pytest.fixture(scope="module")
+def people():
+    return kgc.train(INPUTS / "labels.ttl", **BRIEFLY)
 
 
 def named(graph, triples):
@@ -73,3 +81,71 @@ def test_resuming_keeps_what_was_rejected_or_removed_unless_the_graph_holds_it(m
     resumed = kgc.train(facts, resume=model, **BRIEFLY)
     assert rejected(resumed) == {FALSE}
     assert named(resumed.graph, resumed.graph.removed) == {gone}
+
+
+def test_update_names_new_entities_and_shortens_the_list_for_people(cli, folder, tmp_path):
+    names = [f"person9.{k}" for k in range(25)] + ["Twon0"]
+    rows = write(tmp_path / "new.tsv", [("club0", "knows", name) for name in names])
+    update = "update", folder / "model.pt", "--add", rows, "-o", "new.pt"
+    new = cli(*update, "--json")["new_entities"]
+    assert [each["entity"] for each in new] == names
+    assert [each for each in new if each["near"]] == [{"entity": "Twon0", "near": ["town0"]}]
+    text = cli(*update)
+    assert text.index("Twon0") < text.index("person9.0")
+    assert "And 6 more" in text
+
+
+def test_near_spellings_are_typos_and_not_other_numbers():
+    known = ["Muenchen", "Zürich", "John", "Ada", "box12", "a1.12", "New York", "http://x.org/Q7"]
+    expected = {
+        "Munchen": ["Muenchen"],
+        "München": ["Muenchen"],
+        "ZURICH": ["Zürich"],
+        "Jhon": ["John"],
+        "new_york": ["New York"],
+        "Box 12": ["box12"],
+        "https://x.org/Q7": ["http://x.org/Q7"],
+        "Berlim": ["http://x.org/Q7"],
+        **{name: [] for name in ("Ida", "box13", "box21", "box1", "a11.2", "http://x.org/Q8")},
+    }
+    found = near_spellings([*expected], known, {"http://x.org/Q7": ["Berlin"]})
+    assert dict(zip(expected, found, strict=True)) == expected
+
+
+def test_an_iri_in_angle_brackets_is_the_same_entity(people, tmp_path):
+    rows = write(tmp_path / "new.tsv", [(f"<{EX}e1>", f"<{EX}knows>", f"<{EX}e3>")])
+    updated, counts = kgc.update(people, add=rows)
+    assert (counts["triples_added"], counts["new_entities"]) == (1, [])
+    (result,) = kgc.query(updated, subject=f"<{EX}e1>", relation="knows")["results"]
+    assert set(result["known"]) == {f"{EX}e2", f"{EX}e3"}
+
+
+def test_a_model_stored_with_bracketed_names_takes_both_spellings(people):
+    graph = people.graph
+    names = {x: [f"<{name}>" for name in getattr(graph, x)] for x in ("entities", "relations")}
+    older = replace(people, graph=replace(graph, **names, prefixes={}, labels={}))
+    for spelling in (f"{EX}e1", f"<{EX}e1>"):
+        (result,) = kgc.query(older, subject=spelling, relation=f"{EX}knows")["results"]
+        assert result["known"] == [f"<{EX}e2>"]
+    older = kgc.update(older, reject=[(f"<{EX}e1>", f"<{EX}knows>", f"<{EX}e1>")])[0]
+    resumed = kgc.train(INPUTS / "labels.ttl", resume=older, **BRIEFLY)
+    assert rejected(resumed) == {(f"{EX}e1", f"{EX}knows", f"{EX}e1")}
+
+
+@pytest.mark.parametrize("form", ["graph", "tuples", "dictionaries"])
+def test_an_rdflib_literal_is_not_an_entity(people, form):
+    ex = rdflib.Namespace(EX)
+    rows = [
+        (ex.e4, ex.knows, ex.e1),
+        (ex.e4, rdflib.RDFS.label, rdflib.Literal("Dora")),
+        (ex.e4, ex.knows, rdflib.Literal(7)),
+    ]
+    given = {
+        "graph": rdflib.Graph(),
+        "tuples": rows,
+        "dictionaries": [{"object": o, "subject": s, "relation": r} for s, r, o in rows],
+    }
+    given["graph"] += rows
+    updated, counts = kgc.update(people, add=given[form])
+    assert [each["entity"] for each in counts["new_entities"]] == [f"{EX}e4"]
+    assert updated.graph.labels[f"{EX}e4"] == ["Dora"]

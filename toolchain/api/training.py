@@ -20,6 +20,7 @@ from kgc.memory import naming_lack_of_memory, require_training_memory
 from kgc.models.defaults import choose_settings
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.models.graph.names import unbracketed
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import PLAIN, Layout
@@ -155,11 +156,10 @@ def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any])
     """Whether to learn a changed graph; or else to finish a first training."""
     state, old = earlier.resume_state or {}, earlier.graph
     further = "step" not in state
-    if not further and not (
-        graph.entities == old.entities and np.array_equal(graph.known, old.known)
-    ):
+    names, old_names = _names(graph), _names(old)
+    if not further and not (names == old_names and np.array_equal(graph.known, old.known)):
         raise InputError("--resume: that model was interrupted on another graph. Finish it first.")
-    if {*old.entities, *old.relations}.isdisjoint(graph.entities + graph.relations):
+    if set(old_names).isdisjoint(names):
         raise InputError("--resume: that model's graph shares no name with this one.")
     longer = "epochs" in chosen or "wave_steps" in chosen
     if not (state or longer) and old.learned is None and _named(graph) == _named(old):
@@ -176,6 +176,10 @@ def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any])
     if differing := [x for x, value in chosen.items() if x in fixed and settings[x] != value]:
         raise InputError(f"--resume keeps the earlier {', '.join(differing)}. Leave that out.")
     return further
+
+
+def _names(graph: Graph) -> list[str]:
+    return [unbracketed(name) for name in graph.entities + graph.relations]
 
 
 def _named(graph: Graph) -> set[Triple]:

@@ -8,6 +8,7 @@ from tabulate import tabulate
 from kgc.formatting import cell, figure, title
 
 SHOWN_KNOWN = 10
+SHOWN_NEW = 20
 
 
 def named_cell(key: str, value: Any) -> str:
@@ -99,6 +100,20 @@ def show_explanation(result: Mapping[str, Any]) -> str:
             f"How much the score falls without each fact:\n{table(result['edges'])}",
         ]
     )
+
+
+def show_changes(result: Mapping[str, Any]) -> str:
+    """The counts, then the new entities; those that may be typos come first."""
+    listed_below = "new_entities", "names_spelled_alike"
+    parts = [show({key: value for key, value in result.items() if key not in listed_below})]
+    new = sorted(result["new_entities"], key=lambda each: not each["near"])
+    rows = [{"new entity": x["entity"], "spelled nearly like": ", ".join(x["near"])} for x in new]
+    if rows:
+        parts.append(table(rows[:SHOWN_NEW]))
+    if rest := new[SHOWN_NEW:]:
+        near = sum(bool(each["near"]) for each in rest)
+        parts.append(f"And {len(rest):,} more, {near:,} with a near spelling; --json lists all.")
+    return "\n\n".join(parts)
 
 
 def show_sweep(result: Mapping[str, Any]) -> str:
