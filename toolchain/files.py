@@ -47,6 +47,13 @@ def archive_kind(path: PathLike) -> str | None:
     return "program" if "header.npy" in names else "spikes" if "entities.npy" in names else None
 
 
+def is_stored(source: object) -> bool:
+    """Whether this is a model, a program or a file that kgc wrote, and so no source of triples."""
+    if isinstance(source, str | os.PathLike):
+        return bool(archive_kind(source))
+    return isinstance(source, TrainedModel | Program)
+
+
 def read_stored[T](path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
     """Whatever goes wrong in reading an archive is the file's fault, and is said so."""
     with open(path, "rb") as file:

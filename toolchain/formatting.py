@@ -5,6 +5,18 @@ import re
 from typing import Any
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# Cells that a spreadsheet saves in another form: numbers other than short whole ones, dates, times
+# and truth values. And those that begin like a comment.
+_MONTH = (
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?"
+)
+_FRAGILE = re.compile(
+    r"'*(?!([1-9]\d{0,10}|0)$)("
+    r"[($€£]?[.,]?\d[-\d\s.,:/T]*(e[-+]?\d+|[ap]m|[%)$€£])?$"
+    rf"|(\d+[-/ ]?{_MONTH}([-/ ]?\d+)?|{_MONTH}[-/ ]?\d[-/, \d]*|true|false)$"
+    r"|(#+|%)( |$))",
+    re.IGNORECASE,
+)
 
 
 def cell(value: Any) -> str:
@@ -46,5 +58,11 @@ def as_text(name: str) -> str:
     return "'" + name if _FORMULA.match(name) else name
 
 
+def as_exact_text(name: str) -> str:
+    """Make a cell that a spreadsheet also saves as it was, such as 007 or SEPT2."""
+    return "'" + name if _FRAGILE.match(name) else as_text(name)
+
+
 def from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    """Undo `as_text` and `as_exact_text`."""
+    return cell[1:] if cell.startswith("'") and as_exact_text(cell) != cell else cell

@@ -9,7 +9,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Buffer, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Buffer, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -179,14 +179,18 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[A
 
 
 def table_bytes(
-    path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]], quote_all: bool = False
+    path: PathLike,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    quote_all: bool = False,
+    protect: Callable[[str], str] = as_text,
 ) -> bytes:
-    """CSV for a name that ends in .csv, else TSV."""
+    """CSV for a name that ends in .csv, else TSV. Each text is written as `protect` gives it."""
     text = io.StringIO()
     mark = "," if Path(path).suffix.lower() == ".csv" else "\t"
     writer = csv.writer(
         text, delimiter=mark, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     )
     writer.writerow(header)
-    writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+    writer.writerows([protect(c) if isinstance(c, str) else c for c in row] for row in rows)
     return text.getvalue().encode()

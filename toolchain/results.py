@@ -294,6 +294,7 @@ class Exported(TypedDict, total=False):
     format: str
     path: str
     relations_path: str
+    triples: int
     files: list[str]
     engine: str
     notes: list[str]

@@ -14,6 +14,7 @@ from urllib.parse import urljoin
 from kgc.locks import Lock
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Triples
+from kgc.models.graph.iris import NAMESPACE, from_iri
 from kgc.models.graph.names import clean
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import UNPACKERS, File, not_read, read_bytes
@@ -123,13 +124,19 @@ def sort_statements(
     statements: Iterable, namespaces: Iterable = (), blank: Callable[[str], str] = str
 ) -> Triples:
     """Part facts from literal values and labels."""
-    from rdflib import BNode, Literal
+    from rdflib import BNode, Literal, URIRef
+
+    def name_of(term: Any) -> str:
+        if isinstance(term, BNode):
+            return f"_:{blank(str(term))}"
+        return from_iri(clean(term)) if isinstance(term, URIRef) else clean(term)
 
     facts: list[Triple] = []
-    read = Triples(facts, prefixes={prefix: str(iri) for prefix, iri in namespaces})
+    prefixes = {prefix: str(iri) for prefix, iri in namespaces if str(iri) != NAMESPACE}
+    read = Triples(facts, prefixes=prefixes)
     labels = []
     for terms in statements:
-        s, r, o = (f"_:{blank(str(t))}" if isinstance(t, BNode) else clean(t) for t in terms[:3])
+        s, r, o = map(name_of, terms[:3])
         if isinstance(terms[2], Literal):
             read.literals.append((s, r, terms[2].toPython()))
             if r in LABELS and o:

@@ -23,7 +23,7 @@ from kgc.models.graph.titles import ROLES, Roles, names_both_ends
 from kgc.stored import restore
 
 SPLITS = {"train": "train training", "valid": "valid validation dev val", "test": "test testing"}
-# Heads a table whose names have a ' where a spreadsheet would take them for formulas.
+# Heads a table whose names have a ' where a spreadsheet would not keep them as text.
 MARKED_HEADER = [f"'{role}" for role in ROLES]
 # Beside the tables that `kgc split` made of RDF, this file has its prefixes and labels.
 LABELS_FILE = "kgc-labels.json"
@@ -77,7 +77,7 @@ def read_triples(
         rows, layout = containers.TABLES[ending](file, layout)
     else:
         rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
-    if rows and rows.row(0)[1] == MARKED_HEADER:
+    if rows and set(MARKED_HEADER).issubset(rows.row(0)[1]):
         rows = rows.rewritten(from_text)
     table = pick_columns(rows, roles, layout, str(file), about.knows if about else knows)
     return replace(table, notes=notes | table.notes)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from kgc.models.encoders.stack import LayerStack
-from kgc.models.graph.graph import Graph
+from kgc.models.graph.graph import ENDS, Graph, build_graph
 from kgc.models.graph.names import unbracketed
+from kgc.models.graph.rows import Facts
 from kgc.models.layers import Filters, GraphLayer
 from kgc.models.scoring.examples import Examples, Sample, SetAside
 from kgc.models.settings import Settings
@@ -23,18 +24,46 @@ Array = np.ndarray
 
 def renumbered(facts: Array, source: Graph, target: Graph) -> Array:
     """Facts in another graph's numbers; a row of -1 for one with a name that it lacks."""
+    if not len(facts):
+        return facts
     entity, relation = _numbers(source.entities, target.entities), _relations(source, target)
     rows = np.stack([entity[facts[:, 0]], relation[facts[:, 1]], entity[facts[:, 2]]], axis=1)
     return np.where((rows >= 0).all(axis=1, keepdims=True), rows, -1)
 
 
 def _numbers(names: list[str], among: list[str]) -> Array:
+    """Find each name's place among others, or -1. An IRI's angle brackets do not count."""
     number = {unbracketed(name): k for k, name in enumerate(among)}
     return np.array([number.get(unbracketed(name), -1) for name in names])
 
 
 def _relations(source: Graph, target: Graph) -> Array:
     return _numbers(source.relations, target.relations)
+
+
+def settled(updated: Graph, seed: int) -> Graph:
+    """Build the graph that a file of an updated graph's facts would give, with its records kept."""
+    if updated.learned is None and not updated.added:
+        return updated
+    names = updated.entities + updated.relations
+
+    def by_name(triples: Array) -> Facts:
+        return Facts(names, triples + np.array([0, len(updated.entities), 0]))
+
+    # A validation fact that is the last of one of its names must be learned, or it would be lost.
+    train, valid = updated.train, updated.valid
+    named = np.isin(valid[:, ENDS], train[:, ENDS]).all(axis=1) & np.isin(valid[:, 1], train[:, 1])
+    train = np.concatenate([train, valid[~named]])
+    graph = build_graph(by_name(train), by_name(valid[named]), seed, updated.prefixes)
+    return replace(
+        graph,
+        notes={name: note for name, note in graph.notes.items() if note},
+        digests=updated.digests,
+        labels=graph.own_labels(updated.labels),
+        set_aside=updated.set_aside,
+        rejected=_absent(graph, updated, updated.rejected, graph.rejected),
+        removed_before=_absent(graph, updated, updated.removed, graph.removed_before),
+    )
 
 
 def following(earlier: Graph, graph: Graph) -> tuple[Graph, int]:

@@ -1,5 +1,6 @@
 """A curator's round trip: rows out, verdicts in, and the graph as it then is."""
 
+import csv
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import rdflib
 
 import kgc
+from kgc.models.graph.readers import read_triples
 from kgc.models.graph.spelling import near_spellings
 from tests.conftest import INPUTS
 from tests.graphs import clubs, write
@@ -149,3 +151,96 @@ def test_an_rdflib_literal_is_not_an_entity(people, form):
     updated, counts = kgc.update(people, add=given[form])
     assert [each["entity"] for each in counts["new_entities"]] == [f"{EX}e4"]
     assert updated.graph.labels[f"{EX}e4"] == ["Dora"]
+
+
+def csv_rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def test_query_writes_each_answer_as_a_triple(cli, folder, tmp_path):
+    asked = [("club0", "meets_in", "?"), ("?", "member_of", "club2"), ("club0", "?", "town0")]
+    queries = write(tmp_path / "queries.tsv", asked)
+    options = "--file", queries, "--top", 1, "--include-known", "-o", "rows.csv"
+    cli("query", folder / "model.pt", *options)
+    header, objects, subjects, relations = csv_rows("rows.csv")
+    assert header == ["subject", "relation", "object", "score", "probability", "known"]
+    assert tuple(objects[:3]) == tuple(relations[:3]) == HELD
+    assert subjects[0].startswith("person2.") and subjects[1:3] == ["member_of", "club2"]
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "ttl"])
+def test_suggestions_are_read_back(model, tmp_path, ending):
+    path = tmp_path / f"rows.{ending}"
+    rows = kgc.suggest(model, top=3, output=path)["results"]
+    assert len(rows) == 3
+    triples = {(row["subject"], row["relation"], row["object"]) for row in rows}
+    assert rejected(kgc.update(model, reject=path)[0]) == triples
+
+
+AWKWARD = ["=1+1", "'=1+1", "007", "'007", "7", "1e5", "SEPT2", "2024-01-05", "true", "# no", "-"]
+AWKWARD += ['say "hi", Ada', "München", "<a>", "a%20b", "a.", "ex:a", "urn:kgc:a", "_:b", "object"]
+
+
+@pytest.fixture(scope="module")
+def awkward(model):
+    return kgc.update(model, add=[(name, "knows", name) for name in AWKWARD])[0]
+
+
+def test_rows_survive_a_spreadsheet(awkward, tmp_path):
+    claims = [(name, "knows", name) for name in AWKWARD]
+    kgc.score(awkward, [HELD, *claims], output=tmp_path / "rows.csv")
+    header, _, *rows = csv_rows(tmp_path / "rows.csv")
+    assert not {"conflicts", "unknown"} & {*header}
+    assert [row[0] for row in rows[:9]] == [
+        *("'=1+1", "''=1+1", "'007", "''007", "7", "'1e5", "'SEPT2", "'2024-01-05", "'true")
+    ]
+    for kept in (rows, rows[:1], []):
+        with open(tmp_path / "saved.csv", "w", newline="", encoding="utf-8-sig") as file:
+            german = ([*row[:3], *(x.replace(".", ",") for x in row[3:])] for row in kept)
+            csv.writer(file, delimiter=";").writerows([header, *german])
+        updated = kgc.update(awkward, reject=tmp_path / "saved.csv")[0]
+        assert rejected(updated) == set(claims[: len(kept)])
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "ttl", "nt", "jsonld"])
+def test_the_export_is_the_graph_as_it_now_is(awkward, folder, tmp_path, ending):
+    path = tmp_path / f"facts.{ending}"
+    kgc.export(kgc.update(awkward, reject=[HELD])[0], path, format="facts")
+    lines = [*(folder / "train.txt").open(), *(folder / "valid.txt").open()]
+    expected = {tuple(line.split()) for line in lines} - {HELD}
+    expected |= {(name, "knows", name) for name in AWKWARD}
+    assert set(read_triples(path).facts) == expected
+
+
+def test_turtle_keeps_iris_labels_and_blank_nodes(people, tmp_path):
+    blanks = tmp_path / "blanks.ttl"
+    blanks.write_text(f"@prefix ex: <{EX}> . _:x ex:knows [ ex:knows ex:e1 ] .")
+    model, path = kgc.update(people, add=blanks)[0], tmp_path / "facts.ttl"
+    assert kgc.export(model, path, format="facts")["triples"] == 8
+    assert set(rdflib.Graph().parse(INPUTS / "labels.ttl")) < set(rdflib.Graph().parse(path))
+    counts = kgc.update(model, add=path)[1]
+    assert (counts["triples_already_present"], counts["entities_added"]) == (8, 0)
+
+
+def test_an_output_of_rows_is_checked_before_the_work(cli, folder, tmp_path):
+    model, claims = folder / "model.pt", write(tmp_path / "claims.tsv", [HELD])
+    assert "also an input" in cli("score", model, claims, "-o", claims, code=2)
+    assert ".csv" in cli("suggest", "missing.pt", "-o", "rows.xlsx", code=2)
+    assert "file of claims" in cli("score", model, "-", "-o", "rows.csv", code=2)
+    assert claims.read_text() == "club0\tmeets_in\ttown0\n"
+
+
+def test_training_resumes_on_the_facts_of_an_updated_file(cli, folder, model):
+    new = ("zoe", "member_of", "club0")
+    kgc.update(folder / "model.kgc", "new.kgc", add=[new], reject=[HELD])
+    kgc.save(kgc.load("new.kgc").model, "model.pt")
+    briefly = "--epochs", 1, "--wave-steps", 1
+    cli("train", "new.kgc", "--resume", folder / "model.pt", "-o", "other.pt", *briefly)
+    cli("train", "model.pt", "--resume", *briefly)
+    for resumed in map(kgc.load, ("other.pt", "model.pt")):
+        graph, before = resumed.graph, model.graph
+        assert named(graph, graph.train) == named(before, before.train) - {HELD} | {new}
+        assert named(graph, graph.valid) == named(before, before.valid)
+        assert (graph.added, graph.newcomers, rejected(resumed)) == (0, 0, {HELD})
+    assert "also an input" in cli("train", "new.kgc", "--resume", "-o", "new.kgc", code=2)

@@ -9,6 +9,7 @@ import numpy as np
 from kgc import results
 from kgc.answers import Reading
 from kgc.compile.program import Program
+from kgc.fact_files import answer_rows, check_fact_output, write_rows
 from kgc.files import Source, load, save
 from kgc.hardware.faults import Faults
 from kgc.keywords import known_keywords
@@ -115,12 +116,17 @@ def query(
     file: TripleSource = None,
     top: int = 10,
     include_known: bool = False,
+    output: PathLike | None = None,
     **options: Unpack[Asking],
 ) -> results.Answers:
+    check_fact_output(output, source, file, options.get("spikes"))
     session, reading = open_session(source, options)
     named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
     with session:
-        return session.query(**named, file=file, top=top, include_known=include_known, **reading)
+        result = session.query(**named, file=file, top=top, include_known=include_known, **reading)
+    if output:
+        write_rows(output, session.model.graph, answer_rows(result["results"]))
+    return result
 
 
 @known_keywords()
@@ -132,12 +138,17 @@ def score(
     least_plausible_first: bool = False,
     top: int = 0,
     progress: bool = False,
+    output: PathLike | None = None,
     **options: Unpack[Asking],
 ) -> results.Scores:
+    check_fact_output(output, source, triples, negatives, options.get("spikes"))
     session, reading = open_session(source, options)
     chosen: dict[str, Any] = {"least_plausible_first": least_plausible_first, "top": top}
     with session:
-        return session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
+        result = session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
+    if output:
+        write_rows(output, session.model.graph, result["results"])
+    return result
 
 
 @known_keywords()
@@ -147,10 +158,15 @@ def suggest(
     top: int = 20,
     relation: str | int | None = None,
     progress: bool = False,
+    output: PathLike | None = None,
     **running: Unpack[Running],
 ) -> results.Suggestions:
+    check_fact_output(output, source, running.get("spikes"))
     with Session(source, **running) as session:
-        return session.suggest(top=top, relation=relation, progress=progress)
+        result = session.suggest(top=top, relation=relation, progress=progress)
+    if output:
+        write_rows(output, session.model.graph, result["results"])
+    return result
 
 
 @known_keywords()

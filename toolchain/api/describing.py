@@ -11,13 +11,12 @@ from kgc.api.calls import Asking, open_session
 from kgc.api.training import graph_summary
 from kgc.compile.constants import constants
 from kgc.compile.program import Program
-from kgc.files import Source, archive_kind
+from kgc.files import Source, is_stored
 from kgc.keywords import known_keywords
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import Layout
 from kgc.models.scoring.ranking import validation_mrr
-from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, check_output, check_unnamed, output_folder, write_files
 from kgc.results import Figures, Info
 from kgc.session import Session
@@ -26,9 +25,7 @@ from kgc.session import Session
 @known_keywords()
 def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     """Describe a graph, a model or a program."""
-    if not (
-        isinstance(source, TrainedModel | Program) or (is_path(source) and archive_kind(source))
-    ):
+    if not is_stored(source):
         graph = read_graph(source, layout=Layout(**reading))
         facts = np.bincount((graph.known if graph.set_aside else graph.train)[:, [0, 2]].ravel())
         return {

@@ -1,4 +1,4 @@
-"""Handing a program, or its vectors, over to other software."""
+"""Handing a program, its vectors or its facts over to other software."""
 
 import io
 import math
@@ -18,11 +18,13 @@ from kgc.compile.exporters.chain import as_chain
 from kgc.compile.exporters.sparse import SIMULATORS, network_arrays, script_for
 from kgc.compile.options import EXPORTS, Job
 from kgc.compile.program import Program
+from kgc.fact_files import check_fact_output, is_rdf, write_graph
 from kgc.files import Source, load
 from kgc.hardware.network import Network, first_steps
 from kgc.keywords import known_keywords
 from kgc.memory import require_expansion_memory
 from kgc.models.errors import InputError, unknown_name
+from kgc.models.graph.graph import Graph
 from kgc.outputs import (
     PathLike,
     atomic_folder,
@@ -52,7 +54,7 @@ def export(
     force: bool = False,
     **running: Unpack[Running],
 ) -> Exported:
-    """Write a network or a table of vectors. A trained model is compiled first where need be.
+    """Write a network, vectors or facts. A trained model is compiled first where need be.
 
     A network too large for one NetX or NIR file makes `output` a folder of tiles. `dt` is the
     length of a step in NIR.
@@ -62,6 +64,9 @@ def export(
     if not 0 < dt < math.inf or (dt != 1 and format != "nir"):
         raise InputError("--dt must be a positive number, and is for --format nir alone.")
     inputs = source, running.get("spikes")
+    if format == "facts":
+        check_fact_output(output, *inputs)
+        return _export_facts(Session(source).model.graph, output)
     if format in SUFFIXES and os.path.isdir(output):
         check_unnamed(_earlier_tiles(Path(output)), *inputs, force=force)
     else:
@@ -155,6 +160,16 @@ def _export_sparse(
 
 def _is_plain_file(path: PathLike) -> bool:
     return open_descriptor(path) is None and (os.path.isfile(path) or not os.path.exists(path))
+
+
+def _export_facts(graph: Graph, output: PathLike) -> Exported:
+    write_graph(output, graph)
+    notes = []
+    if graph.notes.get("literals"):
+        notes.append("Of the literal values in RDF, a model keeps only labels.")
+    if graph.labels and not is_rdf(output):
+        notes.append("A table has no labels. To keep them, write a .ttl file.")
+    return {"format": "facts", "path": str(output), "triples": len(graph.known), "notes": notes}
 
 
 def _export_vectors(session: Session, output: PathLike, beside: Path | None) -> Exported:

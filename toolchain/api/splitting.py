@@ -8,6 +8,7 @@ import numpy as np
 
 from kgc.answers import Reading
 from kgc.api.training import open_graph
+from kgc.formatting import as_exact_text
 from kgc.keywords import known_keywords
 from kgc.models.errors import InputError
 from kgc.models.graph.first_row import header_doubt
@@ -55,7 +56,7 @@ def split(
     plain = _reads_back_plainly(graph, named)
     paths = [folder / f"{name}.{'txt' if plain else 'csv'}" for name in SPLITS]
     files = {
-        path: _lines(rows) if plain else table_bytes(path, MARKED_HEADER, rows, quote_all=True)
+        path: _lines(rows) if plain else _marked_table(path, rows)
         for path, rows in zip(paths, named, strict=True)
     }
     if graph.prefixes or (folder / LABELS_FILE).exists():
@@ -109,6 +110,10 @@ def _reads_back_plainly(graph: Graph, named: list[list[Triple]]) -> bool:
 
 def _like_header(fact: Triple) -> bool:
     return names_both_ends([*fact]) or bool(HEADER_WORDS & {*map(essence, fact)} - {"0"})
+
+
+def _marked_table(path: PathLike, rows: list[Triple]) -> bytes:
+    return table_bytes(path, MARKED_HEADER, rows, quote_all=True, protect=as_exact_text)
 
 
 def _lines(rows: list[Triple]) -> bytes:

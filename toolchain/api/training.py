@@ -1,5 +1,6 @@
 """Training."""
 
+import os
 import signal
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from kgc.compile.options import Job, Options
-from kgc.files import archive_kind, read_toml, save
+from kgc.files import Source, archive_kind, is_stored, read_toml, save
 from kgc.hardware.chips.target import load_target
 from kgc.hardware.errors import ChipError
 from kgc.keywords import known_keywords
@@ -42,12 +43,12 @@ class TrainingInterrupted(KeyboardInterrupt):
 @naming_lack_of_memory()
 @known_keywords(Layout, *CONCERNS)
 def train(
-    graph: TripleSource,
+    graph: TripleSource | Source,
     output: PathLike | None = None,
     *,
     preset: str | None = None,
     config: PathLike | None = None,
-    resume: PathLike | TrainedModel | None = None,
+    resume: Source | bool | None = None,
     max_chips: int | None = None,
     chip: PathLike = "loihi2",
     device: str = "cpu",
@@ -60,10 +61,14 @@ def train(
     reading a table go among them. `resume` is a model to go on from: one that was interrupted, one
     whose graph has changed since, or one that is to train for more `epochs` or `wave_steps`. With
     `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
+
+    With `resume`, `graph` may be an updated model or program, whose facts are then learned.
+    `resume=True` goes on from that, or else from `output`.
     """
-    # A model may replace the model that it goes on from, but not a program.
-    program = resume if is_path(resume) and archive_kind(cast(str, resume)) == "program" else None
-    check_output(output, graph, config, chip, program)
+    check_output(output, config, chip)
+    if isinstance(resume, bool):
+        resume = _usual_start(graph, output) if resume else None
+    _check_sources_stay(output, graph, resume)
     layout = Layout.taken_from(settings)
     preset, chosen = chosen_settings(preset, config, settings)
     earlier = None
@@ -73,7 +78,13 @@ def train(
     if resume:
         earlier = Session(resume).model
         final = Settings.of(**earlier.settings)
-        loaded = open_graph(graph, final.schedule.seed, layout)
+        if is_stored(graph):
+            from kgc.models.training.carrying import settled
+
+            updated = earlier if graph is resume else Session(graph).model
+            loaded = settled(updated.graph, final.schedule.seed)
+        else:
+            loaded = open_graph(graph, final.schedule.seed, layout)
         further = _learns_further(earlier, loaded, chosen)
         loaded, final = loaded if further else earlier.graph, final.changed(**chosen)
     else:
@@ -106,9 +117,30 @@ def train(
     return model
 
 
+def _usual_start(graph: TripleSource, output: PathLike | None) -> Source:
+    if is_stored(graph):
+        return graph
+    if not output:
+        raise InputError("resume=True goes on from `output`. Give that, or the model to resume.")
+    return output
+
+
+def _check_sources_stay(output: PathLike | None, graph: TripleSource, resume: Any) -> None:
+    """Refuse to replace an input, except the model that training goes on from."""
+    if is_path(resume) and archive_kind(resume) == "program":
+        check_output(output, resume)
+    resumed = is_path(graph) and is_path(resume) and os.path.samefile(graph, resume)
+    if not (resumed and is_stored(graph)):
+        check_output(output, graph)
+
+
 def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph:
-    if is_path(source) and archive_kind(source):
-        raise InputError(f"{source} is a file that kgc wrote, not a graph. Give a triples file.")
+    if is_stored(source):
+        what = source if is_path(source) else "this"
+        raise InputError(
+            f"{what} was made by kgc, and is not a graph. Give a triples file, such as `kgc export "
+            "--format facts` writes; or go on from a model with `kgc train --resume`."
+        )
     return read_graph(source, seed, layout)
 
 

@@ -129,9 +129,10 @@ def _add_building(commands: Any) -> None:
     option(split, "--seed N", "of the draw (default: 0)", type=int)
     reading(split)
 
-    train = command(commands, "train graph", "train a model")
+    train = command(commands, "train", "train a model")
+    train.add_argument("graph", help=f"{POSITIONALS['graph']}; with --resume, also an updated file")
     output(train, "the model", default="model.pt")
-    going_on = "go on from this model (default: -o), after Ctrl-C or on a changed graph"
+    going_on = "go on from this model (default: an updated GRAPH, or -o), after Ctrl-C or a change"
     option(train, "--resume PATH", going_on, nargs="?", const=True)
     option(train, "--max-chips N", "choose sizes whose answer network fits", type=int)
     option(train, "--chip NAME", f"for --max-chips: {CHIPS}")
@@ -213,6 +214,8 @@ def _add_asking(commands: Any) -> None:
     fact = "subject relation object"
     explain = command(commands, f"explain source {fact}", "list the facts that carry a prediction")
     option(explain, "--top N", "chains and facts to list (default: 10 and all)", type=int)
+    for parser in (query, score, suggest):
+        output(parser, "also write the rows as .csv, .tsv or .ttl, for `kgc update`")
     for parser in (evaluate, query, score):
         reading(parser)
     for parser in (run, verify, evaluate, query, score, suggest, similar, explain):

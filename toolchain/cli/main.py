@@ -21,12 +21,12 @@ DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 14
 type Result = Mapping[str, Any]
 
 
-def _train(resume: str | bool | None = None, **options: Any) -> Result:
+def _train(**options: Any) -> Result:
     try:
-        start = options["output"] if resume is True else resume or None
-        return kgc.train(resume=start, progress=True, **options).summary
+        return kgc.train(progress=True, **options).summary
     except kgc.TrainingInterrupted:
-        _fail(f"the best model so far is in {options['output']}; go on with --resume.", INTERRUPTED)
+        saved = options["output"]
+        _fail(f"the best model so far is in {saved}; go on with --resume {saved}.", INTERRUPTED)
         raise
 
 

@@ -14,6 +14,8 @@ def score_stream(source: str, as_json: bool, **options: Any) -> None:
     """The JSON is still one object. Each result has a line to itself, and so has each comma."""
     if {"least_plausible_first", "top"} & options.keys():
         raise InputError("a stream is answered in its order. Leave out --top and the sorting.")
+    if "output" in options:
+        raise InputError("a stream is answered on standard output. For -o, give a file of claims.")
     session, rest = open_session(source, options)  # type: ignore[arg-type]
     with session:
         results = session.score_stream(sys.stdin.buffer, **rest)
