@@ -55,13 +55,13 @@ def _numbered(graph: Graph, names: Sequence[Any], where: str = "") -> list[int]:
 
 
 def answer_queries(
-    reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool
+    reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool, allowed: np.ndarray
 ) -> list[AnsweredQuery]:
-    """For triples with one number ASKED, in their order."""
+    """For triples with one number ASKED, in their order. Only `allowed` entities are listed."""
     inverse, link = asked[:, 0] == ASKED, asked[:, 1] == ASKED
     roles = asked[:, 1] + inverse * len(reasoner.graph.relations)
     queries = np.stack([np.where(inverse, asked[:, 2], asked[:, 0]), roles], axis=1)
-    entities = _entities(reasoner, queries[~link], top, keep_known)
+    entities = _entities(reasoner, queries[~link], top, keep_known, allowed)
     return [
         _relations(reasoner, triple, top, keep_known) if triple[1] == ASKED else next(entities)
         for triple in asked.tolist()
@@ -69,7 +69,7 @@ def answer_queries(
 
 
 def _entities(
-    reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool
+    reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool, allowed: np.ndarray
 ) -> Iterator[AnsweredQuery]:
     graph, scorer = reasoner.graph, reasoner.scorer
     for begin in range(0, len(asked), scorer.batch_size):
@@ -77,7 +77,8 @@ def _entities(
         scores = scorer.answers(anchors, roles)
         known = np.zeros(scores.shape, bool)
         known[reasoner.schema.known.cells(anchors, roles)] = True
-        chosen = [_best(*each, top, keep_known) for each in zip(scores, known, strict=True)]
+        listed = scores if allowed.all() else np.where(allowed, scores, -np.inf)
+        chosen = [_best(*each, top, keep_known) for each in zip(listed, known, strict=True)]
         sizes = [len(each) for each in chosen]
         cells = np.arange(len(chosen)).repeat(sizes), np.concatenate(chosen)
         log_odds = np.split(reasoner.answers(anchors, roles, scores, cells), np.cumsum(sizes))

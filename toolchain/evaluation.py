@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from kgc.models.errors import InputError, unknown_name
-from kgc.models.graph.answers import KnownAnswers
-from kgc.models.graph.graph import Graph
+from kgc.models.graph.answers import KnownAnswers, as_queries
+from kgc.models.graph.graph import ENDS, Graph
 from kgc.models.graph.mirrors import has_mirror
 from kgc.models.graph.readers import SPLITS, TripleSource, read_splits, split_files
 from kgc.models.graph.text import Layout
@@ -14,17 +14,58 @@ from kgc.models.scoring.ranking import mean_reciprocal
 
 
 def ranking(
-    graph: Graph, triples: np.ndarray, ranks: np.ndarray, tied: np.ndarray, notes: dict[str, Any]
+    graph: Graph,
+    triples: np.ndarray,
+    ranks: np.ndarray,
+    tied: np.ndarray,
+    notes: dict[str, Any],
+    candidates: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """Of what `facts_to_rank` gives, and their `ranks_and_ties`."""
-    relation_of = np.tile(triples[:, 1], 2)
+    """Sum up the `ranks_and_ties` of what `facts_to_rank` gives.
+
+    A query whose answer is not marked in `candidates` is left out.
+    """
+    _, roles, answers = as_queries(triples, len(graph.relations)).T
+    if candidates is not None:
+        kept = candidates[answers]
+        roles = roles[kept]
+        ranks = ranks[kept]
+        tied = tied[kept]
+    for_subject, relation_of = np.divmod(roles, len(graph.relations))
     numbers, counts = np.unique(relation_of, return_counts=True)
     by_relation = [
         {"relation": graph.relations[k], "queries": count, **_figures(ranks[relation_of == k])}
         for k, count in zip(numbers.tolist(), counts.tolist(), strict=True)
     ]
     by_relation.sort(key=lambda row: -row["queries"])
-    return {**_figures(ranks), "tie_rate": float(tied.mean()), **notes, "by_relation": by_relation}
+    return {
+        **_figures(ranks),
+        "mrr_subjects": _mrr_if_any(ranks[for_subject == 1]),
+        "mrr_objects": _mrr_if_any(ranks[for_subject == 0]),
+        "tie_rate": float(tied.mean()),
+        **notes,
+        "by_relation": by_relation,
+    }
+
+
+def _mrr_if_any(ranks: np.ndarray) -> float | None:
+    return mean_reciprocal(ranks) if len(ranks) else None
+
+
+def with_a_candidate(
+    triples: np.ndarray, notes: dict[str, Any], candidates: np.ndarray
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Keep the facts that have a marked entity, and count the queries for others as skipped."""
+    answerable = candidates[triples[:, ENDS]]
+    if not answerable.any():
+        raise InputError("--candidates has no subject or object of the facts to rank. Add theirs.")
+    outside = int((~answerable).sum())
+    counts = {
+        "queries": notes["queries"] - outside,
+        "skipped": notes["skipped"] + outside,
+        "skipped_not_candidates": outside,
+    }
+    return triples[answerable.any(axis=1)], notes | counts
 
 
 def _figures(ranks: np.ndarray) -> dict[str, Any]:

@@ -169,11 +169,14 @@ class Labelled(TypedDict, total=False):
     labels: dict[str, str]
 
 
-class _Faulty(TypedDict, total=False):
+class _WithOptions(TypedDict, total=False):
+    skipped_not_candidates: int
     faults: dict[str, float]
 
 
-class Evaluation(_Ranking, Ran, Labelled, _Faulty):
+class Evaluation(_Ranking, Ran, Labelled, _WithOptions):
+    mrr_subjects: float | None
+    mrr_objects: float | None
     tie_rate: float
     mrr_facts: str
     queries: int

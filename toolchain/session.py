@@ -9,7 +9,7 @@ import numpy as np
 
 from kgc import answers, claims, results
 from kgc.answers import Reading
-from kgc.evaluation import facts_to_rank, ranking
+from kgc.evaluation import facts_to_rank, ranking, with_a_candidate
 from kgc.keywords import known_keywords
 from kgc.labels import with_labels
 from kgc.locks import in_turn
@@ -17,6 +17,7 @@ from kgc.models import suggestion
 from kgc.models.errors import InputError
 from kgc.models.explanation import chain_effects, fact_effects
 from kgc.models.graph.answers import KnownAnswers
+from kgc.models.graph.candidates import NameSource, read_candidates
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.rows import Triple
@@ -52,13 +53,22 @@ class Session(Runner):
     @known_keywords()
     @in_turn
     def evaluate(
-        self, graph: TripleSource, *, split: str | None = None, **reading: Unpack[Reading]
+        self,
+        graph: TripleSource,
+        *,
+        split: str | None = None,
+        candidates: NameSource = None,
+        **reading: Unpack[Reading],
     ) -> results.Evaluation:
         """Filtered ranking of a folder's split (its test file by default), or of one file."""
-        facts, known, notes = facts_to_rank(self.model.graph, graph, split, Layout(**reading))
-        shares = self._in_shares(partial(_ranked, known), facts)
+        own, layout = self.model.graph, Layout(**reading)
+        allowed = read_candidates(candidates, own, layout)
+        facts, known, notes = facts_to_rank(own, graph, split, layout)
+        if candidates is not None:
+            facts, notes = with_a_candidate(facts, notes, allowed)
+        shares = self._in_shares(partial(_ranked, known, np.flatnonzero(~allowed)), facts)
         ranks, tied = np.concatenate(shares, axis=-1).reshape(2, -1)
-        return self._result(**ranking(self.model.graph, facts, ranks, tied, notes), **self.ran)
+        return self._result(**ranking(own, facts, ranks, tied, notes, allowed), **self.ran)
 
     def _result(self, **parts: Any) -> Any:
         return with_labels(self.model.graph, parts)
@@ -74,18 +84,24 @@ class Session(Runner):
         file: TripleSource = None,
         top: int = 10,
         include_known: bool = False,
+        candidates: NameSource = None,
         **reading: Unpack[Reading],
     ) -> results.Answers:
         """Rank the answers to one query, or to each triple of `file` with "?" for the unknown."""
         _check_top(top)
-        graph, listing = self.model.graph, (top, include_known)
+        graph = self.model.graph
         if file is None:
             asked = [answers.one_query(graph, subject, relation, object)]
         elif subject is relation is object is None:
             asked = answers.file_queries(graph, read_triples(file, Layout(**reading), graph))
         else:
             raise InputError("give --file without --subject, --relation and --object.")
-        shares = self._in_shares(partial(_answered, *listing), np.array(asked).reshape(-1, 3))
+        if candidates is not None and any(triple[1] == answers.ASKED for triple in asked):
+            raise InputError("--candidates are entities, so give every query its relation.")
+        allowed = read_candidates(candidates, graph, Layout(**reading))
+        shares = self._in_shares(
+            partial(_answered, top, include_known, allowed), np.array(asked).reshape(-1, 3)
+        )
         return self._result(**self.ran, results=[*chain(*shares)])
 
     @known_keywords()
@@ -223,15 +239,17 @@ def _known_among(graph: Graph, triples: Sequence[Triple] | None) -> np.ndarray |
     return numbers if len(numbers) else None
 
 
-def _ranked(known: KnownAnswers, session: Session, facts: np.ndarray) -> np.ndarray:
+def _ranked(
+    known: KnownAnswers, excluded: np.ndarray, session: Session, facts: np.ndarray
+) -> np.ndarray:
     """Ranks and ties, by direction and fact."""
-    return np.reshape(ranks_and_ties(session.scorer, facts, known), (2, 2, -1))
+    return np.reshape(ranks_and_ties(session.scorer, facts, known, excluded=excluded), (2, 2, -1))
 
 
 def _answered(
-    top: int, include_known: bool, session: Session, asked: np.ndarray
+    top: int, include_known: bool, allowed: np.ndarray, session: Session, asked: np.ndarray
 ) -> list[results.AnsweredQuery]:
-    return answers.answer_queries(session._reasoner, asked, top, include_known)
+    return answers.answer_queries(session._reasoner, asked, top, include_known, allowed)
 
 
 def _judged(

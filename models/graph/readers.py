@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from kgc.models.graph import containers, objects, rdf
 from kgc.models.graph.first_row import Knows
 from kgc.models.graph.graph import Graph, Triples, build_graph
 from kgc.models.graph.plausibility import contradiction
-from kgc.models.graph.rows import Facts
+from kgc.models.graph.rows import Facts, Rows
 from kgc.models.graph.tables import pick_columns
 from kgc.models.graph.text import PLAIN, File, Layout, read_bytes, read_rows
 from kgc.models.graph.titles import ROLES, Roles, names_both_ends
@@ -71,16 +71,21 @@ def read_triples(
         return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
     if ending in containers.NETWORKS:
         return objects.from_networkx(containers.NETWORKS[ending](file), layout.columns, str(file))
-    notes: dict[str, Any] = {}
-    # Many programs save text under the ending .xls.
-    if ending in containers.TABLES and (ending != "xls" or containers.is_workbook(file)):
-        rows, layout = containers.TABLES[ending](file, layout)
-    else:
-        rows, notes = read_rows(file, layout, lambda cells: names_both_ends(cells, roles))
+    rows, layout, notes = read_table(file, layout, lambda cells: names_both_ends(cells, roles))
     if rows and set(MARKED_HEADER).issubset(rows.row(0)[1]):
         rows = rows.rewritten(from_text)
     table = pick_columns(rows, roles, layout, str(file), about.knows if about else knows)
     return replace(table, notes=notes | table.notes)
+
+
+def read_table(file: File, layout: Layout, is_header: Callable) -> tuple[Rows, Layout, dict]:
+    """Read the rows of text or of a container. Also give their layout, and notes on the reading."""
+    ending = rdf.ending(file)
+    # Many programs save text under the ending .xls.
+    if ending in containers.TABLES and (ending != "xls" or containers.is_workbook(file)):
+        return *containers.TABLES[ending](file, layout), {}
+    rows, notes = read_rows(file, layout, is_header)
+    return rows, layout, notes
 
 
 def _split_of(file: File) -> str | None:

@@ -25,11 +25,17 @@ def filtered_ranks(
 
 
 def ranks_and_ties(
-    scorer: Scorer, triples: np.ndarray, known: KnownAnswers, handicap: np.ndarray | None = None
+    scorer: Scorer,
+    triples: np.ndarray,
+    known: KnownAnswers,
+    handicap: np.ndarray | None = None,
+    excluded: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The filtered ranks, and whether each answer ties with a rival."""
+    """The filtered ranks, and whether each answer ties. `excluded` entities are no rivals."""
     ahead, level = np.empty((2, 2 * len(triples)))
     for queries, rivals, row, truth in contests(scorer, triples, known):
+        if excluded is not None:
+            rivals[:, excluded] = -np.inf
         lowered = truth if handicap is None else truth - handicap[queries].astype(truth.dtype)
         ahead[queries], level[queries] = _rivals(rivals, row, lowered)
     return 1 + ahead + level / 2, level > 0

@@ -244,3 +244,45 @@ def test_training_resumes_on_the_facts_of_an_updated_file(cli, folder, model):
         assert named(graph, graph.valid) == named(before, before.valid)
         assert (graph.added, graph.newcomers, rejected(resumed)) == (0, 0, {HELD})
     assert "also an input" in cli("train", "new.kgc", "--resume", "-o", "new.kgc", code=2)
+
+
+def ranked(model, **question):
+    (result,) = kgc.query(model, top=0, **question)["results"]
+    return result["answers"]
+
+
+def test_candidates_are_ranked_as_they_are_among_all(model, tmp_path):
+    names, question = ["person4.1", "town1", "club3"], {"subject": "club0", "relation": "meets_in"}
+    expected = [row for row in ranked(model, **question) if row["entity"] in names]
+    file = write(tmp_path / "names.csv", [[name] for name in ("Entity", *names)])
+    for given in (file, iter(names)):
+        listed = ranked(model, **question, candidates=given)
+        assert listed == [pytest.approx(row) for row in expected]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["town0", "twon1"], "line 2: unknown entity 'twon1'. Did you mean 'town1'"),
+        (["twon1", "town0"], "line 1: unknown entity 'twon1'.* If it is a header"),
+        (["entity"], "names no entity"),
+    ],
+)
+def test_a_bad_list_of_candidates_is_refused(model, tmp_path, names, message):
+    file = write(tmp_path / "names.txt", [[name] for name in names])
+    with pytest.raises(kgc.InputError, match=message):
+        kgc.query(model, subject="club0", relation="meets_in", candidates=file)
+
+
+def test_evaluate_ranks_each_direction_and_within_candidates(model):
+    fact = ("person0.0", "member_of", "club3")
+    objects = [row["entity"] for row in ranked(model, subject=fact[0], relation=fact[1])]
+    subjects = [row["entity"] for row in ranked(model, object=fact[2], relation=fact[1])]
+    whole = kgc.evaluate(model, [fact])
+    assert whole["mrr_objects"] == pytest.approx(1 / (1 + objects.index("club3")))
+    assert whole["mrr_subjects"] == pytest.approx(1 / (1 + subjects.index("person0.0")))
+    clubs_only = [name for name in objects if name.startswith("club")]
+    within = kgc.evaluate(model, [fact], candidates=clubs_only)
+    assert within["mrr"] == within["mrr_objects"] == 1 / (1 + clubs_only.index("club3"))
+    assert within["mrr_subjects"] is None
+    assert (within["queries"], within["skipped"], within["skipped_not_candidates"]) == (1, 1, 1)

@@ -15,6 +15,7 @@ from kgc.hardware.faults import Faults
 from kgc.keywords import known_keywords
 from kgc.memory import require_expansion_memory
 from kgc.models.errors import InputError
+from kgc.models.graph.candidates import NameSource
 from kgc.models.graph.readers import TripleSource
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, check_output, updating
@@ -78,6 +79,7 @@ def evaluate(
     graph: TripleSource,
     *,
     split: str | None = None,
+    candidates: NameSource = None,
     dead: float = 0.0,
     jitter: float = 0.0,
     weight_noise: float = 0.0,
@@ -92,7 +94,7 @@ def evaluate(
         options["spikes"] = _faulty_run(Session(source), faults)
     session, reading = open_session(source, options)
     with session:
-        result = session.evaluate(graph, split=split, **reading)
+        result = session.evaluate(graph, split=split, candidates=candidates, **reading)
     if faulty:
         result["faults"] = asdict(faults)
     return result
@@ -116,14 +118,22 @@ def query(
     file: TripleSource = None,
     top: int = 10,
     include_known: bool = False,
+    candidates: NameSource = None,
     output: PathLike | None = None,
     **options: Unpack[Asking],
 ) -> results.Answers:
-    check_fact_output(output, source, file, options.get("spikes"))
+    check_fact_output(output, source, file, candidates, options.get("spikes"))
     session, reading = open_session(source, options)
     named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
     with session:
-        result = session.query(**named, file=file, top=top, include_known=include_known, **reading)
+        result = session.query(
+            **named,
+            file=file,
+            top=top,
+            include_known=include_known,
+            candidates=candidates,
+            **reading,
+        )
     if output:
         write_rows(output, session.model.graph, answer_rows(result["results"]))
     return result

@@ -214,6 +214,8 @@ def _add_asking(commands: Any) -> None:
     fact = "subject relation object"
     explain = command(commands, f"explain source {fact}", "list the facts that carry a prediction")
     option(explain, "--top N", "chains and facts to list (default: 10 and all)", type=int)
+    for parser in (evaluate, query):
+        option(parser, "--candidates NAMES", "rank within this file of entities, one a row")
     for parser in (query, score, suggest):
         output(parser, "also write the rows as .csv, .tsv or .ttl, for `kgc update`")
     for parser in (evaluate, query, score):
