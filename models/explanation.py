@@ -1,12 +1,13 @@
 """Which facts carry a prediction: take each away, and compute the two entities again."""
 
-from typing import Any
+from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from kgc.models.excerpt import Embed, Excerpt
 from kgc.models.graph.answers import as_queries
-from kgc.models.graph.chains import chains_between
+from kgc.models.graph.chains import chains_between, shortest_chains
 from kgc.models.scoring.scorer import Scorer, VectorScorer
 from kgc.models.scoring.updated import ADDED_BONUS
 from kgc.models.trained import TrainedModel
@@ -15,6 +16,18 @@ from kgc.models.wave.scoring import HostScorer
 
 # Variants of the neighbourhood are simulated together, as one graph of about this many nodes.
 NODES_PER_RUN = 20_000
+# Of the strongest chains, and again of the shortest, unless the user says how many.
+SHOWN_CHAINS = 10
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Training rows that lead from a triple's subject to its object, and their effect per fact."""
+
+    rows: tuple[int, ...]
+    effect: float
+    shortest: bool
+    helps: bool
 
 
 def fact_effects(
@@ -42,19 +55,41 @@ def fact_effects(
 
 def chain_effects(
     model: TrainedModel, scorer: Scorer, triple: np.ndarray, effects: dict[int, float]
-) -> list[tuple[np.ndarray, float]]:
-    """The chains that raise the score, as training rows, with their effect per fact; best first.
+) -> list[Chain]:
+    """Weigh the chains within the model's reach, or else the shortest ones; strongest first.
 
     Removing one chain says little where others tell the same. So a wave is sent along each alone.
     """
-    longest = model.wave.hops if model.wave else 2 * model.convolutions
-    chains = chains_between(model.graph, triple, longest)
-    rows = [chain % len(model.graph.train) for chain in chains]
-    totals: Any = [sum(effects.get(row, 0.0) for row in chain.tolist()) for chain in rows]
-    if chains and isinstance(scorer, HostScorer):
+    graph = model.graph
+    reach = model.wave.hops if model.wave else 2 * model.convolutions
+    chains = shortest_chains(graph, triple)
+    if not chains:
+        return []
+    fewest = len(chains[0])
+    if fewest < reach:
+        chains += [chain for chain in chains_between(graph, triple, reach) if len(chain) > fewest]
+    rows = [tuple((chain % len(graph.train)).tolist()) for chain in chains]
+    if fewest > reach:
+        totals = [0.0] * len(chains)
+    elif isinstance(scorer, HostScorer):
         totals = chain_scores(scorer, triple, chains).tolist()
-    found = [(chain, total / len(chain)) for chain, total in zip(rows, totals, strict=True)]
-    return sorted((each for each in found if each[1] > 0), key=lambda each: -each[1])
+    else:
+        totals = [sum(effects.get(row, 0.0) for row in chain) for chain in rows]
+    found = []
+    for chain, total in zip(rows, totals, strict=True):
+        # A single fact also raises the score as a direct link, which is no part of the wave.
+        helps = total > 0 or (len(chain) == 1 and effects.get(chain[0], 0.0) > 0)
+        found.append(Chain(chain, total / len(chain), len(chain) == fewest, helps))
+    return sorted(found, key=lambda chain: -chain.effect)
+
+
+def chains_to_show(chains: list[Chain], top: int) -> list[Chain]:
+    """Pick the strongest that help, and the shortest. For `top` places, the two take turns."""
+    strongest = [chain for chain in chains if chain.helps][: top or SHOWN_CHAINS]
+    shortest = [chain for chain in chains if chain.shortest][: top or SHOWN_CHAINS]
+    in_turn = (chain for pair in zip_longest(strongest, shortest) for chain in pair if chain)
+    shown = list(dict.fromkeys(in_turn))[: top or None]
+    return [chain for chain in chains if chain in shown]
 
 
 def _match_effects(

@@ -266,9 +266,14 @@ class Effect(Fact):
 class Chain(TypedDict):
     edges: list[Fact]
     effect: float
+    shortest: bool
 
 
 class Explanation(Fact, Labelled):
+    """The shortest chains have `shortest_length` facts; `shortest_help` if one raises the score."""
+
+    shortest_length: int | None
+    shortest_help: bool
     score: float
     engine: str
     paths: list[Chain]

@@ -15,7 +15,7 @@ from kgc.labels import with_labels
 from kgc.locks import in_turn
 from kgc.models import suggestion
 from kgc.models.errors import InputError
-from kgc.models.explanation import chain_effects, fact_effects
+from kgc.models.explanation import chain_effects, chains_to_show, fact_effects
 from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.candidates import NameSource, read_candidates
 from kgc.models.graph.graph import Graph
@@ -28,8 +28,6 @@ from kgc.models.scoring.calibration import probability
 from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from kgc.runner import Runner
-
-SHOWN_CHAINS = 10
 
 
 class Session(Runner):
@@ -216,7 +214,8 @@ class Session(Runner):
             raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
         self.match("inspect")
         effects = fact_effects(self.model, self._host(), triple, self._vectors)
-        chains = chain_effects(self.model, self._host(), triple, effects)[: top or SHOWN_CHAINS]
+        chains = chain_effects(self.model, self._host(), triple, effects)
+        shortest = [chain for chain in chains if chain.shortest]
 
         def fact(row: int) -> results.Fact:
             return answers.named(graph, graph.train[row])
@@ -227,7 +226,16 @@ class Session(Runner):
             **answers.named(graph, triple),
             score=float((self._host() if on_board else self.scorer).facts(triple[None])[0]),
             engine=self._engine("inspect").name if self._compiled else "torch",
-            paths=[{"edges": [*map(fact, rows)], "effect": effect} for rows, effect in chains],
+            shortest_length=len(shortest[0].rows) if shortest else None,
+            shortest_help=any(chain.helps for chain in shortest),
+            paths=[
+                {
+                    "edges": [*map(fact, chain.rows)],
+                    "effect": chain.effect,
+                    "shortest": chain.shortest,
+                }
+                for chain in chains_to_show(chains, top)
+            ],
             edges=[{**fact(row), "effect": effects[row]} for row in rows],
         )
 

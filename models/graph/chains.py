@@ -8,6 +8,21 @@ from kgc.models.graph.runs import position_in_run, run_members, run_starts
 Array = np.ndarray
 # Of each length: chains that are finished, chains that go on, and their next steps.
 MOST_FINISHED, MOST_GOING, MOST_STEPS = 200, 2000, 400_000
+# Entities that are further apart than this count as not linked.
+FARTHEST = 16
+
+
+def shortest_chains(graph: Graph, triple: Array) -> list[Array]:
+    """Find those of `chains_between` that have the fewest facts."""
+    subjects, _, objects = graph.train[(graph.train != triple).any(axis=1)].T
+    reached = np.arange(len(graph.entities)) == triple[0]
+    for length in range(1, FARTHEST + 1):
+        crossing = reached[subjects] != reached[objects]
+        reached[subjects[crossing]] = True
+        reached[objects[crossing]] = True
+        if reached[triple[2]]:
+            return chains_between(graph, triple, length)
+    return []
 
 
 def chains_between(graph: Graph, triple: Array, longest: int) -> list[Array]:
@@ -19,7 +34,10 @@ def chains_between(graph: Graph, triple: Array, longest: int) -> list[Array]:
     source, target = graph.train[:, ::2].T.ravel(), graph.train[:, ::-2].T.ravel()
     kind = np.concatenate([graph.train[:, 1], graph.train[:, 1] + len(graph.relations)])
     usable = np.flatnonzero(np.tile((graph.train != triple).any(axis=1), 2))
-    steps, facts = usable[np.argsort(source[usable], kind="stable")], np.bincount(source)
+    steps, facts = (
+        usable[np.argsort(source[usable], kind="stable")],
+        np.bincount(source, minlength=entities),
+    )
     distance = np.where(np.arange(entities) == goal, 0, longest)
     for k in range(1, longest):
         distance[target[(distance[source] == k - 1) & (distance[target] > k)]] = k

@@ -2,12 +2,14 @@
 
 import csv
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import rdflib
 
 import kgc
+from kgc.models.explanation import Chain, chains_to_show
 from kgc.models.graph.readers import read_triples
 from kgc.models.graph.spelling import near_spellings
 from tests.conftest import INPUTS
@@ -286,3 +288,26 @@ def test_evaluate_ranks_each_direction_and_within_candidates(model):
     assert within["mrr"] == within["mrr_objects"] == 1 / (1 + clubs_only.index("club3"))
     assert within["mrr_subjects"] is None
     assert (within["queries"], within["skipped"], within["skipped_not_candidates"]) == (1, 1, 1)
+
+
+def test_explain_lists_a_shortest_chain_beyond_the_waves_reach(cli, model):
+    names = ["club0", *(f"far{k}" for k in range(model.wave.hops + 2))]
+    line = [(a, "knows", b) for a, b in pairwise(names)]
+    kgc.update(model, "line.pt", add=line)
+    explain = "explain", "line.pt", "club0", "knows", names[-1]
+    result = cli(*explain, "--json")
+    (path,) = result["paths"]
+    assert [tuple(edge.values()) for edge in path["edges"]] == line
+    assert (path["effect"], path["shortest"]) == (0, True)
+    assert (result["shortest_length"], result["shortest_help"]) == (len(line), False)
+    assert "do not help the score" in cli(*explain)
+
+
+def test_many_strong_chains_do_not_crowd_out_the_shortest():
+    strong = [Chain((k, 50, 51), 20.0 - k, shortest=False, helps=True) for k in range(15)]
+    short = Chain((60, 61), -1.0, shortest=True, helps=False)
+    useless = Chain((70, 71, 72), -2.0, shortest=False, helps=False)
+    chains = [*strong, short, useless]
+    assert chains_to_show(chains, 0) == [*strong[:10], short]
+    assert chains_to_show(chains, 3) == [*strong[:2], short]
+    assert chains_to_show(chains, 99) == [*strong, short]

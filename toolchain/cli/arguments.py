@@ -213,7 +213,8 @@ def _add_asking(commands: Any) -> None:
 
     fact = "subject relation object"
     explain = command(commands, f"explain source {fact}", "list the facts that carry a prediction")
-    option(explain, "--top N", "chains and facts to list (default: 10 and all)", type=int)
+    listed = "chains and facts to list (default: 10 strongest and 10 shortest chains; all facts)"
+    option(explain, "--top N", listed, type=int)
     for parser in (evaluate, query):
         option(parser, "--candidates NAMES", "rank within this file of entities, one a row")
     for parser in (query, score, suggest):

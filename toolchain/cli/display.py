@@ -88,15 +88,29 @@ def show_claims(result: Mapping[str, Any]) -> str:
     return show({**result, "results": [claim_row(claim) for claim in result["results"]]})
 
 
+def _about_shortest(length: int | None, helps: bool) -> str:
+    if length is None:
+        return "No short chain of other facts links the two entities."
+    facts = "one fact" if length == 1 else f"{length} facts"
+    verdict = "help" if helps else "do not help"
+    return f"The shortest chains have {facts}, and {verdict} the score."
+
+
 def show_explanation(result: Mapping[str, Any]) -> str:
     chains = [
-        {"effect": path["effect"], "chain": ", ".join(map(_fact, path["edges"]))}
+        {
+            "effect": path["effect"],
+            "shortest": path["shortest"],
+            "chain": ", ".join(map(_fact, path["edges"])),
+        }
         for path in result["paths"]
     ]
+    shown_below = "paths", "edges", "shortest_length", "shortest_help"
     return "\n\n".join(
         [
-            show({key: value for key, value in result.items() if key not in ("paths", "edges")}),
+            show({key: value for key, value in result.items() if key not in shown_below}),
             f"Chains of facts, strongest first:\n{table(chains)}",
+            _about_shortest(result["shortest_length"], result["shortest_help"]),
             f"How much the score falls without each fact:\n{table(result['edges'])}",
         ]
     )
