@@ -116,6 +116,7 @@ class Info(TrainSummary, CompileSummary, total=False):
     kind: str
     settings: dict[str, Any]
     interrupted: bool
+    triples_rejected: int
     median_facts_per_entity: float
     largest_hub: str
     largest_hub_facts: int
@@ -168,11 +169,14 @@ class Labelled(TypedDict, total=False):
     labels: dict[str, str]
 
 
-class _Faulty(TypedDict, total=False):
+class _WithOptions(TypedDict, total=False):
+    skipped_not_candidates: int
     faults: dict[str, float]
 
 
-class Evaluation(_Ranking, Ran, Labelled, _Faulty):
+class Evaluation(_Ranking, Ran, Labelled, _WithOptions):
+    mrr_subjects: float | None
+    mrr_objects: float | None
     tie_rate: float
     mrr_facts: str
     queries: int
@@ -262,20 +266,34 @@ class Effect(Fact):
 class Chain(TypedDict):
     edges: list[Fact]
     effect: float
+    shortest: bool
 
 
 class Explanation(Fact, Labelled):
+    """The shortest chains have `shortest_length` facts; `shortest_help` if one raises the score."""
+
+    shortest_length: int | None
+    shortest_help: bool
     score: float
     engine: str
     paths: list[Chain]
     edges: list[Effect]
 
 
+class NewEntity(TypedDict):
+    """`near` has the earlier entities whose names it nearly spells."""
+
+    entity: str
+    near: list[str]
+
+
 class Changes(TypedDict, total=False):
+    new_entities: list[NewEntity]
     names_spelled_alike: str
     entities_added: int
     triples_added: int
     triples_removed: int
+    triples_rejected: int
     triples_already_present: int
     triples_not_present: int
 
@@ -284,6 +302,7 @@ class Exported(TypedDict, total=False):
     format: str
     path: str
     relations_path: str
+    triples: int
     files: list[str]
     engine: str
     notes: list[str]

@@ -14,6 +14,7 @@ from urllib.parse import urljoin
 from kgc.locks import Lock
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import Triples
+from kgc.models.graph.iris import NAMESPACE, from_iri
 from kgc.models.graph.names import clean
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import UNPACKERS, File, not_read, read_bytes
@@ -82,7 +83,8 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
             return node + scope
         return unlabelled.setdefault(node, f"{len(unlabelled)}@{digest}")
 
-    return replace(sort_statements(statements, graph, blank), origin=str(file), digest=digest)
+    read = sort_statements(statements, graph.namespaces(), blank)
+    return replace(read, origin=str(file), digest=digest)
 
 
 @contextmanager
@@ -118,14 +120,23 @@ def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:
     return node
 
 
-def sort_statements(statements: Iterable, graph: Any, blank: Callable[[str], str] = str) -> Triples:
-    from rdflib import BNode, Literal
+def sort_statements(
+    statements: Iterable, namespaces: Iterable = (), blank: Callable[[str], str] = str
+) -> Triples:
+    """Part facts from literal values and labels."""
+    from rdflib import BNode, Literal, URIRef
+
+    def name_of(term: Any) -> str:
+        if isinstance(term, BNode):
+            return f"_:{blank(str(term))}"
+        return from_iri(clean(term)) if isinstance(term, URIRef) else clean(term)
 
     facts: list[Triple] = []
-    read = Triples(facts, prefixes={prefix: str(iri) for prefix, iri in graph.namespaces()})
+    prefixes = {prefix: str(iri) for prefix, iri in namespaces if str(iri) != NAMESPACE}
+    read = Triples(facts, prefixes=prefixes)
     labels = []
     for terms in statements:
-        s, r, o = (f"_:{blank(str(t))}" if isinstance(t, BNode) else clean(t) for t in terms[:3])
+        s, r, o = map(name_of, terms[:3])
         if isinstance(terms[2], Literal):
             read.literals.append((s, r, terms[2].toPython()))
             if r in LABELS and o:

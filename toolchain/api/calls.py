@@ -9,11 +9,13 @@ import numpy as np
 from kgc import results
 from kgc.answers import Reading
 from kgc.compile.program import Program
+from kgc.fact_files import answer_rows, check_fact_output, write_rows
 from kgc.files import Source, load, save
 from kgc.hardware.faults import Faults
 from kgc.keywords import known_keywords
 from kgc.memory import require_expansion_memory
 from kgc.models.errors import InputError
+from kgc.models.graph.candidates import NameSource
 from kgc.models.graph.readers import TripleSource
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, check_output, updating
@@ -77,6 +79,7 @@ def evaluate(
     graph: TripleSource,
     *,
     split: str | None = None,
+    candidates: NameSource = None,
     dead: float = 0.0,
     jitter: float = 0.0,
     weight_noise: float = 0.0,
@@ -91,7 +94,7 @@ def evaluate(
         options["spikes"] = _faulty_run(Session(source), faults)
     session, reading = open_session(source, options)
     with session:
-        result = session.evaluate(graph, split=split, **reading)
+        result = session.evaluate(graph, split=split, candidates=candidates, **reading)
     if faulty:
         result["faults"] = asdict(faults)
     return result
@@ -115,12 +118,25 @@ def query(
     file: TripleSource = None,
     top: int = 10,
     include_known: bool = False,
+    candidates: NameSource = None,
+    output: PathLike | None = None,
     **options: Unpack[Asking],
 ) -> results.Answers:
+    check_fact_output(output, source, file, candidates, options.get("spikes"))
     session, reading = open_session(source, options)
     named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
     with session:
-        return session.query(**named, file=file, top=top, include_known=include_known, **reading)
+        result = session.query(
+            **named,
+            file=file,
+            top=top,
+            include_known=include_known,
+            candidates=candidates,
+            **reading,
+        )
+    if output:
+        write_rows(output, session.model.graph, answer_rows(result["results"]))
+    return result
 
 
 @known_keywords()
@@ -132,12 +148,17 @@ def score(
     least_plausible_first: bool = False,
     top: int = 0,
     progress: bool = False,
+    output: PathLike | None = None,
     **options: Unpack[Asking],
 ) -> results.Scores:
+    check_fact_output(output, source, triples, negatives, options.get("spikes"))
     session, reading = open_session(source, options)
     chosen: dict[str, Any] = {"least_plausible_first": least_plausible_first, "top": top}
     with session:
-        return session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
+        result = session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
+    if output:
+        write_rows(output, session.model.graph, result["results"])
+    return result
 
 
 @known_keywords()
@@ -147,10 +168,15 @@ def suggest(
     top: int = 20,
     relation: str | int | None = None,
     progress: bool = False,
+    output: PathLike | None = None,
     **running: Unpack[Running],
 ) -> results.Suggestions:
+    check_fact_output(output, source, running.get("spikes"))
     with Session(source, **running) as session:
-        return session.suggest(top=top, relation=relation, progress=progress)
+        result = session.suggest(top=top, relation=relation, progress=progress)
+    if output:
+        write_rows(output, session.model.graph, result["results"])
+    return result
 
 
 @known_keywords()
@@ -181,12 +207,13 @@ def update(
     *,
     add: TripleSource = None,
     remove: TripleSource = None,
+    reject: TripleSource = None,
     **reading: Unpack[Reading],
 ) -> tuple[TrainedModel | Program, results.Changes]:
-    check_output(output, add, remove)
+    check_output(output, add, remove, reject)
     with updating(source, output):
         session = Session(source)
-        counts = session.update(add=add, remove=remove, **reading)
+        counts = session.update(add=add, remove=remove, reject=reject, **reading)
         if output:
             save(session.source, output)
     return session.source, counts

@@ -129,9 +129,10 @@ def _add_building(commands: Any) -> None:
     option(split, "--seed N", "of the draw (default: 0)", type=int)
     reading(split)
 
-    train = command(commands, "train graph", "train a model")
+    train = command(commands, "train", "train a model")
+    train.add_argument("graph", help=f"{POSITIONALS['graph']}; with --resume, also an updated file")
     output(train, "the model", default="model.pt")
-    going_on = "go on from this model (default: -o), after Ctrl-C or on a changed graph"
+    going_on = "go on from this model (default: an updated GRAPH, or -o), after Ctrl-C or a change"
     option(train, "--resume PATH", going_on, nargs="?", const=True)
     option(train, "--max-chips N", "choose sizes whose answer network fits", type=int)
     option(train, "--chip NAME", f"for --max-chips: {CHIPS}")
@@ -167,6 +168,7 @@ def _add_building(commands: Any) -> None:
     output(update, "the new model or program", required=True)
     option(update, "--add TRIPLES", "facts to add, new entities included")
     option(update, "--remove TRIPLES", "facts to remove")
+    option(update, "--reject TRIPLES", "triples to record as false, and to remove if held")
     reading(update)
     for parser in (demo, split, tune, sweep):
         force(parser)
@@ -211,7 +213,12 @@ def _add_asking(commands: Any) -> None:
 
     fact = "subject relation object"
     explain = command(commands, f"explain source {fact}", "list the facts that carry a prediction")
-    option(explain, "--top N", "chains and facts to list (default: 10 and all)", type=int)
+    listed = "chains and facts to list (default: 10 strongest and 10 shortest chains; all facts)"
+    option(explain, "--top N", listed, type=int)
+    for parser in (evaluate, query):
+        option(parser, "--candidates NAMES", "rank within this file of entities, one a row")
+    for parser in (query, score, suggest):
+        output(parser, "also write the rows as .csv, .tsv or .ttl, for `kgc update`")
     for parser in (evaluate, query, score):
         reading(parser)
     for parser in (run, verify, evaluate, query, score, suggest, similar, explain):

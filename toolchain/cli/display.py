@@ -8,6 +8,7 @@ from tabulate import tabulate
 from kgc.formatting import cell, figure, title
 
 SHOWN_KNOWN = 10
+SHOWN_NEW = 20
 
 
 def named_cell(key: str, value: Any) -> str:
@@ -87,18 +88,46 @@ def show_claims(result: Mapping[str, Any]) -> str:
     return show({**result, "results": [claim_row(claim) for claim in result["results"]]})
 
 
+def _about_shortest(length: int | None, helps: bool) -> str:
+    if length is None:
+        return "No short chain of other facts links the two entities."
+    facts = "one fact" if length == 1 else f"{length} facts"
+    verdict = "help" if helps else "do not help"
+    return f"The shortest chains have {facts}, and {verdict} the score."
+
+
 def show_explanation(result: Mapping[str, Any]) -> str:
     chains = [
-        {"effect": path["effect"], "chain": ", ".join(map(_fact, path["edges"]))}
+        {
+            "effect": path["effect"],
+            "shortest": path["shortest"],
+            "chain": ", ".join(map(_fact, path["edges"])),
+        }
         for path in result["paths"]
     ]
+    shown_below = "paths", "edges", "shortest_length", "shortest_help"
     return "\n\n".join(
         [
-            show({key: value for key, value in result.items() if key not in ("paths", "edges")}),
+            show({key: value for key, value in result.items() if key not in shown_below}),
             f"Chains of facts, strongest first:\n{table(chains)}",
+            _about_shortest(result["shortest_length"], result["shortest_help"]),
             f"How much the score falls without each fact:\n{table(result['edges'])}",
         ]
     )
+
+
+def show_changes(result: Mapping[str, Any]) -> str:
+    """The counts, then the new entities; those that may be typos come first."""
+    listed_below = "new_entities", "names_spelled_alike"
+    parts = [show({key: value for key, value in result.items() if key not in listed_below})]
+    new = sorted(result["new_entities"], key=lambda each: not each["near"])
+    rows = [{"new entity": x["entity"], "spelled nearly like": ", ".join(x["near"])} for x in new]
+    if rows:
+        parts.append(table(rows[:SHOWN_NEW]))
+    if rest := new[SHOWN_NEW:]:
+        near = sum(bool(each["near"]) for each in rest)
+        parts.append(f"And {len(rest):,} more, {near:,} with a near spelling; --json lists all.")
+    return "\n\n".join(parts)
 
 
 def show_sweep(result: Mapping[str, Any]) -> str:
