@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def update_model(
     counts["new_entities"] = [
         {"entity": name, "near": names} for name, names in zip(arriving, near, strict=True)
     ]
-    if alike := spelled_alike(arriving, old.entities):
+    if alike := spelled_alike(arriving, chain(*near)):
         counts["names_spelled_alike"] = alike
     if len(fresh) or removed:
         return _with_graph(model, graph, _without_figures(model.summary)), counts

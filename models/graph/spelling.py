@@ -32,20 +32,21 @@ def near_spellings(new: Sequence[str], known: Sequence[str], labels: Labels) -> 
         return []
     words, digits = _folded(new)
     typed = defaultdict(list)
-    for place, word in enumerate(words):
+    # One typo leaves a word's digits and one of its halves. Few known names share both.
+    halves: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for place, (word, number) in enumerate(zip(words, digits, strict=True)):
         for variant in _variants(word):
             typed[variant].append(place)
-    # One typo leaves a word's digits as they are, and its start or its end.
-    starts = {(number, word[:2]) for number, word in zip(digits, words, strict=True)}
-    ends = {(number, word[-1:]) for number, word in zip(digits, words, strict=True)}
-    lengths = {len(word) + change for word in words for change in (-1, 0, 1)}
+        for length in range(len(word) - 1, len(word) + 2):
+            halves[length, number].update(_halves(word, length))
 
     labelled = [name for name in known if name in labels] if labels else []
     owners = chain(known, (name for name in labelled for _ in labels[name]))
     spellings = chain(known, (label for name in labelled for label in labels[name]))
     found: list[dict[str, str]] = [{} for _ in new]
     for name, word, number in zip(owners, *_folded(spellings), strict=True):
-        if len(word) in lengths and ((number, word[:2]) in starts or (number, word[-1:]) in ends):
+        wanted = halves.get((len(word), number))
+        if wanted and not wanted.isdisjoint(_halves(word, len(word))):
             for variant in typed.keys() & _variants(word):
                 for place in typed[variant]:
                     found[place].setdefault(name, word)
@@ -58,6 +59,11 @@ def _folded(names: Iterable[str]) -> tuple[list[str], list[str]]:
     text = _NAMESPACE.sub("", text) if "://" in text else text
     text = _ORNAMENT.sub("", unicodedata.normalize("NFKD", text).casefold())
     return text.split("\n"), _NO_DIGITS.sub("", text).split("\n")
+
+
+def _halves(word: str, length: int) -> tuple[str, str]:
+    """Cut a start and an end that a word of `length` has a letter between, so no swap hits both."""
+    return word[: (length - 1) // 2], word[len(word) - length // 2 :]
 
 
 def _variants(word: str) -> list[str]:

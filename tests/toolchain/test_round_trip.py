@@ -186,7 +186,7 @@ AWKWARD += ['say "hi", Ada', "München", "<a>", "a%20b", "a.", "ex:a", "urn:kgc:
 
 @pytest.fixture(scope="module")
 def awkward(model):
-    return kgc.update(model, add=[(name, "knows", name) for name in AWKWARD])[0]
+    return kgc.update(model, add=[(name, "knows", "club0") for name in AWKWARD])[0]
 
 
 def test_rows_survive_a_spreadsheet(awkward, tmp_path):
@@ -211,7 +211,7 @@ def test_the_export_is_the_graph_as_it_now_is(awkward, folder, tmp_path, ending)
     kgc.export(kgc.update(awkward, reject=[HELD])[0], path, format="facts")
     lines = [*(folder / "train.txt").open(), *(folder / "valid.txt").open()]
     expected = {tuple(line.split()) for line in lines} - {HELD}
-    expected |= {(name, "knows", name) for name in AWKWARD}
+    expected |= {(name, "knows", "club0") for name in AWKWARD}
     assert set(read_triples(path).facts) == expected
 
 
