@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from kgc.models.scoring.ranking import judged_facts
 from kgc.models.settings import Settings
 from kgc.models.training.optimiser import RowAdam
 from kgc.models.training.predictor import LinkPredictor
-from kgc.models.training.seeding import seeded
+from kgc.models.training.seeding import reseed, seeded
 from kgc.openmp import short_spins
 from kgc.progress import progress_bar
 
@@ -56,7 +57,7 @@ def falling_rate(done: float) -> float:
 
 class Trainer:
     def __init__(self, predictor: LinkPredictor) -> None:
-        self.predictor = predictor
+        self.predictor, self.place = predictor, predictor.source.latent.device
         self.schedule = schedule = predictor.settings.schedule
         decoder = list(predictor.decoder.parameters())
         encoder = [p for p in predictor.parameters() if all(p is not other for other in decoder)]
@@ -78,7 +79,7 @@ class Trainer:
             order = np.random.default_rng([seed, epoch]).permutation(triples)
             self._batches = np.array_split(order, self.steps_per_epoch)
         (step_seed,) = np.random.SeedSequence([seed, epoch, index]).generate_state(1)
-        torch.default_generator.manual_seed(int(step_seed))
+        reseed(int(step_seed), self.place)
         loss = self.predictor.loss(self._batches[index])
         if not math.isfinite(loss.item()):
             raise InputError(DIVERGED)
@@ -129,11 +130,22 @@ class Trainer:
     def _restore(self, weights: dict[str, torch.Tensor], assign: bool = False) -> None:
         """By position, so that a stored state does not depend on the modules' names."""
         names = self.predictor.state_dict()
-        self.predictor.load_state_dict(
-            dict(zip(names, weights.values(), strict=True)), assign=assign
-        )
+        # An interrupted training may have left them on another device.
+        placed = [each.to(self.place) for each in weights.values()]
+        self.predictor.load_state_dict(dict(zip(names, placed, strict=True)), assign=assign)
 
 
+@contextmanager
+def _naming_a_full_gpu() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "the GPU is out of memory. Lower --batch-size or --dimension, or use --device cpu."
+        ) from error
+
+
+@_naming_a_full_gpu()
 def fit(
     graph: Graph,
     settings: Settings,
@@ -171,10 +183,15 @@ def fit(
 
 
 def torch_device(name: str) -> torch.device:
-    if name.partition(":")[0] not in ("cpu", "cuda"):
+    if name == "cpu":
+        return torch.device(name)
+    if name.partition(":")[0] != "cuda":
         raise InputError(f"unknown --device {name!r}. Use cpu or cuda.")
-    if name != "cpu" and not torch.cuda.is_available():
+    if not torch.cuda.is_available():
         raise InputError(f"--device {name}: torch finds no CUDA device here. Use --device cpu.")
+    present = ["cuda", *(f"cuda:{k}" for k in range(torch.cuda.device_count()))]
+    if name not in present:
+        raise InputError(f"unknown --device {name!r}. Use cpu, {', '.join(present)}.")
     return torch.device(name)
 
 

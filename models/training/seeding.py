@@ -15,5 +15,13 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Threads take turns here, as they would draw each other's numbers."""
     on_gpu = device is not None and device.type == "cuda"
     with _GENERATOR, torch.random.fork_rng(devices=[device] if on_gpu else []):
-        (torch.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device | None) -> None:
+    """Inside `seeded`. A GPU has a generator of its own, which dropout draws from."""
+    torch.default_generator.manual_seed(seed)
+    if device is not None and device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)

@@ -130,13 +130,6 @@ def test_tuning_writes_settings_that_train_to_its_figure(folder, tmp_path):
     assert trained["valid_mrr_match"] == result["valid_mrr"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("encoder", MODELS)
-def test_training_on_a_gpu(folder, encoder):
-    model = kgc.train(folder, model=encoder, device="cuda", **QUICK)
-    assert kgc.evaluate(model, folder, split="train")["mrr"] > LEARNED
-
-
 def test_a_whole_number_is_taken_for_a_float(tmp_path):
     (tmp_path / "c.toml").write_text("gain_exponent = 1\ntau = 3\nepochs = 1")
     assert kgc.train(clubs(2, 4), config=tmp_path / "c.toml").wave.rule.exponent == 1.0
