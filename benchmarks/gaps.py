@@ -8,10 +8,9 @@ from scipy.stats import mannwhitneyu
 
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main
-from kgc.models.graph.graph import build_graph
+from kgc.models.graph.graph import Graph, build_graph
 from kgc.models.graph.readers import read_triples
 from kgc.models.graph.rows import Triple
-from kgc.models.scoring.examples import corrupt
 from tests import rule_graphs
 from tests.conftest import INPUTS
 
@@ -55,13 +54,23 @@ def rules(space: Workspace) -> Iterator[Row]:
         }
 
 
+def _with_a_wrong_end(graph: Graph, facts: np.ndarray) -> np.ndarray:
+    """Three in four get their wrong entity from another fact of the relation."""
+    rng, wrong = np.random.default_rng(1), facts.copy()
+    for fact in wrong:
+        end, peers = rng.choice([0, 2]), graph.known[graph.known[:, 1] == fact[1]]
+        alike = rng.random() < 0.75
+        fact[end] = rng.choice(peers[:, end]) if alike else rng.integers(len(graph.entities))
+    return wrong[~graph.contains(graph.known, wrong)]
+
+
 def planted_errors(space: Workspace) -> Iterator[Row]:
     """One fact in 40 gets a wrong subject or object, mostly one that fits the relation."""
     for name in space.chosen("umls", "kinships", "codex-s"):
         train, valid = (read_triples(space.data / name / f"{x}.txt") for x in ("train", "valid"))
         graph = build_graph(train.facts, valid.facts, seed=1)
         spoilt, kept = np.split(graph.train, [len(graph.train) // 40])
-        wrong = {*map(graph.decode, corrupt(graph, spoilt, np.random.default_rng(1), alike=0.75))}
+        wrong = {*map(graph.decode, _with_a_wrong_end(graph, spoilt))}
         model = kgc.train(build_graph([*map(graph.decode, kept), *sorted(wrong)], valid.facts))
         is_wrong = np.array([fact in wrong for fact in _facts(kgc.score(model)["results"])])
         places = np.flatnonzero(~is_wrong), np.flatnonzero(is_wrong)
@@ -73,40 +82,51 @@ def planted_errors(space: Workspace) -> Iterator[Row]:
         }
 
 
-def _codex_claims(space: Workspace, negatives: bool) -> tuple[np.ndarray, np.ndarray]:
-    folder, session = space.data / "codex-s", kgc.Session(space.program("codex-s"))
+def _codex_claims(space: Workspace, split: str, negatives: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities of a split's true and false claims, and which are true."""
+    folder = space.data / "codex-s"
     against = folder / "valid_negatives.txt" if negatives else None
+    session = kgc.Session(space.program("codex-s"))
     true, false = (
         [row["probability"] for row in session.score(folder / file, negatives=against)["results"]]
-        for file in ("test.txt", "test_negatives.txt")
+        for file in (f"{split}.txt", f"{split}_negatives.txt")
     )
     return np.array(true + false), np.arange(len(true) + len(false)) < len(true)
 
 
 def fact_checking(space: Workspace) -> Iterator[Row]:
-    for negatives in (True, False):
-        chance, truth = _codex_claims(space, negatives)
+    chances, truth = _codex_claims(space, "valid", negatives=False)
+    best = max(np.sort(chances)[::10], key=lambda x: ((chances >= x) == truth).mean())
+    for negatives, threshold in ((True, 0.5), (False, best)):
+        chances, truth = _codex_claims(space, "test", negatives)
         pairs = truth.sum() * (~truth).sum()
         yield {
-            "calibrated on": "validation negatives" if negatives else "corrupted facts",
-            "accuracy": ((chance >= 0.5) == truth).mean(),
-            "AUC": mannwhitneyu(chance[truth], chance[~truth]).statistic / pairs,
-            "Brier score": ((chance - truth) ** 2).mean(),
+            "--negatives": negatives,
+            "threshold": threshold,
+            "accuracy": ((chances >= threshold) == truth).mean(),
+            "AUC": mannwhitneyu(chances[truth], chances[~truth]).statistic / pairs,
         }
 
 
 def reliability(space: Workspace) -> Iterator[Row]:
-    for negatives in (True, False):
-        chance, truth = _codex_claims(space, negatives)
-        band = np.digitize(chance, BANDS[1:-1])
-        for k in np.unique(band):
-            yield {
-                "--negatives": negatives,
-                "probability": f"{BANDS[k]} to {BANDS[k + 1]}",
-                "claims": int((band == k).sum()),
-                "mean": chance[band == k].mean(),
-                "true": truth[band == k].mean(),
-            }
+    """With `--negatives`. The benchmark `suggestions` has the same without them."""
+    chances, truth = _codex_claims(space, "test", negatives=True)
+    band = np.digitize(chances, BANDS[1:-1])
+    for k in np.unique(band):
+        yield {
+            "probability": f"{BANDS[k]} to {BANDS[k + 1]}",
+            "claims": int((band == k).sum()),
+            "mean": chances[band == k].mean(),
+            "true": truth[band == k].mean(),
+        }
+
+
+def false_alarms(space: Workspace) -> Iterator[Row]:
+    """The share of test facts whose p-value lies below a level."""
+    for name in space.chosen("umls", "kinships", "codex-s"):
+        rows = kgc.score(space.program(name), space.data / name / "test.txt")["results"]
+        p_values = np.array([row["p_value"] for row in rows if not row["unknown"]])
+        yield {"graph": name, **{f"below {x}": (p_values < x).mean() for x in (0.05, 0.1)}}
 
 
 def whole_graphs(space: Workspace) -> Iterator[Row]:
@@ -114,7 +134,7 @@ def whole_graphs(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("umls", "codex-s", "wn18rr", "fb15k-237"):
         program, test = space.program(name), read_triples(space.data / name / "test.txt").facts
         seconds, memory, found = command_line("suggest", program, "--top", 100)
-        audit = command_line("score", program)[:2]
+        audit = command_line("score", program, "--top", 100)[:2]
         yield {
             "graph": name,
             "test facts in the top 100": len({*_facts(found["results"])} & {*test}),
@@ -128,4 +148,4 @@ def whole_graphs(space: Workspace) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    main(rules, planted_errors, fact_checking, reliability, whole_graphs)
+    main(rules, planted_errors, fact_checking, reliability, false_alarms, whole_graphs)

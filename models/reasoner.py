@@ -1,82 +1,211 @@
-"""Scores and probabilities of claims and of answers, from a scorer and what the graph says."""
+"""The probability of a triple, from a scorer and what the graph says. Every command asks here."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from kgc.models.graph.answers import as_facts
-from kgc.models.scoring.calibration import FEWEST_FACTS, Calibration, ceilings, score_line
-from kgc.models.scoring.clues import fact_clues, log_total, query_clues
-from kgc.models.scoring.examples import Examples
-from kgc.models.scoring.schema import Schema
+from kgc.models.graph.answers import KnownAnswers, as_facts
+from kgc.models.graph.graph import no_triples
+from kgc.models.graph.runs import numbered
+from kgc.models.reasoning import standing
+from kgc.models.reasoning.calibration import Calibration, counted_facts
+from kgc.models.reasoning.evidence import Evidence, listed
+from kgc.models.reasoning.schema import ONE, Schema
+from kgc.models.reasoning.standing import Contest
 from kgc.models.scoring.scorer import Scorer
 from kgc.models.trained import TrainedModel
 
 Array = np.ndarray
-# From triples to their scores and log odds.
-type ClaimJudge = Callable[[Array], tuple[Array, Array]]
-# Examples for a model that was stored without any.
-LATE_EXAMPLES = 1000
+# Gaps of one kind, such as boxes without their type, need not show in a whole relation. So a
+# missing only value has this share of its chance from a graph that holds so many for each it lacks.
+LOCAL_SHARE, LOCALLY_HELD = 0.75, 8
+# The odds that a stated fact is right, before any evidence.
+TRUST = 10
+# An answer that is less probable than this from its query's end is not judged from the other.
+NEGLIGIBLE = 0.005
+
+
+class Estimate(NamedTuple):
+    """What one end says of triples: their `chance` as seen from there, and a `bound` on it.
+
+    The leading end's chance counts, and so is its bound. The other end only sets a bound if it has
+    one value, which rivals must share.
+    """
+
+    chance: Array
+    bound: Array
 
 
 class Reasoner:
-    """`scorer` gives every score that is shown. `host` does the searching and the fitting."""
+    """`scorer` gives every score that is shown. `host` does the searching."""
 
     def __init__(
         self,
         model: TrainedModel,
+        calibration: Calibration,
         scorer: Scorer,
         host: Callable[[], Scorer],
         earlier: Reasoner | None = None,
     ) -> None:
         """`earlier` reasoned about this model before an update."""
-        self.model, self.graph, self.scorer, self.host = model, model.graph, scorer, host
-        self.schema: Schema = Schema(self.graph, earlier.schema if earlier else None)
-        if earlier and model.unseen:
-            self.calibration = earlier.calibration
+        self._model = model
+        graph = self.graph = model.graph
+        self.scorer = scorer
+        self.host = host
+        self.schema = Schema(graph, model.rulings)
+        self.calibration = calibration
+        if earlier:
+            trained = earlier.evidence
+        else:
+            trained = Evidence(calibration.rules, counted_facts(graph), graph.trained_entities)
+        self.evidence: Evidence = trained.on(graph.known_answers, len(graph.entities))
+        self._rejected = KnownAnswers(graph.rejected, len(graph.relations))
 
     @cached_property
-    def _examples(self) -> Examples | None:
-        if self.model.unseen or not len(self.graph.valid):
-            return self.model.unseen
-        return Examples.of(self.host(), self.graph, LATE_EXAMPLES)
+    def _removed(self) -> KnownAnswers:
+        return KnownAnswers(self.graph.removed, len(self.graph.relations))
 
     @cached_property
-    def calibration(self) -> Calibration:
-        return Calibration(self._examples, len(self.graph.relations))
+    def before_validation(self) -> Reasoner:
+        """The same for the graph without its validation facts, to which those are unseen."""
+        graph = replace(self.graph, valid=no_triples(), validated=None)
+        model = replace(self._model, graph=graph)
+        return Reasoner(model, self.calibration, self.scorer, self.host, earlier=self)
 
-    def claim_judge(self, negatives: Array | None) -> ClaimJudge:
-        """For log odds as if true claims were as common as false ones, such as `negatives`."""
-        nothing_to_fit = negatives is not None and not self._examples
-        if len(self.graph.known) < FEWEST_FACTS or nothing_to_fit:
-            return partial(self._by_score, *score_line(self.host(), self.graph, negatives))
-        if negatives is None or not self._examples:
-            return partial(self._by_clues, self.calibration)
-        examples = self._examples.against(self.scorer, self.schema, negatives)
-        return partial(self._by_clues, Calibration(examples, len(self.graph.relations)))
+    def is_unseen(self, triples: Array) -> Array:
+        """Whether each triple's score is evidence: not if the model has been shown the triple."""
+        return ~(self.graph.known_answers.holds(triples) | self._removed.holds(triples))
 
-    def _by_score(self, slope: float, even: float, triples: Array) -> tuple[Array, Array]:
-        """A conflict lowers the score itself, so that a higher score is never less probable."""
-        highest = even + ceilings(self.schema, triples) / slope
-        scores = np.minimum(self.scorer.facts(triples), highest)
-        return scores, slope * (scores - even)
+    def contest(self, queries: Array, scores: Array) -> Contest:
+        left_out = self.graph.known_answers, self._removed, self._rejected
+        return Contest.of(queries, scores, *filter(len, left_out))
 
-    def _by_clues(self, calibration: Calibration, triples: Array) -> tuple[Array, Array]:
-        scores, clues = fact_clues(self.scorer, self.schema, triples)
-        log_odds = calibration.of_claims(clues, triples[:, 1])
-        return scores, np.minimum(log_odds, ceilings(self.schema, triples))
+    def probabilities(self, triples: Array) -> Array:
+        bounds = self._bounds(self.evidence.both_ways(triples))
+        return self._settled(triples, bounds.reshape(2, -1).min(axis=0))
 
-    def suggestions(self, triples: Array) -> Array:
-        """Log odds among all possible facts."""
-        log_odds = self.calibration.of_suggestions(fact_clues(self.scorer, self.schema, triples)[1])
-        return np.minimum(log_odds, ceilings(self.schema, triples))
+    def with_standings(self, triples: Array) -> tuple[Array, Array]:
+        """The probabilities, and the standings of `Evidence.both_ways`. No query is asked twice."""
+        asked = self.evidence.both_ways(triples)
+        bounds, standings = np.empty(len(asked)), np.empty((len(asked), standing.FEATURES))
+        for queries, rows, query in standing.in_batches(asked, self.scorer.batch_size):
+            contest = self.contest(queries, self.scorer.answers(*queries.T))
+            standings[rows] = contest.features(query, asked[rows, 2])
+            bounds[rows] = self.estimate(queries, contest, query, asked[rows, 2]).bound
+        return self._settled(triples, bounds.reshape(2, -1).min(axis=0)), standings
 
-    def answers(self, anchors: Array, relations: Array, scores: Array, cells: tuple) -> Array:
-        """The same for some (query, entity) `cells` of queries' scores, from one direction."""
-        (query, entity), rivals = cells, scores.copy()
-        rivals[self.schema.known.cells(anchors, relations)] = -np.inf
-        queries = np.stack([anchors[query], relations[query], entity], axis=1)
-        triples, total = as_facts(queries, len(self.graph.relations)), log_total(rivals)[query]
-        clues = query_clues(self.schema, queries, scores[cells], total, self.schema.holds(triples))
-        return np.minimum(self.calibration.of_answers(clues), ceilings(self.schema, triples))
+    def of_answers(self, queries: Array, scores: Array, rows: Array, answers: Array) -> Array:
+        """The probabilities of `answers` to some `rows` of (anchor, role), with these `scores`."""
+        asked = np.column_stack([queries[rows], answers])
+        triples = as_facts(asked, len(self.graph.relations))
+        contest = self.contest(queries, scores) if self.calibration.by_score else None
+        near = self.estimate(queries, contest, rows, answers)
+        chances = near.chance * self.is_allowed(triples)
+        matters = np.flatnonzero((chances >= NEGLIGIBLE) | self.graph.known_answers.holds(triples))
+        if len(matters):
+            far = self._bounds(self.evidence.turned(asked[matters]))
+            chances[matters] = self._settled(triples[matters], np.minimum(near.bound[matters], far))
+        return chances
+
+    def of_facts(self, facts: Array) -> Array:
+        """The chance that each of the graph's own facts is right. Rivals share their odds."""
+        odds = self._odds_of_facts(facts)
+        return odds / (1 + odds + self._odds_of_conflicts(facts))
+
+    def _odds_of_facts(self, facts: Array) -> Array:
+        return TRUST * np.exp(self.calibration.fact_odds(self.evidence, facts))
+
+    def _odds_of_conflicts(self, triples: Array) -> Array:
+        numbers, facts = self.schema.conflicts(triples)
+        odds = self._odds_of_facts(facts) if len(facts) else np.empty(0)
+        return np.bincount(numbers, odds, len(triples))
+
+    def _settled(self, triples: Array, chances: Array) -> Array:
+        """Apply what the graph and the user have said of triples to their `chances`."""
+        chances = chances * self.is_allowed(triples) / (1 + self._odds_of_conflicts(triples))
+        held = self.graph.known_answers.holds(triples)
+        if held.any():
+            chances[held] = self.of_facts(triples[held])
+        return chances
+
+    def is_allowed(self, triples: Array) -> Array:
+        return ~(self._rejected.holds(triples) | self.schema.forbids(triples))
+
+    def _bounds(self, asked: Array) -> Array:
+        """For rows of (anchor, role, answer). A query is asked only if its end sets a bound."""
+        anchors, roles, answers = asked.T
+        bounding = self.evidence.leads(roles) | (self.schema.values(anchors, roles) == ONE)
+        bounding = np.flatnonzero(bounding)
+        bounds = np.ones(len(asked))
+        for queries, rows, query in standing.in_batches(asked[bounding], self.scorer.batch_size):
+            contest = None
+            if self.calibration.by_score:
+                contest = self.contest(queries, self.scorer.answers(*queries.T))
+            rows = bounding[rows]
+            bounds[rows] = self.estimate(queries, contest, query, answers[rows]).bound
+        return bounds
+
+    def estimate(
+        self, queries: Array, contest: Contest | None, rows: Array, answers: Array
+    ) -> Estimate:
+        """Judge `answers` to some `rows` of (anchor, role) as absent triples."""
+        contest = contest if self.calibration.by_score else None
+        single = self.schema.values(*queries.T) == ONE
+        rival_rows, rivals = self._rivals(queries, contest, np.flatnonzero(single | bool(contest)))
+        # Each triple is judged once, whether as an answer, a rival or both.
+        entities = len(self.graph.entities)
+        keys = rival_rows * entities + rivals, rows * entities + answers
+        distinct, (rival, own) = numbered(*keys)
+        every_row, every_answer = np.divmod(distinct, entities)
+        odds = self._odds(
+            np.column_stack([queries[every_row], every_answer]), contest, every_row, rival
+        )
+
+        # Answers off the shortlist share what those on it leave, however many they are.
+        total = np.bincount(rival_rows, odds[rival], len(queries))[rows]
+        odds = odds[own]
+        share = np.where(own < len(rival), odds, np.minimum(odds, 1 / entities)) / (1 + total)
+        limit = np.where(single[rows], share, 1)
+        roles = queries[rows, 1]
+        chance = np.minimum(self._chance(odds, roles, single[rows]), limit)
+        return Estimate(chance, np.where(self.evidence.leads(roles), chance, limit))
+
+    def _chance(self, odds: Array, roles: Array, single: Array) -> Array:
+        """No chance is above the share of such triples that the graph holds."""
+        held_for_each = self.calibration.held_for_each[roles % len(self.graph.relations)]
+        chance = np.minimum(odds / held_for_each, 1)
+        local = np.minimum(odds / LOCALLY_HELD, 1)
+        chance += single * LOCAL_SHARE * (local - chance).clip(min=0)
+        return np.minimum(chance, odds / (1 + odds))
+
+    def shortlists(self, queries: Array, contest: Contest | None, rows: Array) -> Array:
+        """The answers that rules or scores speak for, for some `rows` of the queries."""
+        by_rules = self.evidence.shortlists(queries[rows])
+        if contest:
+            return np.hstack([by_rules, contest.best[rows]])
+        return by_rules
+
+    def _rivals(self, queries: Array, contest: Contest | None, rows: Array) -> tuple[Array, Array]:
+        if not len(rows):
+            return rows, rows
+        row, asked = listed(queries[rows], self.shortlists(queries, contest, rows))
+        allowed = self.is_allowed(as_facts(asked, len(self.graph.relations)))
+        return rows[row[allowed]], asked[allowed, 2]
+
+    def _odds(self, asked: Array, contest: Contest | None, rows: Array, rivals: Array) -> Array:
+        """The odds of each (anchor, role, answer). `rivals` are the places of the shortlisted."""
+        triples = as_facts(asked, len(self.graph.relations))
+        by_rules = self.calibration.by_rules(self.evidence.features(triples), triples[:, 1])
+        if not contest:
+            return np.exp(by_rules)
+        by_all = self.calibration.with_score(by_rules, contest.features(rows, asked[:, 2]))
+        odds = np.exp(np.where(self.is_unseen(triples), by_all, by_rules))
+        # Scores tell which answer it is, and not whether there is one: they add nothing to the sum.
+        allowed, claimed = (
+            np.bincount(rows[rivals], x[rivals], len(contest.total)) + 1e-9
+            for x in (np.exp(by_rules), odds)
+        )
+        return odds * np.minimum(allowed / claimed, 1)[rows]

@@ -9,14 +9,16 @@ import numpy as np
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter, wire_graph
 from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer, SpikingConvolution
-from kgc.models.scoring.examples import Examples, SetAside
+from kgc.models.reasoning.calibration import Calibration
+from kgc.models.reasoning.schema import Rulings
 from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
+from kgc.models.scoring.set_aside import SetAside
 from kgc.models.scoring.updated import UpdatedScorer
 from kgc.models.wave.edges import Incoming, WaveEdges, edges_into
 from kgc.models.wave.scoring import HostScorer, HostWave
 from kgc.models.wave.spec import Mix, Wave
 from kgc.results import TrainSummary
-from kgc.stored import require, within
+from kgc.stored import require
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,8 @@ class TrainedModel:
     """`settings` and `summary` tell how the model came about; nothing is computed from them.
 
     `resume_state` is the optimiser's, kept only if training was interrupted. A model with a `wave`
-    has its `mix`, and may lack layers and a decoder. Probabilities are fitted on `unseen`.
+    has its `mix`, and may lack layers and a decoder. `calibration` gives its probabilities,
+    under the user's `rulings`.
     """
 
     graph: Graph
@@ -37,7 +40,8 @@ class TrainedModel:
     resume_state: Any = None
     wave: Wave | None = None
     mix: Mix | None = None
-    unseen: Examples | None = None
+    calibration: Calibration | None = None
+    rulings: Rulings = field(default_factory=Rulings)
 
     @property
     def first(self) -> FirstLayer:
@@ -97,8 +101,11 @@ class TrainedModel:
         if self.wave or self.mix:
             assert self.wave and self.mix
             require(len(self.wave.itself) == len(self.mix.wave) == 2 * relations, "no such wave")
-        for sample in vars(self.unseen).values() if self.unseen else ():
-            require(within(sample.relations, 0, relations), "an example has no relation")
+        if self.calibration:
+            require(
+                len(self.calibration.held_for_each) == relations,
+                "the calibration has other relations",
+            )
 
     def _check_embedding(self) -> None:
         assert self.decoder

@@ -8,7 +8,8 @@ import torch
 
 import kgc
 from kgc.cli.main import main
-from kgc.models.training import softmax
+from kgc.models.reasoning import fitting
+from kgc.models.training import softmax, stages
 from tests.graphs import clubs, write
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -31,6 +32,29 @@ def precision(request, monkeypatch):
     monkeypatch.setattr(softmax, "has_bfloat16", lambda: request.param == torch.bfloat16)
     monkeypatch.setattr(softmax, "LOW_PRECISION_FROM", 0)
     return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def calibrations():
+    """A small graph's probabilities depend on its facts alone, so each is fitted once."""
+    fitted = {}
+
+    def calibrate(graph, scorer):
+        if len(graph.valid) >= fitting.FEWEST_FOR_SCORES:
+            return fitting.calibrate(graph, scorer)
+        key = (
+            graph.train.tobytes(),
+            graph.valid.tobytes(),
+            len(graph.entities),
+            len(graph.relations),
+        )
+        if key not in fitted:
+            fitted[key] = fitting.calibrate(graph, scorer)
+        return fitted[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stages, "calibrate", calibrate)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

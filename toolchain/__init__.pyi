@@ -14,7 +14,7 @@ from .api.calls import (
 )
 from .api.compiling import compile_model, lava_graph
 from .api.demonstration import demo
-from .api.describing import info, report
+from .api.describing import info, report, schema
 from .api.exporting import export
 from .api.setting_up import setup
 from .api.splitting import split
@@ -29,5 +29,6 @@ from .spikes import Spikes
 
 __all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
 __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]
-__all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "score", "train"]
-__all__ += ["setup", "similar", "split", "suggest", "sweep", "traces", "tune", "update", "verify"]
+__all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "schema", "score"]
+__all__ += ["setup", "similar", "split", "suggest", "sweep", "traces", "train", "tune"]
+__all__ += ["update", "verify"]

@@ -8,7 +8,6 @@ import numpy as np
 from kgc.models.errors import InputError
 from kgc.models.graph.graph import ONLY_RELATION, Graph, Triples
 from kgc.models.reasoner import Reasoner
-from kgc.models.scoring.calibration import probability
 from kgc.results import AnsweredQuery, Fact
 
 # The unknown of a query, in a file and as a number.
@@ -73,7 +72,8 @@ def _entities(
 ) -> Iterator[AnsweredQuery]:
     graph, scorer = reasoner.graph, reasoner.scorer
     for begin in range(0, len(asked), scorer.batch_size):
-        anchors, roles = asked[begin : begin + scorer.batch_size].T
+        queries = asked[begin : begin + scorer.batch_size]
+        anchors, roles = queries.T
         scores = scorer.answers(anchors, roles)
         known = np.zeros(scores.shape, bool)
         known[reasoner.schema.known.cells(anchors, roles)] = True
@@ -81,10 +81,10 @@ def _entities(
         chosen = [_best(*each, top, keep_known) for each in zip(listed, known, strict=True)]
         sizes = [len(each) for each in chosen]
         cells = np.arange(len(chosen)).repeat(sizes), np.concatenate(chosen)
-        log_odds = np.split(reasoner.answers(anchors, roles, scores, cells), np.cumsum(sizes))
+        chances = np.split(reasoner.of_answers(queries, scores, *cells), np.cumsum(sizes))
         for k, anchor in enumerate(anchors):
             inverse, relation = divmod(roles[k], len(graph.relations))
-            found = chosen[k], scores[k], log_odds[k], known[k]
+            found = chosen[k], scores[k], chances[k], known[k]
             yield {
                 "subject": None if inverse else graph.entities[anchor],
                 "relation": graph.relations[relation],
@@ -97,9 +97,10 @@ def _relations(reasoner: Reasoner, asked: list[int], top: int, keep_known: bool)
     """Scores of different relations do not compare, so the score here is the log odds."""
     graph, ends = reasoner.graph, asked[::2]
     triples = np.array([(ends[0], k, ends[1]) for k in range(len(graph.relations))])
-    log_odds, known = reasoner.suggestions(triples), reasoner.schema.holds(triples)
+    chances, known = reasoner.probabilities(triples), graph.known_answers.holds(triples)
+    log_odds = np.log(chances.clip(min=1e-12) / (1 - chances).clip(min=1e-12))
     chosen = _best(log_odds, known, top, keep_known)
-    found = chosen, log_odds, log_odds[chosen], known
+    found = chosen, log_odds, chances[chosen], known
     return {
         "subject": graph.entities[ends[0]],
         "relation": None,
@@ -121,11 +122,11 @@ def _listed(
     names: list[str],
     chosen: np.ndarray,
     scores: np.ndarray,
-    log_odds: np.ndarray,
+    chances: np.ndarray,
     known: np.ndarray,
     keep_known: bool,
 ) -> dict[str, list]:
-    columns = chosen, scores[chosen], probability(log_odds), known[chosen]
+    columns = chosen, scores[chosen], chances, known[chosen]
     answers = [
         {kind: names[number], "score": score, "probability": chance, "known": flag}
         for number, score, chance, flag in zip(*(x.tolist() for x in columns), strict=True)

@@ -6,56 +6,66 @@ from collections.abc import Sequence
 import numpy as np
 
 from kgc.answers import named
-from kgc.jobs import Workers
-from kgc.models.audit import audit
 from kgc.models.graph.rows import Triple
-from kgc.models.reasoner import ClaimJudge
-from kgc.models.scoring.calibration import probability
-from kgc.models.scoring.schema import Schema
-from kgc.models.scoring.scorer import VectorScorer
-from kgc.models.trained import TrainedModel
+from kgc.models.judging import Judge, Verdicts
+from kgc.models.reasoner import Reasoner
+from kgc.progress import progress_bar
 from kgc.results import Fact, ScoredFact
 
 Array = np.ndarray
+FACTS_PER_BATCH = 20_000
 
 
-def judged(schema: Schema, judge: ClaimJudge, claims: Sequence[Triple]) -> list[ScoredFact]:
+def judged(judge: Judge, claims: Sequence[Triple]) -> list[ScoredFact]:
     """In the claims' order. One with an unknown name has no score."""
-    numbers = schema.graph.encode(claims)
+    numbers = judge.reasoner.graph.encode(claims)
     triples = numbers[(numbers >= 0).all(axis=1)]
-    rows = iter(_scored(schema, triples, *judge(triples)))
+    rows = iter(_scored(judge.reasoner, triples, judge(triples)))
     return [
         next(rows) if min(found) >= 0 else _unknown(claim, found)
         for claim, found in zip(claims, numbers.tolist(), strict=True)
     ]
 
 
-def audited(
-    model: TrainedModel, match: VectorScorer | None, top: int, workers: Workers, progress: bool
-) -> list[ScoredFact]:
-    """The graph's own facts, least plausible first."""
-    graph, schema = model.graph, Schema(model.graph)
-    scores, log_odds = audit(model, match, schema, workers.in_shares, progress)
-    order = np.argsort(log_odds, kind="stable")[: top or None]
-    return _scored(schema, graph.known[order], scores[order], log_odds[order])
+def chances_of_facts(reasoner: Reasoner, facts: Array, progress: bool) -> Array:
+    begins = progress_bar("auditing", progress, range(0, len(facts), FACTS_PER_BATCH))
+    return np.concatenate(
+        [[], *(reasoner.of_facts(facts[k : k + FACTS_PER_BATCH]) for k in begins)]
+    )
 
 
-def _scored(schema: Schema, triples: Array, scores: Array, log_odds: Array) -> list[ScoredFact]:
-    graph = schema.graph
-    conflicts: dict[int, list[Fact]] = defaultdict(list)
-    for number, fact in zip(*(part.tolist() for part in schema.conflicts(triples)), strict=True):
-        conflicts[number].append(named(graph, fact))
-    rows = zip(triples.tolist(), scores.tolist(), probability(log_odds).tolist(), strict=True)
+def audited(reasoner: Reasoner, facts: Array, chances: Array, scores: Array) -> list[ScoredFact]:
+    verdicts = Verdicts(scores, chances, Judge(reasoner).p_values_of_facts(facts))
+    return _scored(reasoner, facts, verdicts)
+
+
+def _scored(reasoner: Reasoner, triples: Array, verdicts: Verdicts) -> list[ScoredFact]:
+    graph, conflicts = reasoner.graph, _conflicts(reasoner, triples)
+    marks = graph.known_answers.holds(triples), graph.contains(graph.rejected, triples)
+    columns = triples, *verdicts, *marks
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     return [
         {
             **named(graph, fact),
             "score": score,
             "probability": chance,
+            "p_value": p_value,
+            "known": known,
+            "rejected": rejected,
             "conflicts": conflicts.get(number, []),
             "unknown": [],
         }
-        for number, (fact, score, chance) in enumerate(rows)
+        for number, (fact, score, chance, p_value, known, rejected) in enumerate(rows)
     ]
+
+
+def _conflicts(reasoner: Reasoner, triples: Array) -> dict[int, list[Fact]]:
+    """The facts that each triple contradicts. The sharpest conflict is with the most probable."""
+    numbers, facts = reasoner.schema.conflicts(triples)
+    conflicts = defaultdict(list)
+    for k in np.argsort(-reasoner.of_facts(facts), kind="stable") if len(facts) else ():
+        conflicts[int(numbers[k])].append(named(reasoner.graph, facts[k]))
+    return conflicts
 
 
 def _unknown(claim: Triple, numbers: list[int]) -> ScoredFact:
@@ -66,6 +76,9 @@ def _unknown(claim: Triple, numbers: list[int]) -> ScoredFact:
         "object": claim[2],
         "score": None,
         "probability": None,
+        "p_value": None,
+        "known": False,
+        "rejected": False,
         "conflicts": [],
         "unknown": list(dict.fromkeys(names)),
     }

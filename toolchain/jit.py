@@ -52,9 +52,9 @@ def parallel_kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     return compiled
 
 
-def inner[F: Callable[..., Any]](inline: bool = False) -> Callable[[F], F]:
+def inner[F: Callable[..., Any]](inline: bool = False, **options: Any) -> Callable[[F], F]:
     """For kernels that allocate nothing, and are given tuples of many arrays.
 
     Numba would count references to each array at each call, which takes longer than the work.
     """
-    return kernel(_nrt=False, nogil=True, error_model="numpy", forceinline=inline)
+    return kernel(_nrt=False, nogil=True, error_model="numpy", forceinline=inline, **options)

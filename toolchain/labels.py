@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from kgc.models.graph.graph import Graph
+from kgc.models.reasoning.schema import LIKE
 
 # The keys under which results have names.
-NAMES = {"subject", "relation", "object", "entity", "known", "most_active"}
+NAMES = {"subject", "relation", "object", "entity", "known", "most_active", "kind", "types"}
 
 
 def with_labels[Result: Mapping[str, Any]](graph: Graph, result: Result) -> Result:
@@ -14,8 +15,12 @@ def with_labels[Result: Mapping[str, Any]](graph: Graph, result: Result) -> Resu
         return result
     labels = {}
     for name in dict.fromkeys(_names(result)):
-        vocabulary = graph.entity if graph.entity.find(name) >= 0 else graph.relation
-        labels[name] = vocabulary.shown(name)
+        if graph.entity.find(name) >= 0:
+            labels[name] = graph.entity.shown(name)
+        elif name.startswith(LIKE):
+            labels[name] = LIKE + graph.entity.shown(name.removeprefix(LIKE))
+        else:
+            labels[name] = graph.relation.shown(name)
     return cast(Result, {**result, "labels": labels})
 
 

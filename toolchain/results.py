@@ -217,6 +217,9 @@ class ScoredFact(Fact):
 
     score: float | None
     probability: float | None
+    p_value: float | None
+    known: bool
+    rejected: bool
     conflicts: list[Fact]
     unknown: list[str]
 
@@ -231,6 +234,41 @@ class Suggestion(Fact):
 
 class Suggestions(Ran, Labelled):
     results: list[Suggestion]
+
+
+class KindSchema(TypedDict):
+    kind: str
+    entities: int
+    with_several: int
+    values: str
+
+
+class EndSchema(TypedDict):
+    """`more_kinds` counts those that are not listed, which have the end's `values`."""
+
+    entities: int
+    with_several: int
+    values: str
+    kinds: list[KindSchema]
+    more_kinds: int
+
+
+class RelationSchema(TypedDict):
+    """`facts` are those between two entities, and `both_ways` those that also hold reversed."""
+
+    relation: str
+    facts: int
+    both_ways: int
+    one_way: bool
+    subject: EndSchema
+    object: EndSchema
+
+
+class Schema(Labelled):
+    """`types` is the relation that declares types."""
+
+    types: str | None
+    results: list[RelationSchema]
 
 
 class Likeness(TypedDict):

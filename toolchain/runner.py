@@ -32,10 +32,13 @@ from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.text import Layout
 from kgc.models.graph.wiring import Wiring
 from kgc.models.reasoner import Reasoner
+from kgc.models.reasoning.calibration import Calibration
+from kgc.models.reasoning.fitting import calibrate
 from kgc.models.scoring.scorer import Scorer, VectorScorer
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike
 from kgc.runs import load_network, run_embedding, run_once
+from kgc.schema_files import read_rulings
 from kgc.spikes import Spikes, saved_spikes, traced_part
 
 VERIFIED_QUERIES = 8
@@ -46,6 +49,10 @@ PICKLED = (
 WITHOUT_LAVA = (
     "kgc: Lava is not installed, so the event engine runs this, with the same spikes. "
     "`kgc setup` installs Lava."
+)
+WITHOUT_CALIBRATION = (
+    "kgc: this model has no stored probabilities, so they are fitted now. "
+    "`kgc update FILE -o FILE` stores them."
 )
 
 
@@ -261,7 +268,13 @@ class Runner:
     @cached_property
     def _reasoner(self) -> Reasoner:
         earlier, self._earlier = self._earlier, None
-        return Reasoner(self.model, self.scorer, self._host, earlier)
+        if not (self.model.calibration or "_calibration" in vars(self)):
+            logging.getLogger("kgc").warning(WITHOUT_CALIBRATION)
+        return Reasoner(self.model, self._calibration, self.scorer, self._host, earlier)
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return self.model.calibration or calibrate(self.model.graph, self._host())
 
     @known_keywords()
     @in_turn
@@ -334,20 +347,26 @@ class Runner:
         add: TripleSource = None,
         remove: TripleSource = None,
         reject: TripleSource = None,
+        schema: PathLike | None = None,
         **reading: Unpack[Reading],
     ) -> results.Changes:
         """Change the graph without retraining. `source` becomes the new model or program.
 
-        The triples of `reject` are removed, and recorded as false until they are added.
+        The triples of `reject` are removed, and recorded as false until they are added. A `schema`
+        file replaces what an earlier one said. A model without stored probabilities gets them.
         """
         from kgc.models.changes import update_model
 
         given = add, remove, reject
-        if all(each is None for each in given):
-            raise InputError("nothing to change: give --add, --remove or --reject.")
+        if self.model.calibration and all(each is None for each in (*given, schema)):
+            raise InputError("nothing to change: give --add, --remove, --reject or --schema.")
         graph, layout = self.model.graph, Layout(**reading)
         facts = [Triples([]) if x is None else read_triples(x, layout, graph) for x in given]
         model, counts = update_model(self.model, *facts)
+        if schema is not None:
+            model = replace(model, rulings=read_rulings(schema, model.graph))
+        if not model.calibration:
+            model = replace(model, calibration=self._calibration)
         if model is self.model:
             return counts
         compiled, answering, embedded = self._compiled, self._answering, None

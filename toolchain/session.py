@@ -23,11 +23,13 @@ from kgc.models.graph.readers import TripleSource, is_path, read_triples
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.streams import stream_triples
 from kgc.models.graph.text import Layout
-from kgc.models.reasoner import ClaimJudge, Reasoner
-from kgc.models.scoring.calibration import probability
+from kgc.models.judging import Judge
+from kgc.models.reasoner import Reasoner
+from kgc.models.reasoning.schema import Schema
 from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from kgc.runner import Runner
+from kgc.schema_files import describe
 
 
 class Session(Runner):
@@ -109,6 +111,7 @@ class Session(Runner):
         triples: TripleSource = None,
         *,
         negatives: TripleSource = None,
+        relation: str | int | None = None,
         least_plausible_first: bool = False,
         top: int = 0,
         progress: bool = False,
@@ -120,19 +123,30 @@ class Session(Runner):
         if triples is None:
             if negatives is not None:
                 raise InputError("--negatives is for given claims. An audit takes none.")
-            rows = claims.audited(self.model, self.match("inspect"), top, self._workers, progress)
-            ran = (
-                self.ran["ran"]
-                | {"wave": "host"}
-                | ({"match": "host"} if self.model.layers else {})
-            )
-            engine = self.embedded_by if self.model.layers else "host"
-            return self._result(engine=engine, ran=ran, results=rows)
+            return self._audit(relation, top, progress)
+        if relation is not None:
+            raise InputError("--relation is for an audit. Leave it out, or leave out the claims.")
         false = self._negatives(negatives, layout)
         judging = partial(_judged, _known_among(graph, false))
         rows = [*chain(*self._in_shares(judging, read_triples(triples, layout, graph).facts))]
         rows = claims.least_plausible(rows) if least_plausible_first else rows
         return self._result(**self.ran, results=rows[: top or None])
+
+    def _audit(self, relation: str | int | None, top: int, progress: bool) -> results.Scores:
+        self.match("inspect")
+        graph, facts = self.model.graph, self.model.graph.known
+        if relation is not None:
+            facts = facts[facts[:, 1] == graph.relation.number(relation)]
+        chances = np.concatenate(self._in_shares(partial(_audited, progress), facts))
+        order = np.argsort(chances, kind="stable")[: top or None]
+        scores = np.concatenate(self._in_shares(_scored_on_host, facts[order]))
+        rows = claims.audited(self._reasoner, facts[order], chances[order], scores)
+        ran = {
+            part: place if part == "embeddings" else "host"
+            for part, place in self.ran["ran"].items()
+        }
+        engine = self.embedded_by if self.model.layers else "host"
+        return self._result(engine=engine, ran=ran, results=rows)
 
     @known_keywords()
     @in_turn
@@ -150,12 +164,12 @@ class Session(Runner):
         false = self._negatives(negatives, layout)
 
         @lru_cache(maxsize=1)
-        def judge(reasoner: Reasoner) -> ClaimJudge:
-            return reasoner.claim_judge(_known_among(reasoner.graph, false))
+        def judge(reasoner: Reasoner) -> Judge:
+            return Judge(reasoner, _known_among(reasoner.graph, false))
 
         def judged(claim: Triple) -> results.ScoredFact:
             with self._turn:
-                return claims.judged(self._reasoner.schema, judge(self._reasoner), [claim])[0]
+                return claims.judged(judge(self._reasoner), [claim])[0]
 
         judge(self._reasoner)
         return map(judged, stream_triples(lines, layout, lambda name: self.model.graph.knows(name)))
@@ -177,14 +191,20 @@ class Session(Runner):
         _check_top(top)
         graph = self.model.graph
         number = None if relation is None else graph.relation.number(relation)
-        queries = suggestion.open_queries(self._reasoner.schema, number)
-        found = self._in_shares(partial(_searched, len(queries), progress), queries)
-        triples, log_odds = suggestion.likeliest(
+        queries = suggestion.open_queries(self._reasoner.evidence, len(graph.known), number)
+        found = self._in_shares(partial(_searched, progress), queries)
+        triples, chances = suggestion.likeliest(
             self._reasoner, top, *map(np.concatenate, zip(*found, strict=True))
         )
-        rows = zip(triples, probability(log_odds).tolist(), strict=True)
+        rows = zip(triples, chances.tolist(), strict=True)
         named = [{**answers.named(graph, fact), "probability": chance} for fact, chance in rows]
         return self._result(**self.ran, results=named)
+
+    @known_keywords()
+    @in_turn
+    def schema(self) -> results.Schema:
+        """What kgc believes of each relation, with the counts behind it."""
+        return self._result(**describe(Schema(self.model.graph, self.model.rulings)))
 
     @known_keywords()
     @in_turn
@@ -263,13 +283,21 @@ def _answered(
 def _judged(
     negatives: np.ndarray | None, session: Session, facts: Sequence[Triple]
 ) -> list[results.ScoredFact]:
-    return claims.judged(session._reasoner.schema, session._reasoner.claim_judge(negatives), facts)
+    return claims.judged(Judge(session._reasoner, negatives), facts)
+
+
+def _audited(progress: bool, session: Session, facts: np.ndarray) -> np.ndarray:
+    return claims.chances_of_facts(session._reasoner, facts, progress)
+
+
+def _scored_on_host(session: Session, facts: np.ndarray) -> np.ndarray:
+    return session._host().facts(facts)
 
 
 def _searched(
-    total: int, progress: bool, session: Session, queries: np.ndarray
+    progress: bool, session: Session, queries: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    return suggestion.best_answers(session._reasoner, queries, total, progress)
+    return suggestion.best_answers(session._reasoner, queries, progress)
 
 
 def _check_top(top: int) -> None:

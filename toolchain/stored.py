@@ -15,7 +15,7 @@ import numpy as np
 
 VERSION = 2
 # Fields that earlier files have, and that nothing reads any more.
-RETIRED = {"SetAside": {"standing"}, "TrainedModel": {"examples"}}
+RETIRED = {"SetAside": {"standing"}, "TrainedModel": {"examples", "unseen"}}
 type Arrays = Mapping[str, np.ndarray]
 
 

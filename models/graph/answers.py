@@ -6,7 +6,8 @@ import numpy as np
 
 from kgc.jit import kernel
 from kgc.models.errors import InputError
-from kgc.models.graph.runs import among, numbered, run_members
+from kgc.models.graph.links import Links
+from kgc.models.graph.runs import among, run_members
 
 Array = np.ndarray
 
@@ -28,6 +29,10 @@ class KnownAnswers:
         self.relations, self._roles = relations, 2 * relations
         self._bits = (62 - self._roles.bit_length()) // 2
         self._codes = self._sorted_codes(triples)
+
+    def __len__(self) -> int:
+        """The number of facts."""
+        return len(self._codes) // 2
 
     def _sorted_codes(self, triples: Array) -> Array:
         if triples.max(initial=0) >> self._bits:
@@ -55,8 +60,7 @@ class KnownAnswers:
         return queries, self._codes[positions] & (2**self._bits - 1)
 
     def counts(self, anchors: Array, relations: Array) -> Array:
-        keys, (query,) = numbered(anchors.astype(np.int64, copy=False) * self._roles + relations)
-        return self._runs(*np.divmod(keys, self._roles), 1)[1][query]
+        return self._runs(anchors, relations, 1)[1]
 
     def holds(self, triples: Array) -> Array:
         codes = self._first_codes(triples[:, 0], triples[:, 1]) + triples[:, 2]
@@ -80,6 +84,11 @@ class KnownAnswers:
         keys, counts = _distinct_keys(self._codes, self._bits)
         anchors = keys // self._roles
         return anchors, keys - anchors * self._roles, counts
+
+    def links(self, entities: int) -> Links:
+        """The same rows, for kernels to walk."""
+        starts = np.searchsorted(self._codes, self._first_codes(np.arange(entities + 1), 0))
+        return Links(self._codes, starts, self._bits, self._roles)
 
     def _runs(self, anchors: Array, roles: Array | int, span: int) -> tuple[Array, Array]:
         first = self._first_codes(anchors, roles)

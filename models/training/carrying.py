@@ -11,7 +11,8 @@ from kgc.models.graph.graph import ENDS, Graph, build_graph
 from kgc.models.graph.names import unbracketed
 from kgc.models.graph.rows import Facts
 from kgc.models.layers import Filters, GraphLayer
-from kgc.models.scoring.examples import Examples, Sample, SetAside
+from kgc.models.reasoning.calibration import Calibration
+from kgc.models.scoring.set_aside import SetAside
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.models.training.predictor import LinkPredictor
@@ -153,18 +154,16 @@ class Carrier:
         match, wave, link = self._over(usual, weights).T.copy()
         return Mix(match, wave, link, old.held)
 
-    def examples(self) -> Examples | None:
-        number = _relations(self.earlier.graph, self.graph)
-
-        def carried(sample: Sample) -> Sample:
-            kept = number[sample.relations] >= 0
-            return Sample(
-                sample.clues[:, kept], number[sample.relations[kept]], sample.weights[kept]
-            )
-
-        old = self.earlier.unseen
-        new = Examples(*map(carried, vars(old).values())) if old else None
-        return new if new and len(new.true.weights) else None
+    def calibration(self, fresh: Calibration) -> Calibration:
+        """Without facts to validate on, a score counts as it did before."""
+        old = self.earlier.calibration
+        if fresh.by_score or not old:
+            return fresh
+        fresh = replace(fresh, by_score=old.by_score)
+        number = _relations(self.earlier.graph, self.graph)[old.unseen.relations]
+        if not (old.scored and (number >= 0).all()):
+            return fresh
+        return replace(fresh, unseen=replace(old.unseen, relations=number), scored=True)
 
     def set_aside(self) -> SetAside | None:
         if not (old := self.earlier.set_aside):

@@ -11,9 +11,10 @@ import numpy as np
 
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule
-from kgc.models.scoring.examples import Examples, SetAside
+from kgc.models.reasoning.fitting import calibrate
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.scoring.scorer import VectorScorer
+from kgc.models.scoring.set_aside import SetAside
 from kgc.models.settings import Settings
 from kgc.models.trained import TrainedModel
 from kgc.models.training.carrying import Carrier, following
@@ -37,11 +38,13 @@ def train_model(
     device: str,
     progress: bool,
     should_stop: Callable[[], bool],
+    calibrated: bool = True,
 ) -> TrainedModel:
     """The model's `summary` has the figures of the first stage, whose validation facts are unseen.
 
     If `should_stop` ends a stage, the model has a `resume_state`, and can be given back as
-    `interrupted`. The wave then trains from its start.
+    `interrupted`. The wave then trains from its start. A model that is only to be ranked with need
+    not be `calibrated`.
     """
     run = partial(fit, device=device, progress=progress, should_stop=should_stop)
     state = interrupted.resume_state if interrupted else None
@@ -49,6 +52,8 @@ def train_model(
         return _learn_all(interrupted, run(interrupted.graph, _second(interrupted), state))
 
     model, outcome = _first_stage(graph, settings, run, state)
+    if calibrated:
+        model = _calibrated(model, outcome)
     if model.resume_state or not (graph.set_aside and len(graph.valid)):
         return model
 
@@ -75,12 +80,13 @@ def train_further(
     shorter = {name: math.ceil(effort * n) for name, n in lengths.items() if name not in given}
     carrier = Carrier(earlier, graph)
     run = partial(fit, **control)
-    model, _ = _first_stage(graph, settings.changed(**shorter, validations=1), run, None, carrier)
+    shortened = settings.changed(**shorter, validations=1)
+    model = _calibrated(*_first_stage(graph, shortened, run, None, carrier))
     kept = settings.flat() | {name: earlier.settings.get(name, n) for name, n in lengths.items()}
     return replace(
         model,
         settings=kept,
-        unseen=model.unseen or carrier.examples(),
+        calibration=model.calibration and carrier.calibration(model.calibration),
         set_aside=None if len(graph.valid) else carrier.set_aside(),
         resume_state={"effort": effort} if model.resume_state else None,
     )
@@ -109,9 +115,14 @@ def _first_stage(
         model = with_wave(model, settings, match, run.keywords)
         if run.keywords["should_stop"]():
             model = replace(model, resume_state=outcome.state if outcome else {"step": 0})
-    if len(graph.valid) and not model.resume_state:
-        model = replace(model, unseen=Examples.of(model.scorer(match), graph))
     return model, outcome
+
+
+def _calibrated(model: TrainedModel, outcome: Outcome | None) -> TrainedModel:
+    if model.resume_state:
+        return model
+    scorer = model.scorer(outcome.predictor.scorer() if outcome else None)
+    return replace(model, calibration=calibrate(model.graph, scorer))
 
 
 def with_wave(

@@ -23,8 +23,9 @@ def test_known_facts_are_left_out_or_marked(program):
     assert [row["score"] for row in everything] == sorted(
         (row["score"] for row in everything), reverse=True
     )
-    assert answers(program, **question) == [row for row in everything if not row["known"]]
-    assert answers(program, **question | {"top": 3}) == answers(program, **question)[:3]
+    unknown = [pytest.approx(row) for row in everything if not row["known"]]
+    assert answers(program, **question) == unknown
+    assert answers(program, **question | {"top": 3}) == unknown[:3]
 
 
 def test_a_file_of_queries_is_answered_in_its_order(program):
@@ -57,8 +58,10 @@ def test_probabilities_tell_true_from_false(folder, program):
         kgc.score(program, mixed, least_plausible_first=True)["results"][0]["object"] == "person1.0"
     )
     # Told that true facts are the negatives, calibration must be far less sure of one.
-    usual, told = (kgc.score(program, mixed, negatives=x) for x in (None, folder / "valid.txt"))
-    assert told["results"][0]["probability"] < usual["results"][0]["probability"] - 0.1
+    claims = folder / "test.txt"
+    for negatives, low, high in ((false, 0.8, 1), (folder / "valid.txt", 0.3, 0.7)):
+        rows = kgc.score(program, claims, negatives=negatives)["results"]
+        assert low < np.mean([row["probability"] for row in rows]) < high
 
 
 @pytest.mark.parametrize(

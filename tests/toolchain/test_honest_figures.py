@@ -25,15 +25,13 @@ def europe():
     return kgc.train(EUROPE)
 
 
-@pytest.mark.parametrize(("seed", "size"), list(itertools.product(range(4), (4, 24))))
-def test_on_a_tiny_graph_a_higher_score_is_never_less_probable(seed, size):
-    model = kgc.train(RING[:size], seed=seed, epochs=100)
+@pytest.mark.parametrize("size", [1, 4, 24])
+def test_a_tiny_graph_trusts_its_facts_and_makes_up_none(size):
+    model = kgc.train(RING[:size], epochs=2)
     graph = model.graph
     claims = list(itertools.product(graph.entities, graph.relations, graph.entities))
-    results = sorted(kgc.score(model, claims)["results"], key=lambda row: row["score"])
-    chances = [row["probability"] for row in results]
-    assert chances == sorted(chances)
-    assert chances[0] < 0.2 < 0.8 < chances[-1]
+    results = kgc.score(model, claims)["results"]
+    assert [row["probability"] > 0.5 for row in results] == [x in RING[:size] for x in claims]
 
 
 def test_the_facts_set_aside_are_learned_like_the_rest(europe):

@@ -70,8 +70,7 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed(
 
 
 @pytest.mark.parametrize("search", [kgc.suggest, kgc.score])
-def test_a_cluster_suggests_and_audits_the_same(program, cluster, monkeypatch, search):
-    monkeypatch.setattr("kgc.models.audit.SMALL_GRAPH", 0)
+def test_a_cluster_suggests_and_audits_the_same(program, cluster, search):
     # With the spikes given, the cluster's only jobs are the search's own.
     spikes, tasks = kgc.run(program, engine="event"), cluster.scheduler.n_tasks
     there = search(program, spikes=spikes, dask=cluster.scheduler_address)

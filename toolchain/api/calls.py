@@ -145,6 +145,7 @@ def score(
     triples: TripleSource = None,
     *,
     negatives: TripleSource = None,
+    relation: str | int | None = None,
     least_plausible_first: bool = False,
     top: int = 0,
     progress: bool = False,
@@ -155,7 +156,9 @@ def score(
     session, reading = open_session(source, options)
     chosen: dict[str, Any] = {"least_plausible_first": least_plausible_first, "top": top}
     with session:
-        result = session.score(triples, negatives=negatives, progress=progress, **chosen, **reading)
+        result = session.score(
+            triples, negatives=negatives, relation=relation, progress=progress, **chosen, **reading
+        )
     if output:
         write_rows(output, session.model.graph, result["results"])
     return result
@@ -208,12 +211,13 @@ def update(
     add: TripleSource = None,
     remove: TripleSource = None,
     reject: TripleSource = None,
+    schema: PathLike | None = None,
     **reading: Unpack[Reading],
 ) -> tuple[TrainedModel | Program, results.Changes]:
-    check_output(output, add, remove, reject)
+    check_output(output, add, remove, reject, schema)
     with updating(source, output):
         session = Session(source)
-        counts = session.update(add=add, remove=remove, reject=reject, **reading)
+        counts = session.update(add=add, remove=remove, reject=reject, schema=schema, **reading)
         if output:
             save(session.source, output)
     return session.source, counts

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from kgc import results
 from kgc.answers import Reading
 from kgc.api.calls import Asking, open_session
 from kgc.api.training import graph_summary
@@ -13,12 +14,15 @@ from kgc.compile.constants import constants
 from kgc.compile.program import Program
 from kgc.files import Source, is_stored
 from kgc.keywords import known_keywords
+from kgc.labels import with_labels
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import Layout
+from kgc.models.reasoning.schema import Rulings, Schema
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.outputs import PathLike, check_output, check_unnamed, output_folder, write_files
 from kgc.results import Figures, Info
+from kgc.schema_files import describe, write_schema
 from kgc.session import Session
 
 
@@ -51,6 +55,25 @@ def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     if model.resume_state:
         described["interrupted"] = True
     return {**described, "settings": model.settings}
+
+
+@known_keywords()
+def schema(
+    source: TripleSource | Source, output: PathLike | None = None, **reading: Unpack[Reading]
+) -> results.Schema:
+    """Tell what kgc believes of each relation of a graph, a model or a program.
+
+    `output` gets it as a TOML file, which `train` and `update` take as their `schema`.
+    """
+    check_output(output, source)
+    if is_stored(source):
+        described = Session(source).schema()
+    else:
+        graph = read_graph(source, layout=Layout(**reading))
+        described = with_labels(graph, describe(Schema(graph, Rulings())))
+    if output:
+        write_schema(described, output)
+    return described
 
 
 @known_keywords()

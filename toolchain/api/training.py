@@ -25,10 +25,12 @@ from kgc.models.graph.names import unbracketed
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import PLAIN, Layout
+from kgc.models.reasoning.schema import Rulings
 from kgc.models.settings import CONCERNS, Architecture, Settings, check_fields
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, check_output
 from kgc.results import GraphSummary, TrainSummary
+from kgc.schema_files import read_rulings
 from kgc.session import Session
 
 
@@ -48,6 +50,7 @@ def train(
     *,
     preset: str | None = None,
     config: PathLike | None = None,
+    schema: PathLike | None = None,
     resume: Source | bool | None = None,
     max_chips: int | None = None,
     chip: PathLike = "loihi2",
@@ -63,26 +66,29 @@ def train(
     `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
 
     With `resume`, `graph` may be an updated model or program, whose facts are then learned.
-    `resume=True` goes on from that, or else from `output`.
+    `resume=True` goes on from that, or else from `output`. `schema` is a file as `kgc.schema`
+    writes it, and overrules what the facts say of their relations.
     """
-    check_output(output, config, chip)
+    check_output(output, config, schema, chip)
     if isinstance(resume, bool):
         resume = _usual_start(graph, output) if resume else None
     _check_sources_stay(output, graph, resume)
     layout = Layout.taken_from(settings)
     preset, chosen = chosen_settings(preset, config, settings)
-    earlier = None
+    earlier, rulings = None, Rulings()
     job = Job(load_target(str(chip)), [], Options(max_chips=max_chips))
     if resume and max_chips:
         raise InputError("--resume keeps the earlier sizes. Leave out --max-chips.")
     if resume:
         earlier = Session(resume).model
         final = Settings.of(**earlier.settings)
+        rulings = earlier.rulings
         if is_stored(graph):
             from kgc.models.training.carrying import settled
 
             updated = earlier if graph is resume else Session(graph).model
             loaded = settled(updated.graph, final.schedule.seed)
+            rulings = updated.rulings
         else:
             loaded = open_graph(graph, final.schedule.seed, layout)
         further = _learns_further(earlier, loaded, chosen)
@@ -90,6 +96,8 @@ def train(
     else:
         loaded, further = open_graph(graph, chosen.get("seed", 0), layout), False
         final = _fitting_settings(loaded, preset, chosen, job)
+    if schema is not None:
+        rulings = read_rulings(schema, loaded)
     if progress and "first_fact" in loaded.notes:
         print("The first fact, as read:", loaded.notes["first_fact"], file=sys.stderr)
     require_training_memory(loaded, final)
@@ -109,7 +117,7 @@ def train(
         **model.summary,
         "seconds": time.perf_counter() - start,
     }
-    model = replace(model, summary=summary)
+    model = replace(model, summary=summary, rulings=rulings)
     if output:
         save(model, output)
     if model.resume_state:

@@ -72,7 +72,7 @@ class Trials:
         graph, settings = replace(self.graph, set_aside=False), self.settings(changes)
         require_training_memory(graph, settings)
         control: Any = {"device": self.device, "progress": False, "should_stop": self.over}
-        model = train_model(graph, settings, None, **control)
+        model = train_model(graph, settings, None, calibrated=False, **control)
         return None if model.resume_state else model
 
     def config(self, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -170,6 +170,8 @@ def _add_building(commands: Any) -> None:
     option(update, "--remove TRIPLES", "facts to remove")
     option(update, "--reject TRIPLES", "triples to record as false, and to remove if held")
     reading(update)
+    for parser in (train, update):
+        option(parser, "--schema TOML", "an edited file of `kgc schema -o`, to overrule the facts")
     for parser in (demo, split, tune, sweep):
         force(parser)
 
@@ -201,6 +203,7 @@ def _add_asking(commands: Any) -> None:
     claims = "a file of claims, or - for a stream; none for an audit"
     score.add_argument("triples", nargs="?", help=claims)
     option(score, "--negatives TRIPLES", "false facts to calibrate against")
+    option(score, "--relation NAME", "audit only this relation's facts")
     option(score, "--least-plausible-first", "sort, as an audit does")
     option(score, "--top N", "rows to list (default: all)", type=int)
 
@@ -248,8 +251,11 @@ def _add_describing(commands: Any) -> None:
     force(export)
 
     info = command(commands, "info", "describe a graph, a model or a program")
-    info.add_argument("source", help=f"{POSITIONALS['graph']}; or {POSITIONALS['source']}")
-    reading(info)
+    schema = command(commands, "schema", "show what kgc believes of each relation")
+    output(schema, "a TOML file to edit, for --schema")
+    for parser in (info, schema):
+        parser.add_argument("source", help=f"{POSITIONALS['graph']}; or {POSITIONALS['source']}")
+        reading(parser)
 
 
 def _add_attributes(commands: Any) -> None:

@@ -8,11 +8,13 @@ from tabulate import tabulate
 from kgc.formatting import cell, figure, title
 
 SHOWN_KNOWN = 10
+SHOWN_KINDS = 5
 SHOWN_NEW = 20
 
 
 def named_cell(key: str, value: Any) -> str:
-    return f"{value:.3f}" if key == "probability" and value is not None else figure(key, value)
+    is_share = key in ("probability", "p_value") and value is not None
+    return f"{value:.3f}" if is_share else figure(key, value)
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -78,9 +80,13 @@ def _fact(fact: Mapping[str, Any]) -> str:
 
 
 def claim_row(claim: Mapping[str, Any]) -> dict[str, Any]:
-    row = {key: value for key, value in claim.items() if key not in ("conflicts", "unknown")}
+    noted = "conflicts", "unknown", "known", "rejected"
     notes = [f"unknown name {name}" for name in claim["unknown"]]
-    notes += [f"contradicts {_fact(fact)}" for fact in claim["conflicts"][:SHOWN_KNOWN]]
+    notes += ["known"] * claim["known"] + ["rejected"] * claim["rejected"]
+    if claim["conflicts"]:
+        sharpest, *others = claim["conflicts"]
+        notes.append(f"contradicts {_fact(sharpest)}" + f" and {len(others):,} more" * bool(others))
+    row = {key: value for key, value in claim.items() if key not in noted}
     return {**row, "note": "; ".join(notes)}
 
 
@@ -127,6 +133,24 @@ def show_changes(result: Mapping[str, Any]) -> str:
     if rest := new[SHOWN_NEW:]:
         near = sum(bool(each["near"]) for each in rest)
         parts.append(f"And {len(rest):,} more, {near:,} with a near spelling; --json lists all.")
+    return "\n\n".join(parts)
+
+
+def show_schema(result: Mapping[str, Any]) -> str:
+    """For each relation, its two ends with their largest kinds and those that depart from them."""
+    parts = [f"Types are declared by {cell(result['types'])}."] if result["types"] else []
+    for relation in result["results"]:
+        rows = []
+        for name in ("subject", "object"):
+            end = relation[name]
+            counts = {key: end[key] for key in ("entities", "with_several", "values")}
+            rows.append({"end": name, "kind": "(all)", **counts})
+            for number, kind in enumerate(end["kinds"]):
+                if number < SHOWN_KINDS or kind["values"] != end["values"]:
+                    rows.append({"end": "", **kind})
+        about = f"{relation['facts']:,} facts, {relation['both_ways']:,} of them both ways"
+        one_way = "; one-way" * relation["one_way"]
+        parts.append(f"{cell(relation['relation'])}: {about}{one_way}\n{table(rows)}")
     return "\n\n".join(parts)
 
 

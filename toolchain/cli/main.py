@@ -84,6 +84,7 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
         "query": display.show_answers,
         "score": display.show_claims,
         "explain": display.show_explanation,
+        "schema": display.show_schema,
         "update": display.show_changes,
     }
     return special.get(command, display.show)(result)

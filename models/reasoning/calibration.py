@@ -1,0 +1,100 @@
+"""The stored model of probabilities.
+
+A triple's *odds* are the facts that look like it when they are hidden, for each absent triple that
+looks so. If a graph has lost true facts at random, one for every n that it holds, then an absent
+triple is true with the chance odds / n (Elkan and Noto 2008).
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from kgc.models.graph.answers import KnownAnswers
+from kgc.models.graph.graph import Graph
+from kgc.models.reasoning import standing
+from kgc.models.reasoning.evidence import BEST_PATH, FEATURES, RISING, Evidence
+from kgc.models.reasoning.paths import PathRules
+from kgc.models.reasoning.regression import Examples, Regression
+from kgc.stored import Span, require, within
+
+Array = np.ndarray
+# A stated triple has three features before its evidence: its log odds by the rules, and those
+# against a rival at each end.
+LEADING_RIVAL, STATED = 1, 3
+# A claim has two log odds and the standings of both its queries before those.
+BY_ALL, SOUNDNESS, BY_RULES = 0, 1, 2 + 2 * standing.FEATURES
+CLAIM_RISING, CLAIM_FEATURES = BY_RULES + STATED + RISING, BY_RULES + STATED + FEATURES
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`by_rules` gives a triple's log odds from its evidence, and `by_score` corrects them.
+
+    `held_for_each` is each relation's n. `soundness` tells facts from errors. `unseen` describes
+    true facts as claims: with their standings if it is `scored`, and else with zeros for those.
+    """
+
+    rules: PathRules
+    by_rules: Regression
+    held_for_each: Annotated[Array, Span(1, 1e9)]
+    soundness: list[Regression]
+    unseen: Examples
+    by_score: Regression | None = None
+    scored: bool = False
+
+    def check(self) -> None:
+        relations = len(self.rules.starts) - 1
+        require(self.held_for_each.shape == (relations,), "the rules are of other relations")
+        sizes = [(len(x.weights) - STATED, len(x.biases)) for x in self.soundness]
+        sizes += [(len(self.by_rules.weights), len(self.by_rules.biases))]
+        fitting = len(sizes) > 1 and {*sizes} == {(FEATURES, relations)}
+        require(fitting, "a regression has other sizes")
+        if self.by_score or self.scored:
+            assert self.by_score
+            size = len(self.by_score.weights), len(self.by_score.biases)
+            require(size == (1 + standing.FEATURES, 1), "a regression has other sizes")
+        require(self.unseen.features.shape[1:] == (CLAIM_FEATURES,), "an example has another size")
+        require(within(self.unseen.relations, 0, relations), "an example has no relation")
+
+    def with_score(self, by_rules: Array, standings: Array) -> Array:
+        """Correct log odds by the triples' standings, if validation facts have shown how."""
+        return self.by_score(np.column_stack([by_rules, standings])) if self.by_score else by_rules
+
+    def fact_odds(self, evidence: Evidence, facts: Array) -> Array:
+        """The log odds of each fact against an error, if those were equally common."""
+        features = stated(self.by_rules, evidence, facts)
+        rival, own = -features[:, LEADING_RIVAL], features[:, STATED + BEST_PATH]
+        # Of two facts that disagree, suspect the one whose correction the graph can name.
+        rivals_lead = (np.logaddexp(0, rival) - np.logaddexp(0, own)).clip(min=0)
+        return self._soundness(features, facts[:, 1]) - rivals_lead
+
+    def _soundness(self, features: Array, relations: Array) -> Array:
+        """The least trusting regression counts: for an error, that is the one not fitted on it."""
+        return np.min([each(features, relations) for each in self.soundness], axis=0)
+
+    def described(self, evidence: Evidence, triples: Array, standings: Array | None) -> Array:
+        """Describe claims by their evidence, and by the standings of `Evidence.both_ways`."""
+        features = stated(self.by_rules, evidence, triples)
+        by_all = features[:, 0]
+        leading = following = np.zeros((len(features), standing.FEATURES))
+        if self.scored and standings is not None:
+            leading, following = np.split(standings, 2)
+            by_all = self.with_score(by_all, leading)
+        columns = by_all, self._soundness(features, triples[:, 1]), leading, following, features
+        return np.column_stack(columns).astype(np.float32)
+
+
+def stated(by_rules: Regression, evidence: Evidence, triples: Array) -> Array:
+    """The features of triples that somebody has stated, and that may be errors."""
+    features = evidence.features(triples)
+    columns = by_rules(features, triples[:, 1]), -evidence.rival_odds(triples), features
+    return np.column_stack(columns)
+
+
+def counted_facts(graph: Graph) -> KnownAnswers:
+    """The facts that rules are counted on: those that the graph held when it was trained."""
+    if graph.learned is None and not graph.added:
+        return graph.known_answers
+    facts = np.concatenate([graph.trained_facts, graph.validation_facts])
+    return KnownAnswers(facts, len(graph.relations))

@@ -1,0 +1,240 @@
+"""Trait rules: entities with this trait have that one too.
+
+A triple would give each of its ends some traits. The evidence for it is how often the other
+entities with an end's present traits had those, in the graph that the model was trained on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kgc.jit import inner
+from kgc.models.graph.links import NOBODY, first_from, linked, opposite
+from kgc.models.reasoning.paths import rule_odds
+from kgc.models.reasoning.traits import (
+    FEWEST_HOLDERS,
+    LABEL,
+    LEVELS,
+    ROLE,
+    SLOTS,
+    UNCOUNTED,
+    UNLABELLED,
+    VALUE,
+    Counts,
+    View,
+    key_space,
+    label,
+    link_key,
+    trait_key,
+    trait_number,
+    write_keys,
+)
+
+Array = np.ndarray
+# In place of a trait's number: the entity has all its levels.
+FULL = -2
+# Features: for the role, the value and the least expected label, the odds by the best rule, by the
+# worst, and by what the entity lacks. Then the best rule's for the most expected label.
+FEATURES = 10
+BEST_VALUE, NEEDS, LACKS = 3, [0, 6], [2, 5, 8]
+LEAST_ODDS = 1e-3
+
+
+class Entity(NamedTuple):
+    """Scratch for the entity in hand.
+
+    By trait: whether it `has` it, and whether it `had` it when it was counted. Its first `size`
+    traits are `listed`, each with `cases`, its other holders, and `own`, its `had`.
+    """
+
+    has: Array
+    had: Array
+    size: Array
+    listed: Array
+    cases: Array
+    own: Array
+    keys: Array
+    given: Array
+
+
+class TraitRules:
+    """Applies counts to a view. One thread at a time may use it."""
+
+    def __init__(self, counts: Counts, view: View) -> None:
+        traits = len(counts.keys)
+        entity = Entity(
+            has=np.zeros(traits, np.int16),
+            had=np.zeros(traits, np.int16),
+            size=np.zeros(1, np.int64),
+            listed=np.empty(traits, np.uint32),
+            cases=np.empty(traits, np.float32),
+            own=np.empty(traits, np.float32),
+            keys=key_space(view),
+            given=np.empty(SLOTS, np.int64),
+        )
+        self._state = counts, view, entity
+
+    def features(self, asked: Array) -> Array:
+        """For the anchor of each (anchor, role, answer). If that link exists, it is hidden."""
+        found = np.empty((len(asked), FEATURES), np.float32)
+        _features(*self._state, asked, asked[:, 0].argsort(kind="stable"), found)
+        return np.log(found)
+
+    def role_odds(self, entities: Array, roles: Array) -> Array:
+        """Entities x roles: the odds of one more value, by the best rule."""
+        found = np.empty((len(entities), len(roles)), np.float32)
+        _role_odds(*self._state, entities, roles, found)
+        return found
+
+    def answers(self, queries: Array, most: int) -> Array:
+        """For each (anchor, role), the values that it lacks with the best rules, or NOBODY."""
+        found = np.full((len(queries), most), NOBODY)
+        _answers(*self._state, queries, found, np.full(found.shape, 2 * LEAST_ODDS))
+        return found
+
+
+@inner(inline=True)
+def _next_trait(counts: Counts, has: Array, key: int) -> int:
+    """The trait that one more link with this key gives; or UNCOUNTED, or FULL."""
+    first = trait_number(counts, key)
+    if first == UNCOUNTED:
+        return UNCOUNTED
+    for trait in range(first, first + LEVELS):
+        if trait == len(counts.keys) or counts.keys[trait] - key != trait - first:
+            return UNCOUNTED
+        if not has[trait]:
+            return trait
+    return FULL
+
+
+@inner()
+def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hidden: int) -> None:
+    """Fill the scratch for an entity, without its link of `role` to `hidden`."""
+    for trait in range(len(entity.has)):
+        entity.has[trait] = entity.had[trait] = 0
+    if number < len(counts.starts) - 1:
+        for k in range(counts.starts[number], counts.starts[number + 1]):
+            entity.had[counts.held[k]] = 1
+    size = 0
+    for k in range(write_keys(view, number, role, hidden, entity.keys)):
+        trait = _next_trait(counts, entity.has, entity.keys[k])
+        if trait >= 0:
+            entity.has[trait] = 1
+            entity.listed[size] = trait
+            entity.own[size] = entity.had[trait]
+            entity.cases[size] = counts.holders[trait] - entity.had[trait]
+            size += 1
+    entity.size[0] = size
+
+
+@inner(inline=True)
+def _is_rare(counts: Counts, entity: Entity, trait: int) -> bool:
+    """Also if only this entity made it common enough to count: that would betray a hidden fact."""
+    return trait == UNCOUNTED or counts.holders[trait] - entity.had[trait] < FEWEST_HOLDERS
+
+
+@inner(fastmath=True)
+def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
+    """The odds of a trait by the best and by the worst rule, among the other entities."""
+    if trait == FULL:
+        return 1.0, 1.0
+    if _is_rare(counts, entity, trait):
+        return LEAST_ODDS, LEAST_ODDS
+    row, had, half = counts.together[trait], np.float32(entity.had[trait]), np.float32(0.5)
+    best, worst = np.float32(LEAST_ODDS), np.float32(1 / LEAST_ODDS)
+    for k in range(entity.size[0]):
+        held = np.float32(row[entity.listed[k]]) - had * entity.own[k]
+        best = max(best, rule_odds(held, entity.cases[k]))
+        worst = min(worst, (held + half) / (entity.cases[k] - held + half))
+    return float(best), max(float(min(worst, best)), LEAST_ODDS)
+
+
+@inner()
+def _lack(counts: Counts, entity: Entity, trait: int) -> float:
+    """The odds against the trait that most of this one's holders have, and the entity lacks."""
+    if trait == FULL or _is_rare(counts, entity, trait):
+        return 1.0
+    row, had, most = counts.together[trait], entity.had[trait], np.int16(0)
+    for other in range(len(row)):
+        holders = np.int16(row[other] - (had & entity.had[other]))
+        most = max(most, np.int16(0) if entity.has[other] else holders)
+    return min(1 / rule_odds(np.float32(most), np.float32(counts.holders[trait] - had)), 10.0)
+
+
+@inner()
+def _weigh(counts: Counts, entity: Entity, found: Array) -> None:
+    """Write the features of the traits that a link would give."""
+    given = entity.given
+    # The entity does not lack what the link itself would give it.
+    for trait in given:
+        if trait >= 0:
+            entity.has[trait] = 1
+    found[6] = found[7] = found[8] = 1 / LEAST_ODDS
+    found[9] = 0
+    for slot in range(SLOTS):
+        best, worst = _odds(counts, entity, given[slot])
+        lack = _lack(counts, entity, given[slot])
+        if slot < 2:
+            found[3 * slot], found[3 * slot + 1], found[3 * slot + 2] = best, worst, lack
+        elif given[slot] != FULL:
+            found[6], found[7] = min(found[6], best), min(found[7], worst)
+            found[8], found[9] = min(found[8], lack), max(found[9], best)
+    if not found[9]:
+        found[6] = found[7] = found[8] = found[9] = 1
+    for trait in given:
+        if trait >= 0:
+            entity.has[trait] = 0
+
+
+@inner()
+def _features(
+    counts: Counts, view: View, entity: Entity, asked: Array, order: Array, found: Array
+) -> None:
+    taken = NOBODY
+    for row in order:
+        anchor, role, answer = asked[row, 0], asked[row, 1], asked[row, 2]
+        hidden = linked(view.links, anchor, role, answer)
+        if hidden or view.labels[answer, 0] == UNLABELLED:
+            label(view, answer, opposite(view.links, role), anchor)
+        if hidden or taken != anchor:
+            _take(counts, view, entity, anchor, role, answer)
+            taken = NOBODY if hidden else anchor
+        for slot in range(SLOTS):
+            key = link_key(view, role, answer, slot)
+            no_label = key == NOBODY and slot > 1
+            entity.given[slot] = FULL if no_label else _next_trait(counts, entity.has, key)
+        _weigh(counts, entity, found[row])
+        if hidden:
+            view.labels[answer, 0] = UNLABELLED
+
+
+@inner()
+def _role_odds(
+    counts: Counts, view: View, entity: Entity, entities: Array, roles: Array, found: Array
+) -> None:
+    for row in range(len(entities)):
+        _take(counts, view, entity, entities[row], NOBODY, NOBODY)
+        for column in range(len(roles)):
+            trait = _next_trait(counts, entity.has, trait_key(view, roles[column], ROLE, 0))
+            found[row, column] = _odds(counts, entity, trait)[0]
+
+
+@inner()
+def _answers(
+    counts: Counts, view: View, entity: Entity, queries: Array, found: Array, strength: Array
+) -> None:
+    taken, traits = NOBODY, len(counts.keys)
+    for row in range(len(queries)):
+        anchor, role = queries[row, 0], queries[row, 1]
+        if taken != anchor:
+            _take(counts, view, entity, anchor, NOBODY, NOBODY)
+            taken = anchor
+        first = trait_key(view, role, VALUE, 0)
+        end = first_from(counts.keys, 0, traits, trait_key(view, role, LABEL, 0))
+        for trait in range(first_from(counts.keys, 0, traits, first), end):
+            value, weakest = (counts.keys[trait] - first) // (LEVELS + 1), 0
+            for k in range(found.shape[1]):
+                weakest = k if strength[row, k] < strength[row, weakest] else weakest
+            odds = _odds(counts, entity, trait)[0]
+            if odds > strength[row, weakest] and not linked(view.links, anchor, role, value):
+                found[row, weakest], strength[row, weakest] = value, odds
