@@ -52,7 +52,9 @@ class Judge:
         return Verdicts(scores_of(standings), chances, np.where(unseen, by_all, by_rules) * allowed)
 
     def p_values_of_facts(self, facts: Array) -> Array:
-        return self._p_values(self._described(facts, None), facts[:, 1], BY_RULES)
+        return self._p_values(
+            self._described(facts, None), facts[:, 1], BY_RULES
+        ) * self.reasoner.is_allowed(facts)
 
     def _described(self, triples: Array, standings: Array | None) -> Array:
         return self.reasoner.calibration.described(self.reasoner.evidence, triples, standings)

@@ -13,7 +13,7 @@ from kgc.models.graph.runs import numbered
 from kgc.models.reasoning import standing
 from kgc.models.reasoning.calibration import Calibration, counted_facts
 from kgc.models.reasoning.evidence import Evidence, listed
-from kgc.models.reasoning.schema import ONE, Schema
+from kgc.models.reasoning.schema import NO_SLOT, Schema
 from kgc.models.reasoning.standing import Contest
 from kgc.models.scoring.scorer import Scorer
 from kgc.models.trained import TrainedModel
@@ -60,7 +60,7 @@ class Reasoner:
         if earlier:
             trained = earlier.evidence
         else:
-            trained = Evidence(calibration.rules, counted_facts(graph), graph.trained_entities)
+            trained = Evidence(calibration.rules, calibration.traits, counted_facts(graph))
         self.evidence: Evidence = trained.on(graph.known_answers, len(graph.entities))
         self._rejected = KnownAnswers(graph.rejected, len(graph.relations))
 
@@ -116,7 +116,8 @@ class Reasoner:
         return odds / (1 + odds + self._odds_of_conflicts(facts))
 
     def _odds_of_facts(self, facts: Array) -> Array:
-        return TRUST * np.exp(self.calibration.fact_odds(self.evidence, facts))
+        odds = TRUST * np.exp(self.calibration.fact_odds(self.evidence, facts))
+        return odds * ~self.schema.forbids(facts)
 
     def _odds_of_conflicts(self, triples: Array) -> Array:
         numbers, facts = self.schema.conflicts(triples)
@@ -136,8 +137,8 @@ class Reasoner:
 
     def _bounds(self, asked: Array) -> Array:
         """For rows of (anchor, role, answer). A query is asked only if its end sets a bound."""
-        anchors, roles, answers = asked.T
-        bounding = self.evidence.leads(roles) | (self.schema.values(anchors, roles) == ONE)
+        _, roles, answers = asked.T
+        bounding = self.evidence.leads(roles) | (self.schema.slots(asked) != NO_SLOT)
         bounding = np.flatnonzero(bounding)
         bounds = np.ones(len(asked))
         for queries, rows, query in standing.in_batches(asked[bounding], self.scorer.batch_size):
@@ -153,25 +154,33 @@ class Reasoner:
     ) -> Estimate:
         """Judge `answers` to some `rows` of (anchor, role) as absent triples."""
         contest = contest if self.calibration.by_score else None
-        single = self.schema.values(*queries.T) == ONE
-        rival_rows, rivals = self._rivals(queries, contest, np.flatnonzero(single | bool(contest)))
+        slots = self.schema.slots(np.column_stack([queries[rows], answers]))
+        contested = np.arange(len(queries)) if contest else np.unique(rows[slots != NO_SLOT])
+        rival_rows, rivals = self._rivals(queries, contest, contested)
         # Each triple is judged once, whether as an answer, a rival or both.
         entities = len(self.graph.entities)
-        keys = rival_rows * entities + rivals, rows * entities + answers
-        distinct, (rival, own) = numbered(*keys)
+        distinct, (rival, own) = numbered(rival_rows * entities + rivals, rows * entities + answers)
         every_row, every_answer = np.divmod(distinct, entities)
-        odds = self._odds(
-            np.column_stack([queries[every_row], every_answer]), contest, every_row, rival
-        )
+        asked = np.column_stack([queries[every_row], every_answer])
+        odds = self._odds(asked, contest, every_row, rival)
 
-        # Answers off the shortlist share what those on it leave, however many they are.
-        total = np.bincount(rival_rows, odds[rival], len(queries))[rows]
-        odds = odds[own]
-        share = np.where(own < len(rival), odds, np.minimum(odds, 1 / entities)) / (1 + total)
-        limit = np.where(single[rows], share, 1)
+        single, limit = slots != NO_SLOT, np.ones(len(rows))
+        if single.any():
+            limit[single] = self._shares(asked, every_row, odds, len(rival))[own[single]]
         roles = queries[rows, 1]
-        chance = np.minimum(self._chance(odds, roles, single[rows]), limit)
+        chance = np.minimum(self._chance(odds[own], roles, single), limit)
         return Estimate(chance, np.where(self.evidence.leads(roles), chance, limit))
+
+    def _shares(self, asked: Array, rows: Array, odds: Array, shortlisted: int) -> Array:
+        """Each answer's share of its slot. The first so many answers are `shortlisted`.
+
+        The others share what those leave, however many they are.
+        """
+        entities = len(self.graph.entities)
+        slots, (slot,) = numbered(rows * (entities + 2) + self.schema.slots(asked))
+        totals = np.bincount(slot[:shortlisted], odds[:shortlisted], len(slots))
+        counted = np.append(odds[:shortlisted], odds[shortlisted:].clip(max=1 / entities))
+        return counted / (1 + totals[slot])
 
     def _chance(self, odds: Array, roles: Array, single: Array) -> Array:
         """No chance is above the share of such triples that the graph holds."""

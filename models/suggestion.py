@@ -19,13 +19,14 @@ MOST_SCORES = 10**10
 # Facts judged: this many, and so many more for each that is wanted.
 JUDGED, JUDGED_EACH = 2000, 5
 # Without a limit, facts are judged from this estimate up.
-WORTH_JUDGING = 0.4
+WORTH_JUDGING = 0.25
 ROOMS_PER_BATCH = 2**19
 
 
 def open_queries(evidence: Evidence, facts: int, relation: int | None) -> Array:
-    """The leading queries that most likely lack an answer, as sorted rows of (anchor, role)."""
-    roles = evidence.leading if relation is None else evidence.leading[[relation]]
+    """The queries that most likely lack an answer, as sorted rows of (anchor, role)."""
+    roles = np.arange(2 * evidence.relations)
+    roles = roles if relation is None else roles[relation :: evidence.relations]
     batch = max(1, ROOMS_PER_BATCH // len(roles))
     count = min(max(LEAST_QUERIES, facts // 2), MOST_SCORES // evidence.entities)
     kept, room = np.empty((0, 2), np.int64), np.empty(0)
@@ -54,8 +55,8 @@ def best_answers(reasoner: Reasoner, queries: Array, progress: bool) -> tuple[Ar
 def likeliest(reasoner: Reasoner, top: int, triples: Array, chances: Array) -> tuple[Array, Array]:
     """The `top` facts and their probabilities, best first; for 0, all more likely than not."""
     order = np.argsort(-chances, kind="stable")
-    order = order[: JUDGED + JUDGED_EACH * top] if top else order[chances[order] >= WORTH_JUDGING]
-    triples = triples[order]
+    order = order if top else order[chances[order] >= WORTH_JUDGING]
+    triples = reasoner.graph.distinct(triples[order])[: JUDGED + JUDGED_EACH * top if top else None]
     chances = reasoner.probabilities(triples)
     count = min(top, (chances > 0).sum()) if top else (chances > 0.5).sum()
     best = np.argsort(-chances, kind="stable")[:count]

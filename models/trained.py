@@ -102,10 +102,8 @@ class TrainedModel:
             assert self.wave and self.mix
             require(len(self.wave.itself) == len(self.mix.wave) == 2 * relations, "no such wave")
         if self.calibration:
-            require(
-                len(self.calibration.held_for_each) == relations,
-                "the calibration has other relations",
-            )
+            sizes = len(self.calibration.held_for_each), len(self.calibration.traits.starts) - 1
+            require(sizes == (relations, graph.trained_entities), "the rules are of another graph")
 
     def _check_embedding(self) -> None:
         assert self.decoder

@@ -41,7 +41,11 @@ def audited(reasoner: Reasoner, facts: Array, chances: Array, scores: Array) -> 
 
 def _scored(reasoner: Reasoner, triples: Array, verdicts: Verdicts) -> list[ScoredFact]:
     graph, conflicts = reasoner.graph, _conflicts(reasoner, triples)
-    marks = graph.known_answers.holds(triples), graph.contains(graph.rejected, triples)
+    marks = (
+        graph.known_answers.holds(triples),
+        graph.contains(graph.rejected, triples),
+        reasoner.schema.forbids(triples),
+    )
     columns = triples, *verdicts, *marks
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [
@@ -52,10 +56,11 @@ def _scored(reasoner: Reasoner, triples: Array, verdicts: Verdicts) -> list[Scor
             "p_value": p_value,
             "known": known,
             "rejected": rejected,
+            "forbidden": forbidden,
             "conflicts": conflicts.get(number, []),
             "unknown": [],
         }
-        for number, (fact, score, chance, p_value, known, rejected) in enumerate(rows)
+        for number, (fact, score, chance, p_value, known, rejected, forbidden) in enumerate(rows)
     ]
 
 
@@ -79,6 +84,7 @@ def _unknown(claim: Triple, numbers: list[int]) -> ScoredFact:
         "p_value": None,
         "known": False,
         "rejected": False,
+        "forbidden": False,
         "conflicts": [],
         "unknown": list(dict.fromkeys(names)),
     }

@@ -7,7 +7,17 @@ from kgc.models.graph.graph import Graph
 from kgc.models.reasoning.schema import LIKE
 
 # The keys under which results have names.
-NAMES = {"subject", "relation", "object", "entity", "known", "most_active", "kind", "types"}
+NAMES = {
+    "subject",
+    "relation",
+    "object",
+    "entity",
+    "known",
+    "most_active",
+    "kind",
+    "one_of",
+    "types",
+}
 
 
 def with_labels[Result: Mapping[str, Any]](graph: Graph, result: Result) -> Result:

@@ -220,6 +220,7 @@ class ScoredFact(Fact):
     p_value: float | None
     known: bool
     rejected: bool
+    forbidden: bool
     conflicts: list[Fact]
     unknown: list[str]
 
@@ -237,10 +238,18 @@ class Suggestions(Ran, Labelled):
 
 
 class KindSchema(TypedDict):
+    """A kind without a type has its `other_roles`, as "feeds" or "~feeds" for the object's.
+
+    Among many values, it may have just `one_of` some kinds. The user has spoken if it is `ruled`.
+    """
+
     kind: str
     entities: int
     with_several: int
     values: str
+    one_of: list[str]
+    other_roles: list[str]
+    ruled: bool
 
 
 class EndSchema(TypedDict):
@@ -249,6 +258,7 @@ class EndSchema(TypedDict):
     entities: int
     with_several: int
     values: str
+    ruled: bool
     kinds: list[KindSchema]
     more_kinds: int
 

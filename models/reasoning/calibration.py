@@ -16,6 +16,7 @@ from kgc.models.reasoning import standing
 from kgc.models.reasoning.evidence import BEST_PATH, FEATURES, RISING, Evidence
 from kgc.models.reasoning.paths import PathRules
 from kgc.models.reasoning.regression import Examples, Regression
+from kgc.models.reasoning.traits import Traits
 from kgc.stored import Span, require, within
 
 Array = np.ndarray
@@ -36,6 +37,7 @@ class Calibration:
     """
 
     rules: PathRules
+    traits: Traits
     by_rules: Regression
     held_for_each: Annotated[Array, Span(1, 1e9)]
     soundness: list[Regression]

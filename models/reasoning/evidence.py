@@ -9,7 +9,7 @@ from kgc.models.graph.links import NOBODY
 from kgc.models.reasoning import paths, trait_rules
 from kgc.models.reasoning.paths import PathRules
 from kgc.models.reasoning.trait_rules import TraitRules
-from kgc.models.reasoning.traits import Counts, View
+from kgc.models.reasoning.traits import Counts, Traits, View
 
 Array = np.ndarray
 # The first features never speak against a triple as they grow. The others may do either.
@@ -25,17 +25,26 @@ BY_PATHS, BY_TRAITS = 16, 8
 class Evidence:
     """The rules are those of the facts that were `counted`. They apply to the graph as it is."""
 
-    def __init__(self, rules: PathRules, counted: KnownAnswers, entities: int) -> None:
+    def __init__(self, rules: PathRules, traits: Traits, counted: KnownAnswers) -> None:
         self.rules = rules
         self.known = self.counted = counted
         self.relations = counted.relations
-        self.entities = entities
-        self._view = View.of(counted.links(entities))
-        self._counts = Counts.of(self._view)
-        self._traits = TraitRules(self._counts, self._view)
+        self.traits = traits
+        self.entities = len(traits.starts) - 1
+        self._view = View.of(counted.links(self.entities))
+        self._counts = Counts.of(traits)
+        self._trait_rules = TraitRules(self._counts, self._view)
         subjects, objects = np.split(self._view.members, 2)
         # Of each relation, the role whose entities have fewer values. Its queries are the sharper.
         self.leading = np.arange(self.relations) + self.relations * (objects > subjects)
+
+    @classmethod
+    def of(
+        cls, facts: Array, counted: KnownAnswers, entities: int, rng: np.random.Generator
+    ) -> Evidence:
+        """Find and count the rules of some facts, which `counted` has too."""
+        links = counted.links(entities)
+        return cls(PathRules.of(links, facts, rng), Traits.of(links), counted)
 
     def on(self, known: KnownAnswers, entities: int) -> Evidence:
         """The same rules, applied to a changed graph."""
@@ -45,7 +54,7 @@ class Evidence:
         changed.known = known
         changed.entities = entities
         changed._view = self._view.on(known.links(entities))
-        changed._traits = TraitRules(self._counts, changed._view)
+        changed._trait_rules = TraitRules(self._counts, changed._view)
         return changed
 
     def without(self, facts: Array) -> Evidence:
@@ -77,7 +86,7 @@ class Evidence:
         """
         links, ends = self._view.links, self.both_ways(triples)
         by_paths = self.rules.features(links, triples, self.counted.holds(triples))
-        by_traits = self._traits.features(ends).reshape(2, -1, trait_rules.FEATURES)
+        by_traits = self._trait_rules.features(ends).reshape(2, -1, trait_rules.FEATURES)
         best_rule = np.maximum(
             by_paths[:, BEST_PATH], by_traits[:, :, trait_rules.BEST_VALUE].max(0)
         )
@@ -105,13 +114,13 @@ class Evidence:
 
     def room(self, entities: Array, roles: Array) -> Array:
         """Entities x roles: the chance of one more value, by the best rule."""
-        odds = self._traits.role_odds(entities, roles)
+        odds = self._trait_rules.role_odds(entities, roles)
         return odds / (1 + odds)
 
     def shortlists(self, queries: Array) -> Array:
         """For each (anchor, role), unknown answers that rules speak for; or NOBODY, or repeats."""
         by_paths = self.rules.answers(self._view.links, queries, BY_PATHS)
-        return np.hstack([by_paths, self._traits.answers(queries, BY_TRAITS)])
+        return np.hstack([by_paths, self._trait_rules.answers(queries, BY_TRAITS)])
 
 
 def listed(queries: Array, answers: Array) -> tuple[Array, Array]:

@@ -11,7 +11,6 @@ from kgc.models.reasoning import evidence, standing
 from kgc.models.reasoning.calibration import STATED, Calibration, counted_facts, stated
 from kgc.models.reasoning.evidence import Evidence
 from kgc.models.reasoning.hiding import Sampler, capped_chances, folds
-from kgc.models.reasoning.paths import PathRules
 from kgc.models.reasoning.regression import NETWORKS, Examples, Fitter, Regression, probability
 from kgc.models.scoring.ranking import JUDGED_SCORES, judged_facts
 from kgc.models.scoring.scorer import Scorer
@@ -37,7 +36,7 @@ def calibrate(graph: Graph, scorer: Scorer) -> Calibration:
     rng = np.random.default_rng(0)
     counted, entities = counted_facts(graph), graph.trained_entities
     facts = np.concatenate([graph.trained_facts, graph.validation_facts])
-    whole = Evidence(PathRules.of(counted.links(entities), facts, rng), counted, entities)
+    whole = Evidence.of(facts, counted, entities, rng)
     sampler = Sampler(whole, rng)
     calibration = _by_rules(whole, folds(graph.trained_facts, MOST_FACTS, rng), sampler)
     if len(graph.valid) >= FEWEST_FOR_SCORES:
@@ -81,7 +80,7 @@ def _by_rules(whole: Evidence, parts: list[Array], sampler: Sampler) -> Calibrat
     by_rules = _fit_among_many(fitter, Examples.joined(true), Examples.joined(absent), sampler.rng)
     soundness = _soundness(whole, facts, by_rules, sampler)
     held_for_each = _held_for_each(by_rules, alone, lacking)
-    calibration = Calibration(whole.rules, by_rules, held_for_each, soundness, alone)
+    calibration = Calibration(whole.rules, whole.traits, by_rules, held_for_each, soundness, alone)
     unseen = replace(alone, features=calibration.described(whole, facts, None))
     return replace(calibration, unseen=unseen)
 

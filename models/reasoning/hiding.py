@@ -12,7 +12,7 @@ from kgc.models.reasoning.evidence import Evidence, listed
 Array = np.ndarray
 FOLDS = 10
 # Queries are drawn among so many; from this room on surely, unless that gives too many.
-MOST_QUERIES, SURE_ROOM = 2**17, 0.2
+MOST_QUERIES, SURE_ROOM = 2**18, 0.2
 # So many are drawn whatever their room.
 FEWEST_QUERIES = 100
 # Beside its shortlist, a query gets answers from the entities in their role, and from all.
@@ -71,8 +71,8 @@ class Sampler:
         drawn = np.concatenate([short, np.column_stack([queries[rows], others])[unlisted]])
         stands_for = np.concatenate([weights[short_rows], (weights[rows] / expected)[unlisted]])
         triples = as_facts(drawn, world.relations)
-        lacking = ~self._counted.holds(triples)
-        return triples[lacking], stands_for[lacking]
+        kept = _is_sharper(world, drawn) & ~self._counted.holds(triples)
+        return triples[kept], stands_for[kept]
 
     def errors(self, facts: Array) -> Array:
         """Spoil each fact, and keep the triples that the graph lacks.
@@ -97,14 +97,21 @@ class Sampler:
         return np.where(alike, members, self.rng.integers(self._entities, size=len(roles)))
 
     def _queries(self, world: Evidence, count: int) -> tuple[Array, Array]:
-        """Draw queries of the leading roles by their room, and tell how many each stands for."""
-        anchors = self.rng.permutation(world.entities)[: math.ceil(MOST_QUERIES / world.relations)]
-        anchors.sort()
-        room = world.room(anchors, world.leading).ravel()
-        least = max(SURE_ROOM / world.relations, FEWEST_QUERIES / len(room))
+        """Draw queries by their room, and tell how many each stands for."""
+        roles = np.arange(2 * world.relations)
+        anchors = np.sort(
+            self.rng.permutation(world.entities)[: math.ceil(MOST_QUERIES / len(roles))]
+        )
+        room = world.room(anchors, roles).ravel()
+        least = max(SURE_ROOM / len(roles), FEWEST_QUERIES / len(room))
         chance = np.minimum(1, room / SURE_ROOM + least)
         chance *= min(1, count / chance.sum())
         drawn = np.flatnonzero(self.rng.random(len(chance)) < chance)
-        row, column = np.divmod(drawn, world.relations)
-        weights = world.entities / len(anchors) / chance[drawn]
-        return np.column_stack([anchors[row], world.leading[column]]), weights
+        row, role = np.divmod(drawn, len(roles))
+        return np.column_stack([anchors[row], role]), world.entities / len(anchors) / chance[drawn]
+
+
+def _is_sharper(world: Evidence, asked: Array) -> Array:
+    """A triple has two queries. It is drawn by that with fewer answers, whose shortlist has it."""
+    own, other = (world.known.counts(*x[:, :2].T) for x in (asked, world.turned(asked)))
+    return (own < other) | ((own == other) & world.leads(asked[:, 1]))

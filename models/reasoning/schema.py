@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgc.models.graph.answers import as_queries
+from kgc.models.graph.answers import as_facts, as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.names import essence
-from kgc.models.graph.runs import among
+from kgc.models.graph.runs import among, numbered
 from kgc.stored import require
 
 Array = np.ndarray
@@ -31,21 +31,31 @@ SEVERAL_VALUES = 0.1
 DEPARTURE = 3
 # A relation is one-way if it has this many facts, and at most this share of them hold both ways.
 ONE_WAY_FACTS, BOTH_WAYS = 10, 0.01
+# From so many facts on, one pair that holds both ways is taken for an error.
+ONE_SLIP_FACTS = 30
+# A kind has one value of another kind if this share of its entities, and so many, have one at all.
+USUAL_SHARE, USUAL_ENTITIES = 0.5, 10
+# Answers in one slot are rivals. Slots for the values of one kind are numbered from ANY_KIND + 1.
+NO_SLOT, ANY_KIND = 0, 1
 # A kind without a declared type is named after one of its entities.
 LIKE = "like "
 
 
 @dataclass(frozen=True)
 class Ruling:
-    """The `values` that a kind has at one end of a relation. No `kind` stands for all others."""
+    """The `values` that a kind has at one end of a relation. No `kind` stands for all others.
+
+    Where a kind has many, it may still have only `one_of` some kinds at the other end.
+    """
 
     relation: str
     end: str
     kind: str
-    values: str
+    values: str | None
+    one_of: list[str] | None = None
 
     def check(self) -> None:
-        require(self.end in ENDS and self.values in VALUES, "a ruling is not understood")
+        require(self.end in ENDS and self.values in (None, *VALUES), "a ruling is not understood")
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,18 @@ class Census(NamedTuple):
     several: Array
     values: Array
     usual: int
+
+
+class Slots(NamedTuple):
+    """For one role: the number of every entity's kind `here` and `there`, at the other end.
+
+    `pairs` are the sorted here * entities + there that have one value. `exempt` entities have more.
+    """
+
+    here: Array
+    there: Array
+    pairs: Array
+    exempt: Array
 
 
 def _census(kinds: Array, counts: Array) -> Census:
@@ -96,6 +118,7 @@ class Schema:
         self._entity, self._role, self._counts = self.known.queries()
         self._marks = np.random.default_rng(0).integers(1, 2**62, 2 * self._relations)
         self._verdicts: dict[int, Array] = {}
+        self._slots: dict[int, Slots] = {}
         self._mutual: dict[int, tuple[int, int]] = {}
 
     @cached_property
@@ -133,39 +156,48 @@ class Schema:
         counts[self._entity[rows]] = self._counts[rows]
         return counts
 
-    def _kinds(self, role: int, counts: Array) -> Array:
+    def kinds(self, role: int) -> Array:
         """Every entity's type, or a negative number for its set of roles other than `role`."""
-        learned = -1 - (self._signatures ^ self._marks[role] * (counts > 0))
-        return np.where((self._types < 0) | (role == self.type_relation), learned, self._types)
+        signatures = self._signatures.copy()
+        signatures[self._entity[self._role == role]] ^= self._marks[role]
+        return np.where(
+            (self._types < 0) | (role == self.type_relation), -1 - signatures, self._types
+        )
+
+    def roles_of(self, entity: int) -> Array:
+        return self._role[slice(*np.searchsorted(self._entity, [entity, entity + 1]))]
+
+    def opposite(self, role: int) -> int:
+        return (role + self._relations) % (2 * self._relations)
 
     def kind_name(self, kind: int, example: int) -> str:
         return self.graph.entities[kind] if kind >= 0 else LIKE + self.graph.entities[example]
 
     def census(self, role: int) -> Census:
         """What the facts alone say of a role."""
-        counts = self._counts_in(role)
-        return _census(self._kinds(role, counts), counts)
+        return _census(self.kinds(role), self._counts_in(role))
 
     def _rulings_on(self, role: int) -> list[Ruling]:
         end, relation = divmod(role, self._relations)
         place = self.graph.relations[relation], ENDS[end]
         return [each for each in self.rulings.ends if (each.relation, each.end) == place]
 
-    def ruled_kinds(self, role: int) -> dict[int, str]:
-        """The kinds that the user has ruled on in a role, with their names, if they still exist."""
-        found = {}
-        for name in filter(None, (ruling.kind for ruling in self._rulings_on(role))):
-            if (declared := self.graph.entity.find(name)) >= 0:
-                found[declared] = name
-            elif (example := self.graph.entity.find(name.removeprefix(LIKE))) >= 0:
-                found[int(self._kinds(role, self._counts_in(role))[example])] = name
-        return found
+    def _kind_named(self, name: str, role: int) -> int | None:
+        if (declared := self.graph.entity.find(name)) >= 0:
+            return declared
+        example = self.graph.entity.find(name.removeprefix(LIKE))
+        return None if example < 0 else int(self.kinds(role)[example])
+
+    def ruled_kinds(self, role: int) -> dict[int, Ruling]:
+        """What the user has said of kinds in a role, if those still exist."""
+        named = ((self._kind_named(x.kind, role), x) for x in self._rulings_on(role) if x.kind)
+        return {kind: ruling for kind, ruling in named if kind is not None}
 
     def ruled(self, role: int) -> dict[int | None, int]:
         """The values that the user has given some kinds in a role; None stands for the others."""
-        said = {ruling.kind: VALUES.index(ruling.values) for ruling in self._rulings_on(role)}
-        names = {None: ""} | self.ruled_kinds(role)
-        return {kind: said[name] for kind, name in names.items() if name in said}
+        general = [(None, ruling) for ruling in self._rulings_on(role) if not ruling.kind]
+        rulings = [*general, *self.ruled_kinds(role).items()]
+        return {kind: VALUES.index(ruling.values) for kind, ruling in rulings if ruling.values}
 
     def values(self, entities: Array, roles: Array) -> Array:
         """ONE, MANY or NONE: the values that each entity may have in its role."""
@@ -178,8 +210,7 @@ class Schema:
         return found
 
     def _verdicts_in(self, role: int) -> Array:
-        counts = self._counts_in(role)
-        kinds = self._kinds(role, counts)
+        kinds, counts = self.kinds(role), self._counts_in(role)
         census, ruled = _census(kinds, counts), self.ruled(role)
         departs = among(kinds, census.kinds[census.values != census.usual])
         learned = np.where(departs, ONE + MANY - census.usual, census.usual)
@@ -188,6 +219,51 @@ class Schema:
             found[kinds == kind] = values
         found[(counts > DEPARTURE) & (learned == ONE) & (found == ONE)] = MANY
         return found
+
+    def slots(self, asked: Array) -> Array:
+        """The slot of each (anchor, role, answer). An anchor has one value at most in a slot."""
+        anchors, roles, answers = asked.T
+        found = np.where(self.values(anchors, roles) == ONE, ANY_KIND, NO_SLOT)
+        for role in set(roles[found == NO_SLOT].tolist()):
+            slots = self.slots_in(role)
+            if len(slots.pairs):
+                rows = np.flatnonzero((roles == role) & (found == NO_SLOT))
+                there = slots.there[answers[rows]]
+                pairs = slots.here[anchors[rows]].astype(np.int64) * len(slots.here) + there
+                limited = among(pairs, slots.pairs) & ~among(anchors[rows], slots.exempt)
+                found[rows[limited]] = ANY_KIND + 1 + there[limited]
+        return found
+
+    def slots_in(self, role: int) -> Slots:
+        """Which kinds have one value of which kinds, as a room has one floor and one zone."""
+        if role not in self._slots:
+            self._slots[role] = self._count_slots(role)
+        return self._slots[role]
+
+    def _count_slots(self, role: int) -> Slots:
+        size, members = len(self.graph.entities), self._entity[self._role == role]
+        own_kinds, (here,) = numbered(self.kinds(role))
+        other_kinds, (there,) = numbered(self.kinds(self.opposite(role)))
+        row, values = self.known.cells(members, np.full(len(members), role))
+        held, counts = np.unique(members[row] * size + there[values], return_counts=True)
+        holders, kind_held = np.divmod(held, size)
+        pairs, pair = np.unique(here[holders] * size + kind_held, return_inverse=True)
+        entities, several = np.bincount(pair), np.bincount(pair, counts > 1)
+        usual = np.maximum(USUAL_SHARE * np.bincount(here[members])[pairs // size], USUAL_ENTITIES)
+        # A kind of one entity is no choice.
+        is_choice = np.bincount(there)[pairs % size] > 1
+        one = (entities >= usual) & (several <= SEVERAL_VALUES * entities) & is_choice
+        exempt, pairs = holders[one[pair] & (counts > DEPARTURE)], pairs[one]
+
+        for kind, ruling in self.ruled_kinds(role).items():
+            if ruling.one_of is not None and kind in own_kinds:
+                number = np.flatnonzero(own_kinds == kind)[0]
+                named = [self._kind_named(name, self.opposite(role)) for name in ruling.one_of]
+                ruled = number * size + np.flatnonzero([x in named for x in other_kinds.tolist()])
+                pairs = np.union1d(pairs[pairs // size != number], ruled)
+        # Most roles have no such pair, and then need no array as long as the graph.
+        kept = size if len(pairs) else 0
+        return Slots(here[:kept].astype(np.int32), there[:kept].astype(np.int32), pairs, exempt)
 
     def forbids(self, triples: Array) -> Array:
         """Whether the user has ruled that one of a triple's ends cannot stand there."""
@@ -208,7 +284,9 @@ class Schema:
 
     def one_way(self, relation: int) -> bool:
         facts, both_ways = self.mutual(relation)
-        learned = facts >= ONE_WAY_FACTS and both_ways <= BOTH_WAYS * facts
+        learned = facts >= ONE_WAY_FACTS and both_ways <= BOTH_WAYS * facts + 2 * (
+            facts >= ONE_SLIP_FACTS
+        )
         return self.rulings.one_way.get(self.graph.relations[relation], learned)
 
     def turned_round(self, triples: Array) -> Array:
@@ -219,13 +297,13 @@ class Schema:
 
     def conflicts(self, triples: Array) -> tuple[Array, Array]:
         """The known facts that the triples contradict, each with its triple's number."""
-        anchors, roles, answers = as_queries(triples, self._relations).T
-        single = np.flatnonzero(self.values(anchors, roles) == ONE)
-        query, others = self.known.cells(anchors[single], roles[single])
-        backwards, number = np.divmod(single[query], max(len(triples), 1))
-        facts = triples[number]
-        facts[np.arange(len(facts)), 2 - 2 * backwards] = others
-        differs = others != answers[single[query]]
+        asked = as_queries(triples, self._relations)
+        slots = self.slots(asked)
+        limited = np.flatnonzero(slots)
+        query, others = self.known.cells(asked[limited, 0], asked[limited, 1])
+        rows = limited[query]
+        held = np.column_stack([asked[rows, :2], others])
+        rival = (others != asked[rows, 2]) & (self.slots(held) == slots[rows])
+        numbers, facts = rows[rival] % max(len(triples), 1), as_facts(held[rival], self._relations)
         turned = np.flatnonzero(self.turned_round(triples))
-        numbers = np.concatenate([number[differs], turned])
-        return numbers, np.concatenate([facts[differs], triples[turned, ::-1]])
+        return np.append(numbers, turned), np.concatenate([facts, triples[turned, ::-1]])

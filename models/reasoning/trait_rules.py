@@ -22,6 +22,7 @@ from kgc.models.reasoning.traits import (
     VALUE,
     Counts,
     View,
+    count_row,
     key_space,
     label,
     link_key,
@@ -112,19 +113,29 @@ def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hi
     """Fill the scratch for an entity, without its link of `role` to `hidden`."""
     for trait in range(len(entity.has)):
         entity.has[trait] = entity.had[trait] = 0
+    begin = end = 0
     if number < len(counts.starts) - 1:
-        for k in range(counts.starts[number], counts.starts[number + 1]):
-            entity.had[counts.held[k]] = 1
-    size = 0
-    for k in range(write_keys(view, number, role, hidden, entity.keys)):
-        trait = _next_trait(counts, entity.has, entity.keys[k])
-        if trait >= 0:
-            entity.has[trait] = 1
-            entity.listed[size] = trait
-            entity.own[size] = entity.had[trait]
-            entity.cases[size] = counts.holders[trait] - entity.had[trait]
-            size += 1
-    entity.size[0] = size
+        begin, end = counts.starts[number], counts.starts[number + 1]
+    for k in range(begin, end):
+        entity.had[counts.held[k]] = 1
+    entity.size[0] = 0
+    if view.unchanged and hidden == NOBODY and begin < end:
+        for k in range(begin, end):
+            _give(counts, entity, counts.held[k])
+    else:
+        for k in range(write_keys(view, number, role, hidden, entity.keys)):
+            _give(counts, entity, _next_trait(counts, entity.has, entity.keys[k]))
+
+
+@inner(inline=True)
+def _give(counts: Counts, entity: Entity, trait: int) -> None:
+    if trait >= 0 and not entity.has[trait]:
+        place = entity.size[0]
+        entity.has[trait] = 1
+        entity.listed[place] = trait
+        entity.own[place] = entity.had[trait]
+        entity.cases[place] = counts.holders[trait] - entity.had[trait]
+        entity.size[0] += 1
 
 
 @inner(inline=True)
@@ -140,6 +151,8 @@ def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
         return 1.0, 1.0
     if _is_rare(counts, entity, trait):
         return LEAST_ODDS, LEAST_ODDS
+    if not counts.ready[trait]:
+        count_row(counts, trait)
     row, had, half = counts.together[trait], np.float32(entity.had[trait]), np.float32(0.5)
     best, worst = np.float32(LEAST_ODDS), np.float32(1 / LEAST_ODDS)
     for k in range(entity.size[0]):
@@ -154,6 +167,8 @@ def _lack(counts: Counts, entity: Entity, trait: int) -> float:
     """The odds against the trait that most of this one's holders have, and the entity lacks."""
     if trait == FULL or _is_rare(counts, entity, trait):
         return 1.0
+    if not counts.ready[trait]:
+        count_row(counts, trait)
     row, had, most = counts.together[trait], entity.had[trait], np.int16(0)
     for other in range(len(row)):
         holders = np.int16(row[other] - (had & entity.had[other]))
@@ -197,7 +212,7 @@ def _features(
         if hidden or view.labels[answer, 0] == UNLABELLED:
             label(view, answer, opposite(view.links, role), anchor)
         if hidden or taken != anchor:
-            _take(counts, view, entity, anchor, role, answer)
+            _take(counts, view, entity, anchor, role, answer if hidden else NOBODY)
             taken = NOBODY if hidden else anchor
         for slot in range(SLOTS):
             key = link_key(view, role, answer, slot)
@@ -236,5 +251,6 @@ def _answers(
             for k in range(found.shape[1]):
                 weakest = k if strength[row, k] < strength[row, weakest] else weakest
             odds = _odds(counts, entity, trait)[0]
-            if odds > strength[row, weakest] and not linked(view.links, anchor, role, value):
+            is_better = odds > strength[row, weakest] and value < len(view.labels)
+            if is_better and not linked(view.links, anchor, role, value):
                 found[row, weakest], strength[row, weakest] = value, odds

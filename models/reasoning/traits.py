@@ -10,6 +10,7 @@ A label is one of the commonest values or rarest roles of the entity at the othe
 a third link with the same trait are traits too, which is how rules tell the number of values.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ import numpy as np
 from kgc.jit import inner
 from kgc.models.graph.links import NOBODY, Links, opposite, other_at, role_at, span
 from kgc.models.graph.runs import numbered, position_in_run, run_starts
+from kgc.stored import require, within
 
 Array = np.ndarray
 ROLE, VALUE, LABEL = range(3)
@@ -41,6 +43,7 @@ class View(NamedTuple):
     labels: Array
     counted: Links
     members: Array
+    unchanged: bool = True
 
     @classmethod
     def of(cls, links: Links) -> View:
@@ -50,40 +53,72 @@ class View(NamedTuple):
 
     def on(self, links: Links) -> View:
         labels = np.full((len(links.starts) - 1, LABELS), UNLABELLED)
-        return self._replace(links=links, labels=labels)
+        return self._replace(links=links, labels=labels, unchanged=links is self.counted)
 
 
-class Counts(NamedTuple):
-    """Traits are numbered by their sorted `keys`, and `table` is a hash table of those numbers.
-
-    `together` has the holders of each two traits. `starts` and `held` list each entity's traits.
-    """
+@dataclass(frozen=True)
+class Traits:
+    """Traits, numbered by their sorted `keys`. `starts` and `held` list each entity's."""
 
     keys: Array
-    table: Array
-    holders: Array
-    together: Array
     starts: Array
     held: Array
 
     @classmethod
-    def of(cls, view: View) -> Counts:
-        entities = len(view.labels)
+    def of(cls, links: Links) -> Traits:
+        entities = len(links.starts) - 1
         chosen = np.sort(np.random.default_rng(0).permutation(entities)[:MOST_ENTITIES])
-        entity, keys = _all_keys(view, chosen)
+        entity, keys = _all_keys(View.of(links), chosen)
         distinct, (number,) = numbered(keys)
-        order = np.argsort(distinct)
-        distinct, number = distinct[order], np.argsort(order)[number]
-        holders = np.bincount(number)
+        holders, order = np.bincount(number), np.argsort(distinct)
         # A stable order keeps a trait's lower levels wherever it keeps a higher one.
-        kept = np.sort(np.argsort(-holders, kind="stable")[:MOST_TRAITS])
+        kept = order[np.sort(np.argsort(-holders[order], kind="stable")[:MOST_TRAITS])]
         kept = kept[holders[kept] >= FEWEST_HOLDERS]
-        place = np.full(len(distinct), UNCOUNTED)
+        place = np.full(len(distinct), UNCOUNTED, np.int16)
         place[kept] = np.arange(len(kept))
         held = place[number]
-        starts, held = run_starts(entity[held >= 0], entities), held[held >= 0]
-        table, together = _tables(distinct[kept], starts, held)
-        return cls(distinct[kept], table, holders[kept], together, starts, held)
+        return cls(distinct[kept], run_starts(entity[held >= 0], entities), held[held >= 0])
+
+    def check(self) -> None:
+        require(len(self.keys) <= MOST_TRAITS and within(self.keys, 0, 2**63), "no such traits")
+        require(within(self.held, 0, len(self.keys)), "an entity has no such trait")
+        require(within(self.starts, 0, len(self.held) + 1), "the traits do not fit their entities")
+        require(self.starts[0] == 0 and self.starts[-1] == len(self.held), "a trait has no entity")
+        require((np.diff(self.starts) >= 0).all(), "the traits are out of order")
+
+
+class Counts(NamedTuple):
+    """`Traits` for kernels, with a hash `table` of their numbers, and the `members` of each.
+
+    `together` has the holders of each two traits, in the rows that are `ready`.
+    """
+
+    keys: Array
+    starts: Array
+    held: Array
+    table: Array
+    holders: Array
+    first_members: Array
+    members: Array
+    together: Array
+    ready: Array
+
+    @classmethod
+    def of(cls, traits: Traits) -> Counts:
+        count, first_members = len(traits.keys), run_starts(traits.held, len(traits.keys))
+        counts = cls(
+            keys=traits.keys,
+            starts=traits.starts,
+            held=traits.held,
+            table=np.full(2**TABLE_BITS, UNCOUNTED, np.int16),
+            holders=np.diff(first_members),
+            first_members=first_members,
+            members=np.empty(len(traits.held), np.int32),
+            together=np.zeros((count, count), np.int16),
+            ready=np.zeros(count, bool),
+        )
+        _index(counts, first_members.copy())
+        return counts
 
 
 @inner(inline=True)
@@ -204,20 +239,22 @@ def _write_all_keys(view: View, entities: Array, space: Array, holders: Array, k
     return size
 
 
-def _tables(keys: Array, starts: Array, held: Array) -> tuple[Array, Array]:
-    table = np.full(2**TABLE_BITS, UNCOUNTED, np.int16)
-    together = np.zeros((len(keys), len(keys)), np.int16)
-    _fill(keys, starts, held, table, together)
-    return table, together
+@inner()
+def _index(counts: Counts, following: Array) -> None:
+    for trait in range(len(counts.keys)):
+        counts.table[_table_place(counts.keys, counts.table, counts.keys[trait])] = trait
+    for entity in range(len(counts.starts) - 1):
+        for trait in counts.held[counts.starts[entity] : counts.starts[entity + 1]]:
+            counts.members[following[trait]] = entity
+            following[trait] += 1
 
 
 @inner()
-def _fill(keys: Array, starts: Array, held: Array, table: Array, together: Array) -> None:
-    for trait in range(len(keys)):
-        table[_table_place(keys, table, keys[trait])] = trait
-    for entity in range(len(starts) - 1):
-        own = held[starts[entity] : starts[entity + 1]]
-        for trait in own:
-            row = together[trait]
-            for other in own:
-                row[np.uint64(other)] += 1
+def count_row(counts: Counts, trait: int) -> None:
+    """Make a trait's row of `together` ready. A query needs few of them."""
+    row = counts.together[trait]
+    row[:] = 0
+    for entity in counts.members[counts.first_members[trait] : counts.first_members[trait + 1]]:
+        for other in counts.held[counts.starts[entity] : counts.starts[entity + 1]]:
+            row[np.uint16(other)] += 1
+    counts.ready[trait] = True

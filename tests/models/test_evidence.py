@@ -12,16 +12,15 @@ from kgc.models.graph.graph import build_graph
 from kgc.models.reasoning import regression, standing
 from kgc.models.reasoning.evidence import BEST_PATH, Evidence
 from kgc.models.reasoning.hiding import Sampler
-from kgc.models.reasoning.paths import FEATURES, NO_STEP, PathRules
+from kgc.models.reasoning.paths import FEATURES, NO_STEP
 from kgc.models.reasoning.regression import Examples, Fitter
 from tests.rule_graphs import kin, plant
 
 
 def evidence_of(facts):
     graph = build_graph(facts, [])
-    known, entities = graph.known_answers, len(graph.entities)
-    rules = PathRules.of(known.links(entities), graph.known, np.random.default_rng(0))
-    return graph, Evidence(rules, known, entities)
+    rng = np.random.default_rng(0)
+    return graph, Evidence.of(graph.known, graph.known_answers, len(graph.entities), rng)
 
 
 def pairs_along(graph, steps):
@@ -77,6 +76,13 @@ def test_a_fact_is_judged_as_it_would_be_once_removed():
     facts = graph.known[::9]
     removed = [evidence.without(fact[None]).features(fact[None])[0] for fact in facts]
     np.testing.assert_allclose(evidence.features(facts), removed, atol=1e-5)
+
+
+def test_an_unchanged_graphs_stored_traits_are_those_that_its_links_give():
+    graph, evidence = evidence_of(kin().facts)
+    absent = graph.known[:, ::-1].copy()
+    walked = evidence.without(graph.known[:0]).features(absent)
+    np.testing.assert_allclose(evidence.features(absent), walked, atol=1e-5)
 
 
 def test_the_sample_of_absent_triples_stands_for_all_of_them():

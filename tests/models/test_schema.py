@@ -59,7 +59,10 @@ def test_a_kind_with_one_value_is_found_among_kinds_with_many():
 
 
 def test_rulings_overrule_the_facts():
-    ends = [Ruling("feeds", "subject", "box", "many"), Ruling("feeds", "subject", "", "none")]
+    ends = [
+        Ruling("feeds", "subject", "box", "many", one_of=[]),
+        Ruling("feeds", "subject", "", "none"),
+    ]
     schema = Schema(build_graph(AIR + TYPES, []), Rulings(one_way={"feeds": False}, ends=ends))
     assert [values(schema, name) for name in ("box0", "zone0")] == ["many", "none"]
     assert contradicted(schema, "box0 feeds fan0") == []

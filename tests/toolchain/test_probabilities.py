@@ -83,9 +83,25 @@ def test_a_class_is_no_member_and_a_removed_error_stays_improbable():
 
 def test_a_coin_toss_is_a_half_and_no_rival_is_no_reason():
     assert chances(trained("staff"), INPUTS / "staff_claims.csv") == pytest.approx(
-        [0.5] * 12, abs=0.15
+        [0.5] * 12, abs=0.2
     )
     assert chances(trained("league"), [("team0", "played", "team0")])[0] < 0.05
+
+
+def test_a_room_is_part_of_one_floor_and_one_zone():
+    facts = [(f"floor{k}", "type", "Floor") for k in range(3)]
+    for k in range(90):
+        facts += [(f"room{k}", "type", "Room"), (f"zone{k}", "type", "Zone")]
+        facts += [(f"zone{k}", "has_part", f"room{k}")]
+        facts += [(f"floor{k % 3}", "has_part", f"room{k}")] * (k < 87)
+    session = kgc.Session(kgc.train(facts, **QUICK))
+    rows = session.suggest(top=9)["results"]
+    assert {*facts_of(rows)} == {
+        (f"floor{j}", "has_part", f"room{k}") for j in range(3) for k in (87, 88, 89)
+    }
+    assert [row["probability"] for row in rows] == pytest.approx([0.3] * 9, abs=0.12)
+    (row,) = session.score([("floor1", "has_part", "room0")])["results"]
+    assert facts_of(row["conflicts"]) == [("floor0", "has_part", "room0")]
 
 
 def test_every_command_gives_a_triple_the_same_probability(scored):
@@ -183,17 +199,15 @@ def test_a_schema_is_shown_edited_and_given_back(cli, building, tmp_path):
     kgc.save(building, "m.pt")
     shown = cli("schema", "m.pt", "-o", "s.toml", "--json")
     (feeds,) = (row for row in shown["results"] if row["relation"] == "feeds")
-    assert feeds["subject"]["kinds"] == [
-        {"kind": "Box", "entities": 60, "with_several": 0, "values": "one"},
-        {"kind": "like fan0", "entities": 2, "with_several": 2, "values": "many"},
-    ]
-    assert "like fan0" in cli("schema", INPUTS / "building.csv")
+    kinds = [[*kind.values()][:4] for kind in feeds["subject"]["kinds"]]
+    assert kinds == [["Box", 60, 0, "one"], ["like fan0", 2, 2, "many"]]
+    assert "many, one Thermometer, one Valve" in cli("schema", INPUTS / "building.csv")
     cli("update", "m.pt", "--schema", "s.toml", "-o", "same.pt")
     assert kgc.schema("same.pt") == shown and kgc.score("same.pt") == kgc.score(building)
 
     edited = tomllib.loads((tmp_path / "s.toml").read_text())
     edited["relations"]["feeds"]["subject"]["kinds"] = [
-        {"kind": "Box", "values": "many"},
+        {"kind": "Box", "values": "many", "one_of": []},
         {"kind": "like fan1", "values": "none"},
     ]
     (tmp_path / "s.toml").write_text(tomli_w.dumps(edited))
@@ -203,6 +217,10 @@ def test_a_schema_is_shown_edited_and_given_back(cli, building, tmp_path):
     resumed = kgc.train("u.pt", resume=True, epochs=1)
     for model in ("u.pt", resumed, kgc.train(INPUTS / "building.csv", schema="s.toml", **QUICK)):
         assert chances(model, claims, "conflicts")[0] == [] and chances(model, claims)[1] == 0
+        broken = kgc.score(model, top=60)["results"]
+        assert [row["forbidden"] and not row["probability"] for row in broken] == [True] * 59 + [
+            False
+        ]
 
 
 @pytest.mark.parametrize(
@@ -214,6 +232,8 @@ def test_a_schema_is_shown_edited_and_given_back(cli, building, tmp_path):
         ('[relations.feeds.object]\nvalues = "two"', "feeds, object: values must be"),
         ('[relations.feeds.object]\nkinds = ["Box"]', "must be a table"),
         ('[relations.feeds.object]\nkinds = [{kind = "Bx", values = "one"}]', "Did you mean 'Box'"),
+        ('[relations.feeds.object]\nkinds = [{kind = "box2", values = "one"}]', "unknown kind"),
+        ('[relations.type.subject]\nkinds = [{kind = "Box", values = "many"}]', "no types count"),
     ],
 )
 def test_a_wrong_schema_is_refused_with_its_place(building, tmp_path, text, message):

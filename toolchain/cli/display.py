@@ -1,5 +1,6 @@
 """Results as tables for people."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from tabulate import tabulate
 from kgc.formatting import cell, figure, title
 
 SHOWN_KNOWN = 10
-SHOWN_KINDS = 5
+SHOWN_KINDS, ROLES_WIDTH = 5, 50
 SHOWN_NEW = 20
 
 
@@ -80,9 +81,10 @@ def _fact(fact: Mapping[str, Any]) -> str:
 
 
 def claim_row(claim: Mapping[str, Any]) -> dict[str, Any]:
-    noted = "conflicts", "unknown", "known", "rejected"
+    noted = "conflicts", "unknown", "known", "rejected", "forbidden"
     notes = [f"unknown name {name}" for name in claim["unknown"]]
     notes += ["known"] * claim["known"] + ["rejected"] * claim["rejected"]
+    notes += ["against your schema"] * claim["forbidden"]
     if claim["conflicts"]:
         sharpest, *others = claim["conflicts"]
         notes.append(f"contradicts {_fact(sharpest)}" + f" and {len(others):,} more" * bool(others))
@@ -136,18 +138,36 @@ def show_changes(result: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
+def _end_rows(name: str, end: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def row(title: str, kind: Mapping[str, Any]) -> dict[str, Any]:
+        values = [kind["values"] + " (ruled)" * kind["ruled"]]
+        values += [f"one {other}" for other in kind.get("one_of", ())]
+        roles = kind.get("other_roles", ())
+        return {
+            "end": title,
+            "kind": kind.get("kind", "(all)"),
+            "entities": kind["entities"],
+            "with_several": kind["with_several"],
+            "values": ", ".join(values),
+            "other_roles": textwrap.shorten(", ".join(roles), ROLES_WIDTH, placeholder=" ..."),
+        }
+
+    departing = [
+        x for x in end["kinds"][SHOWN_KINDS:] if x["values"] != end["values"] or x["one_of"]
+    ]
+    shown = end["kinds"][:SHOWN_KINDS] + departing
+    rows = [row(name, end), *(row("", kind) for kind in shown)]
+    if more := len(end["kinds"]) - len(shown) + end["more_kinds"]:
+        rest = {key: end[key] - sum(x[key] for x in shown) for key in ("entities", "with_several")}
+        rows.append(row("", {**end, **rest, "kind": f"({more:,} more)"}))
+    return rows
+
+
 def show_schema(result: Mapping[str, Any]) -> str:
     """For each relation, its two ends with their largest kinds and those that depart from them."""
     parts = [f"Types are declared by {cell(result['types'])}."] if result["types"] else []
     for relation in result["results"]:
-        rows = []
-        for name in ("subject", "object"):
-            end = relation[name]
-            counts = {key: end[key] for key in ("entities", "with_several", "values")}
-            rows.append({"end": name, "kind": "(all)", **counts})
-            for number, kind in enumerate(end["kinds"]):
-                if number < SHOWN_KINDS or kind["values"] != end["values"]:
-                    rows.append({"end": "", **kind})
+        rows = [row for end in ("subject", "object") for row in _end_rows(end, relation[end])]
         about = f"{relation['facts']:,} facts, {relation['both_ways']:,} of them both ways"
         one_way = "; one-way" * relation["one_way"]
         parts.append(f"{cell(relation['relation'])}: {about}{one_way}\n{table(rows)}")
