@@ -18,7 +18,7 @@ from kgc.models.scoring.scorer import Scorer
 Array = np.ndarray
 # The rules' part is fitted on so many facts, and on the answers to so many queries: of the whole
 # graph, and of all its thinner versions together. Of those answers, a network sees so many.
-MOST_FACTS, WHOLE_QUERIES, THINNED_QUERIES, MOST_ABSENT = 3000, 8000, 2000, 8000
+MOST_FACTS, WHOLE_QUERIES, THINNED_QUERIES, MOST_ABSENT = 3000, 8000, 5000, 8000
 # Each fact is spoiled so many times, in a graph that lacks it and at most this share of all.
 ERRORS_EACH, SPOILED_AT_ONCE = 3, 0.02
 AUDITORS = 3

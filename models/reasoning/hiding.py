@@ -102,10 +102,11 @@ class Sampler:
         anchors = np.sort(
             self.rng.permutation(world.entities)[: math.ceil(MOST_QUERIES / len(roles))]
         )
-        room = world.room(anchors, roles).ravel()
+        values = world.known.counts(anchors.repeat(len(roles)), np.tile(roles, len(anchors)))
+        # A query with many answers is seldom the sharper one.
+        room = world.room(anchors, roles).ravel() / np.sqrt(1 + values)
         least = max(SURE_ROOM / len(roles), FEWEST_QUERIES / len(room))
-        chance = np.minimum(1, room / SURE_ROOM + least)
-        chance *= min(1, count / chance.sum())
+        chance = np.minimum(room / SURE_ROOM + least, capped_chances(room + SURE_ROOM * least, count))
         drawn = np.flatnonzero(self.rng.random(len(chance)) < chance)
         row, role = np.divmod(drawn, len(roles))
         return np.column_stack([anchors[row], role]), world.entities / len(anchors) / chance[drawn]
