@@ -17,8 +17,9 @@ from kgc.models.scoring.scorer import Scorer
 
 Array = np.ndarray
 # The rules' part is fitted on so many facts, and on the answers to so many queries: of the whole
-# graph, and of all its thinner versions together. Of those answers, a network sees so many.
+# graph, and of all its thinned versions together. Of those answers, a network sees so many.
 MOST_FACTS, WHOLE_QUERIES, THINNED_QUERIES, MOST_ABSENT = 3000, 8000, 5000, 8000
+THINNED_SHARE = 0.3
 # Each fact is spoiled so many times, in a graph that lacks it and at most this share of all.
 ERRORS_EACH, SPOILED_AT_ONCE = 3, 0.02
 AUDITORS = 3
@@ -57,31 +58,27 @@ def _examples(world: Evidence, triples: Array, weights: Array | float = 1.0) -> 
 
 
 def _by_rules(whole: Evidence, parts: list[Array], sampler: Sampler) -> Calibration:
-    """Fit all that needs no score, by hiding the `parts` in turn.
+    """Fit all that needs no score. The facts of the `parts` are hidden, each alone.
 
-    Half of the examples hide each fact alone, which is how the graph will be asked. But a graph
-    without gaps then shows no wrong answer for a gap. So the other half hide a whole part.
+    A graph without gaps shows no wrong answer for a gap. So some of the absent triples are drawn
+    from a graph that lacks a whole part. Its facts are no examples: their evidence is thinned too,
+    and they would teach that missing evidence does no harm.
     """
-    shown = [part[:MOST_FACTS] for part in parts]
-    facts = np.concatenate(shown)
-    alone = _examples(whole, facts, 0.5)
-    weight = alone.weights.sum() / len(whole.counted)
+    facts = np.concatenate(parts)[:MOST_FACTS]
+    true, share = _examples(whole, facts), len(facts) / len(whole.counted)
     triples, stands_for = sampler.absent(whole, WHOLE_QUERIES)
-    lacking = _examples(whole, triples, weight * stands_for)
-
-    true, absent = [alone], [lacking]
-    for part, hidden in zip(parts, shown, strict=True):
-        world = whole.without(part)
-        true.append(_examples(world, hidden, 0.5))
+    lacking = _examples(whole, triples, share * stands_for)
+    absent = [replace(lacking, weights=(1 - THINNED_SHARE) * lacking.weights)]
+    for world in map(whole.without, parts):
         triples, stands_for = sampler.absent(world, THINNED_QUERIES // len(parts))
-        absent.append(_examples(world, triples, weight * stands_for / len(parts)))
+        absent.append(_examples(world, triples, THINNED_SHARE * share * stands_for / len(parts)))
 
     fitter = Fitter(whole.relations, evidence.RISING)
-    by_rules = _fit_among_many(fitter, Examples.joined(true), Examples.joined(absent), sampler.rng)
+    by_rules = _fit_among_many(fitter, true, Examples.joined(absent), sampler.rng)
     soundness = _soundness(whole, facts, by_rules, sampler)
-    held_for_each = _held_for_each(by_rules, alone, lacking)
-    calibration = Calibration(whole.rules, whole.traits, by_rules, held_for_each, soundness, alone)
-    unseen = replace(alone, features=calibration.described(whole, facts, None))
+    held_for_each = _held_for_each(by_rules, true, lacking)
+    calibration = Calibration(whole.rules, whole.traits, by_rules, held_for_each, soundness, true)
+    unseen = replace(true, features=calibration.described(whole, facts, None))
     return replace(calibration, unseen=unseen)
 
 
@@ -138,7 +135,7 @@ def _held_for_each(by_rules: Regression, true: Examples, absent: Examples) -> Ar
     found = np.full(relations, usual)
     for relation in np.flatnonzero(held):
         own = odds[true.relations == relation]
-        by_gaps = held[relation] / (gaps[relation] + 0.25)
+        by_gaps = held[relation] / (gaps[relation] + 0.5)
         by_best = max(np.quantile(own, BEST_SUPPORTED), usual)
         settled = np.interp((own > SETTLED_ODDS).mean(), SETTLED_SHARES, (0, 1))
         found[relation] = by_gaps**settled * by_best ** (1 - settled)

@@ -106,7 +106,9 @@ class Sampler:
         # A query with many answers is seldom the sharper one.
         room = world.room(anchors, roles).ravel() / np.sqrt(1 + values)
         least = max(SURE_ROOM / len(roles), FEWEST_QUERIES / len(room))
-        chance = np.minimum(room / SURE_ROOM + least, capped_chances(room + SURE_ROOM * least, count))
+        chance = np.minimum(
+            room / SURE_ROOM + least, capped_chances(room + SURE_ROOM * least, count)
+        )
         drawn = np.flatnonzero(self.rng.random(len(chance)) < chance)
         row, role = np.divmod(drawn, len(roles))
         return np.column_stack([anchors[row], role]), world.entities / len(anchors) / chance[drawn]

@@ -24,8 +24,9 @@ VALUES = "many", "one", "none"
 ENDS = "subject", "object"
 # Names of a relation that declares types, the surest first.
 TYPE_NAMES = "type", "instanceof", "p31", "isa", "a", "kind", "class"
-# A role has one value if this share of its entities, at most, have more. That takes four entities.
-SEVERAL_VALUES = 0.1
+# Entities with several values may be errors if they are at most this share; and at most a few and
+# a smaller share. More are a custom, such as marrying again.
+SEVERAL_VALUES, FEW_ERRORS, ERROR_SHARE = 0.1, 8, 0.02
 # A kind departs from its role with so many values more, or entities with several fewer. An entity
 # departs from its kind with as many values more.
 DEPARTURE = 3
@@ -93,14 +94,19 @@ class Slots(NamedTuple):
     exempt: Array
 
 
+def _are_few(several: Array, entities: Array | int) -> Array:
+    return several <= np.minimum(SEVERAL_VALUES * entities, FEW_ERRORS + ERROR_SHARE * entities)
+
+
 def _census(kinds: Array, counts: Array) -> Census:
     """From every entity's kind, and its number of values in a role."""
     members = np.flatnonzero(counts)
     kinds, first, kind = np.unique(kinds[members], return_index=True, return_inverse=True)
     entities, several = np.bincount(kind), np.bincount(kind, counts[members] > 1).astype(int)
     share = (several.sum() + 0.5) / (len(members) + 1)
-    mostly_one = several <= SEVERAL_VALUES * entities
-    if share <= SEVERAL_VALUES:
+    mostly_one = _are_few(several, entities)
+    # The half makes it take four entities.
+    if _are_few(several.sum() + 0.5, len(members) + 1):
         usual, one = ONE, mostly_one | (np.bincount(kind, counts[members] - 1) < DEPARTURE)
     else:
         usual, one = MANY, mostly_one & (share * entities - several > DEPARTURE)
@@ -252,7 +258,7 @@ class Schema:
         usual = np.maximum(USUAL_SHARE * np.bincount(here[members])[pairs // size], USUAL_ENTITIES)
         # A kind of one entity is no choice.
         is_choice = np.bincount(there)[pairs % size] > 1
-        one = (entities >= usual) & (several <= SEVERAL_VALUES * entities) & is_choice
+        one = (entities >= usual) & _are_few(several, entities) & is_choice
         exempt, pairs = holders[one[pair] & (counts > DEPARTURE)], pairs[one]
 
         for kind, ruling in self.ruled_kinds(role).items():

@@ -79,6 +79,9 @@ class TraitRules:
         """For the anchor of each (anchor, role, answer). If that link exists, it is hidden."""
         found = np.empty((len(asked), FEATURES), np.float32)
         _features(*self._state, asked, asked[:, 0].argsort(kind="stable"), found)
+        # A new entity may have come with few of its facts, so what it lacks says nothing.
+        is_new = asked[:, :1] >= len(self._state[0].starts) - 1
+        found[:, LACKS] = np.where(is_new, np.maximum(found[:, LACKS], 1), found[:, LACKS])
         return np.log(found)
 
     def role_odds(self, entities: Array, roles: Array) -> Array:

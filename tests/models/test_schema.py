@@ -58,6 +58,14 @@ def test_a_kind_with_one_value_is_found_among_kinds_with_many():
     ]
 
 
+@pytest.mark.parametrize(("remarried", "verdict"), [(15, "one"), (25, "many")])
+def test_a_few_second_values_are_errors_and_more_are_a_custom(remarried, verdict):
+    facts = [
+        (f"a{k}", "spouse", f"b{k}.{j}") for k in range(500) for j in range(1 + (k < remarried))
+    ]
+    assert values(Schema(build_graph(facts, []), Rulings()), "a99", "spouse") == verdict
+
+
 def test_rulings_overrule_the_facts():
     ends = [
         Ruling("feeds", "subject", "box", "many", one_of=[]),
