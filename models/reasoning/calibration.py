@@ -13,16 +13,16 @@ import numpy as np
 from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.graph import Graph
 from kgc.models.reasoning import standing
-from kgc.models.reasoning.evidence import BEST_PATH, FEATURES, RISING, Evidence
+from kgc.models.reasoning.evidence import BEST_PATH, BEST_RULE, FEATURES, RISING, Evidence
 from kgc.models.reasoning.paths import PathRules
 from kgc.models.reasoning.regression import Examples, Regression
 from kgc.models.reasoning.traits import Traits
 from kgc.stored import Span, require, within
 
 Array = np.ndarray
-# A stated triple has three features before its evidence: its log odds by the rules, and those
-# against a rival at each end.
-LEADING_RIVAL, STATED = 1, 3
+# A stated triple has four features before its evidence: its log odds by the rules, and those
+# against `Evidence.rival_odds`.
+LEADING_RIVALS, STATED = [1, 3], 4
 # A claim has two log odds and the standings of both its queries before those.
 BY_ALL, SOUNDNESS, BY_RULES = 0, 1, 2 + 2 * standing.FEATURES
 CLAIM_RISING, CLAIM_FEATURES = BY_RULES + STATED + RISING, BY_RULES + STATED + FEATURES
@@ -66,9 +66,10 @@ class Calibration:
     def fact_odds(self, evidence: Evidence, facts: Array) -> Array:
         """The log odds of each fact against an error, if those were equally common."""
         features = stated(self.by_rules, evidence, facts)
-        rival, own = -features[:, LEADING_RIVAL], features[:, STATED + BEST_PATH]
+        own = features[:, STATED + BEST_PATH], features[:, STATED + BEST_RULE] / 2
+        leads = np.logaddexp(0, -features[:, LEADING_RIVALS]).T - np.logaddexp(0, own)
         # Of two facts that disagree, suspect the one whose correction the graph can name.
-        rivals_lead = (np.logaddexp(0, rival) - np.logaddexp(0, own)).clip(min=0)
+        rivals_lead = leads.max(axis=0).clip(min=0)
         return self._soundness(features, facts[:, 1]) - rivals_lead
 
     def _soundness(self, features: Array, relations: Array) -> Array:

@@ -13,7 +13,7 @@ from kgc.models.reasoning.traits import Counts, Traits, View
 
 Array = np.ndarray
 # The first features never speak against a triple as they grow. The others may do either.
-BEST_PATH = 0
+BEST_PATH, BEST_RULE = 0, paths.FEATURES + 2 * trait_rules.FEATURES
 RISING = paths.FEATURES + 2 * trait_rules.FEATURES + 3
 FEATURES = RISING + 6
 # What a yes counts, beside features that are log odds.
@@ -109,8 +109,17 @@ class Evidence:
         return np.column_stack(columns).astype(np.float32)
 
     def rival_odds(self, triples: Array) -> Array:
-        """Triples x ends: the log odds of the best path rule that leads to another answer."""
-        return self.rules.rival_odds(self._view.links, self.both_ways(triples)).reshape(2, -1).T
+        """The log odds of the best rule for another answer, in three columns.
+
+        Two are by paths, from each end. The last is by traits, where the leading end has no other
+        value: one of many values has rivals that do not speak against it.
+        """
+        ends, held = self.both_ways(triples), self.known.holds(triples)
+        by_paths = self.rules.rival_odds(self._view.links, ends).reshape(2, -1)
+        leading, by_traits = ends[: len(triples)], np.full(len(triples), np.log(paths.WEAK_RIVAL))
+        alone = self.known.counts(leading[:, 0], leading[:, 1]) == held
+        by_traits[alone] = self._trait_rules.rival_odds(leading[alone]).clip(min=by_traits[alone])
+        return np.column_stack([*by_paths, by_traits])
 
     def room(self, entities: Array, roles: Array) -> Array:
         """Entities x roles: the chance of one more value, by the best rule."""

@@ -25,8 +25,8 @@ SEARCHED, COUNTED, KEPT = 64, 96, 24
 BRANCHES = 48
 # A rule is counted on paths from so many entities; or from the fewer, if they give so many pairs.
 MOST_STARTS, FEWEST_STARTS, ENOUGH_PAIRS = 400, 24, 300
-# The rules that are searched for a rival answer.
-RIVAL_RULES = 6
+# The rules that are searched for a rival answer, and the odds below which rivals are all alike.
+RIVAL_RULES, WEAK_RIVAL = 6, 0.1
 # The best rules that speak for a triple, each a feature; then how many do.
 BEST = 3
 
@@ -82,8 +82,8 @@ class PathRules:
 
     @cached_property
     def _rival_odds(self) -> Array:
-        """By rule, and last for no rule. Weak rivals are all alike."""
-        return np.log(np.append(rule_odds(self.held, self.pairs), 0).clip(min=0.1))
+        """By rule, and last for no rule."""
+        return np.log(np.append(rule_odds(self.held, self.pairs), 0).clip(min=WEAK_RIVAL))
 
     def answers(self, links: Links, queries: Array, most: int) -> Array:
         """For each (anchor, role), the first unknown entities that its rules lead to, or NOBODY."""

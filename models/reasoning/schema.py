@@ -30,6 +30,8 @@ SEVERAL_VALUES, FEW_ERRORS, ERROR_SHARE = 0.1, 8, 0.02
 # A kind departs from its role with so many values more, or entities with several fewer. An entity
 # departs from its kind with as many values more.
 DEPARTURE = 3
+# A rate stands out from another if it is under this share of that.
+RARER = 0.25
 # A relation is one-way if it has this many facts, and at most this share of them hold both ways.
 ONE_WAY_FACTS, BOTH_WAYS = 10, 0.01
 # From so many facts on, one pair that holds both ways is taken for an error.
@@ -109,7 +111,9 @@ def _census(kinds: Array, counts: Array) -> Census:
     if _are_few(several.sum() + 0.5, len(members) + 1):
         usual, one = ONE, mostly_one | (np.bincount(kind, counts[members] - 1) < DEPARTURE)
     else:
-        usual, one = MANY, mostly_one & (share * entities - several > DEPARTURE)
+        expected = share * entities
+        stands_out = (several < expected - DEPARTURE) & (several < RARER * expected)
+        usual, one = MANY, mostly_one & stands_out
     return Census(kinds, members[first], entities, several, np.where(one, ONE, MANY), usual)
 
 
@@ -255,10 +259,17 @@ class Schema:
         holders, kind_held = np.divmod(held, size)
         pairs, pair = np.unique(here[holders] * size + kind_held, return_inverse=True)
         entities, several = np.bincount(pair), np.bincount(pair, counts > 1)
-        usual = np.maximum(USUAL_SHARE * np.bincount(here[members])[pairs // size], USUAL_ENTITIES)
+        sizes = np.bincount(here[members])
+        usual = np.maximum(USUAL_SHARE * sizes[pairs // size], USUAL_ENTITIES)
         # A kind of one entity is no choice.
         is_choice = np.bincount(there)[pairs % size] > 1
-        one = (entities >= usual) & _are_few(several, entities) & is_choice
+        has_several = np.bincount(here[members], np.bincount(row) > 1) > RARER * sizes
+        one = (
+            (entities >= usual)
+            & _are_few(several, entities)
+            & is_choice
+            & has_several[pairs // size]
+        )
         exempt, pairs = holders[one[pair] & (counts > DEPARTURE)], pairs[one]
 
         for kind, ruling in self.ruled_kinds(role).items():

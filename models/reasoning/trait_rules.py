@@ -92,9 +92,17 @@ class TraitRules:
 
     def answers(self, queries: Array, most: int) -> Array:
         """For each (anchor, role), the values that it lacks with the best rules, or NOBODY."""
-        found = np.full((len(queries), most), NOBODY)
-        _answers(*self._state, queries, found, np.full(found.shape, 2 * LEAST_ODDS))
-        return found
+        return self._best_values(np.insert(queries, 2, NOBODY, axis=1), most)[0]
+
+    def rival_odds(self, asked: Array) -> Array:
+        """For each (anchor, role, answer), the log odds of the best rule for another value."""
+        return np.log(self._best_values(asked, 1)[1][:, 0])
+
+    def _best_values(self, asked: Array, most: int) -> tuple[Array, Array]:
+        found = np.full((len(asked), most), NOBODY)
+        odds = np.full(found.shape, 2 * LEAST_ODDS)
+        _best_values(*self._state, asked, found, odds)
+        return found, odds
 
 
 @inner(inline=True)
@@ -238,15 +246,17 @@ def _role_odds(
 
 
 @inner()
-def _answers(
-    counts: Counts, view: View, entity: Entity, queries: Array, found: Array, strength: Array
+def _best_values(
+    counts: Counts, view: View, entity: Entity, asked: Array, found: Array, strength: Array
 ) -> None:
+    """For each (anchor, role, answer), the best other values. The answer's link is hidden."""
     taken, traits = NOBODY, len(counts.keys)
-    for row in range(len(queries)):
-        anchor, role = queries[row, 0], queries[row, 1]
-        if taken != anchor:
-            _take(counts, view, entity, anchor, NOBODY, NOBODY)
-            taken = anchor
+    for row in range(len(asked)):
+        anchor, role, answer = asked[row, 0], asked[row, 1], asked[row, 2]
+        hidden = answer != NOBODY and linked(view.links, anchor, role, answer)
+        if hidden or taken != anchor:
+            _take(counts, view, entity, anchor, role, answer if hidden else NOBODY)
+            taken = NOBODY if hidden else anchor
         first = trait_key(view, role, VALUE, 0)
         end = first_from(counts.keys, 0, traits, trait_key(view, role, LABEL, 0))
         for trait in range(first_from(counts.keys, 0, traits, first), end):
@@ -254,6 +264,8 @@ def _answers(
             for k in range(found.shape[1]):
                 weakest = k if strength[row, k] < strength[row, weakest] else weakest
             odds = _odds(counts, entity, trait)[0]
-            is_better = odds > strength[row, weakest] and value < len(view.labels)
+            is_better = (
+                odds > strength[row, weakest] and value != answer and value < len(view.labels)
+            )
             if is_better and not linked(view.links, anchor, role, value):
                 found[row, weakest], strength[row, weakest] = value, odds
