@@ -10,7 +10,7 @@ from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, Wiring, self_filter, wire_graph
 from kgc.models.layers import FirstLayer, GraphLayer, InputSpikes, Layer, SpikingConvolution
 from kgc.models.reasoning.calibration import Calibration
-from kgc.models.reasoning.schema import Rulings
+from kgc.models.reasoning.rulings import Rulings
 from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
 from kgc.models.scoring.set_aside import SetAside
 from kgc.models.scoring.updated import UpdatedScorer

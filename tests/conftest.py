@@ -8,6 +8,7 @@ import torch
 
 import kgc
 from kgc.cli.main import main
+from kgc.models.graph.graph import build_graph
 from kgc.models.reasoning import fitting
 from kgc.models.training import softmax, stages
 from tests.graphs import clubs, write
@@ -61,6 +62,8 @@ def calibrations():
 def kernels(worker_id):
     """In a fresh checkout each worker compiles a half, and finds the other in Numba's cache."""
     halves = {"gw0": {"model": "wave"}, "gw1": {"wave": False, "decoder": "transe"}}
+    if worker_id == "gw0":
+        fitting.calibrate(build_graph(clubs(2)), None)
     if worker_id in halves:
         kgc.compile_model(kgc.train(clubs(2), epochs=1, **halves[worker_id]), tolerance=1)
 

@@ -52,6 +52,11 @@ def parallel_kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
     return compiled
 
 
+def helper[F: Callable[..., Any]](inline: bool = False, **options: Any) -> Callable[[F], F]:
+    """For `inner` kernels that Python must not call. Without that way in, they compile faster."""
+    return inner(inline, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+
+
 def inner[F: Callable[..., Any]](inline: bool = False, **options: Any) -> Callable[[F], F]:
     """For kernels that allocate nothing, and are given tuples of many arrays.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from kgc.models.graph.graph import Graph
-from kgc.models.reasoning.schema import LIKE
+from kgc.models.reasoning.kinds import LIKE
 
 # The keys under which results have names.
 NAMES = {

@@ -10,7 +10,9 @@ from kgc import results
 from kgc.files import read_toml
 from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.models.reasoning.schema import ENDS, LIKE, MANY, VALUES, Ruling, Rulings, Schema
+from kgc.models.reasoning.kinds import LIKE
+from kgc.models.reasoning.rulings import ENDS, MANY, VALUES, Ruling, Rulings
+from kgc.models.reasoning.schema import Schema
 from kgc.outputs import PathLike, atomic_write
 
 # Of the kinds at one end that have its usual values, so many are listed: the largest.
@@ -32,7 +34,7 @@ PREFACE = """\
 
 
 def describe(schema: Schema) -> results.Schema:
-    graph, types = schema.graph, schema.type_relation
+    graph, types = schema.graph, schema.kinds.type_relation
     relations: list[results.RelationSchema] = []
     for number, name in enumerate(graph.relations):
         facts, both_ways = schema.mutual(number)
@@ -60,7 +62,7 @@ def _end(schema: Schema, role: int) -> results.EndSchema:
         if len(kinds) < LISTED_KINDS or values != usual or one_of or kind in rulings:
             kinds.append(
                 {
-                    "kind": schema.kind_name(kind, example),
+                    "kind": schema.kinds.name(kind, example),
                     "entities": int(census.entities[k]),
                     "with_several": int(census.several[k]),
                     "values": VALUES[values],
@@ -100,12 +102,12 @@ def _one_of(schema: Schema, role: int, example: int) -> list[str]:
         return []
     here, there = np.divmod(slots.pairs, len(slots.here))
     others = [int((slots.there == x).argmax()) for x in there[here == slots.here[example]]]
-    kinds = schema.kinds(schema.opposite(role))
-    return [schema.kind_name(kinds[other], other) for other in others]
+    kinds = schema.kinds.in_role(schema.opposite(role))
+    return [schema.kinds.name(kinds[other], other) for other in others]
 
 
 def _other_roles(schema: Schema, role: int, example: int) -> list[str]:
-    graph, own = schema.graph, schema.roles_of(example)
+    graph, own = schema.graph, schema.kinds.roles_of(example)
     ends, relations = np.divmod(own[own != role], len(graph.relations))
     names = (graph.relation.shown(graph.relations[k]) for k in relations)
     return ["~" * end + name for end, name in zip(ends.tolist(), names, strict=True)]
@@ -170,7 +172,7 @@ def _kind(schema: Schema, role: int, name: Any, where: str) -> str:
     graph, name = schema.graph, str(name)
     if name.startswith(LIKE) and graph.entity.find(name) < 0:
         return LIKE + graph.entities[graph.entity.number(name.removeprefix(LIKE), where)]
-    kinds = schema.kinds(role)
+    kinds = schema.kinds.in_role(role)
     types = np.unique(kinds[kinds >= 0]).tolist()
     if graph.entity.find(name) in types:
         return graph.entities[graph.entity.find(name)]

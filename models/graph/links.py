@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgc.jit import inner
+from kgc.jit import helper
 
 NOBODY = -1
 
@@ -18,23 +18,23 @@ class Links(NamedTuple):
     roles: int
 
 
-@inner(inline=True)
+@helper(inline=True)
 def other_at(links: Links, place: int) -> int:
     return links.codes[place] & ((1 << links.bits) - 1)
 
 
-@inner(inline=True)
+@helper(inline=True)
 def role_at(links: Links, entity: int, place: int) -> int:
     return (links.codes[place] >> links.bits) - entity * links.roles
 
 
-@inner(inline=True)
+@helper(inline=True)
 def opposite(links: Links, role: int) -> int:
     half = links.roles // 2
     return role + half if role < half else role - half
 
 
-@inner(inline=True)
+@helper(inline=True)
 def first_from(codes: np.ndarray, begin: int, end: int, code: int) -> int:
     while begin < end:
         middle = (begin + end) >> 1
@@ -45,7 +45,7 @@ def first_from(codes: np.ndarray, begin: int, end: int, code: int) -> int:
     return begin
 
 
-@inner()
+@helper()
 def span(links: Links, entity: int, role: int) -> tuple[int, int]:
     """Where an entity's links of one role begin and end."""
     code, end = (entity * links.roles + role) << links.bits, links.starts[entity + 1]
@@ -55,7 +55,7 @@ def span(links: Links, entity: int, role: int) -> tuple[int, int]:
     return begin, first_from(links.codes, begin + 1, end, code + (1 << links.bits))
 
 
-@inner()
+@helper()
 def linked(links: Links, entity: int, role: int, other: int) -> bool:
     code, end = ((entity * links.roles + role) << links.bits) + other, links.starts[entity + 1]
     place = first_from(links.codes, links.starts[entity], end, code)

@@ -7,6 +7,7 @@ import numpy as np
 from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.links import NOBODY
 from kgc.models.reasoning import paths, trait_rules
+from kgc.models.reasoning.path_search import find_path_rules
 from kgc.models.reasoning.paths import PathRules
 from kgc.models.reasoning.trait_rules import TraitRules
 from kgc.models.reasoning.traits import Counts, Traits, View
@@ -44,7 +45,7 @@ class Evidence:
     ) -> Evidence:
         """Find and count the rules of some facts, which `counted` has too."""
         links = counted.links(entities)
-        return cls(PathRules.of(links, facts, rng), Traits.of(links), counted)
+        return cls(find_path_rules(links, facts, rng), Traits.of(links), counted)
 
     def on(self, known: KnownAnswers, entities: int) -> Evidence:
         """The same rules, applied to a changed graph."""

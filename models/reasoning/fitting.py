@@ -17,11 +17,13 @@ from kgc.models.scoring.scorer import Scorer
 
 Array = np.ndarray
 # The rules' part is fitted on so many facts, and on the answers to so many queries: of the whole
-# graph, and of all its thinned versions together. Of those answers, a network sees so many.
-MOST_FACTS, WHOLE_QUERIES, THINNED_QUERIES, MOST_ABSENT = 3000, 8000, 5000, 8000
-THINNED_SHARE = 0.3
+# graph, and of all its thinned versions together. The second sort has this share of the weight.
+MOST_FACTS, WHOLE_QUERIES, THINNED_QUERIES, THINNED_SHARE = 3000, 8000, 5000, 0.3
+# Of those answers, a network sees so many for each fact, up to so many.
+ABSENT_EACH, MOST_ABSENT = 8, 8000
 # Each fact is spoiled so many times, in a graph that lacks it and at most this share of all.
 ERRORS_EACH, SPOILED_AT_ONCE = 3, 0.02
+# So many regressions tell facts from errors, each without one of as many parts of the facts.
 AUDITORS = 3
 # Validation facts: the fewest that show what a score says, and that give p-values; and the most.
 FEWEST_FOR_SCORES, FEWEST_FOR_CLAIMS, MOST_VALIDATING = 100, 500, 2000
@@ -88,7 +90,7 @@ def _fit_among_many(
     """Fit each network on a sample of the absent triples. A plain fit tells which ones matter."""
 
     def sample(importance: Array) -> Examples:
-        chance = capped_chances(importance, MOST_ABSENT)
+        chance = capped_chances(importance, min(MOST_ABSENT, ABSENT_EACH * len(true.weights)))
         return replace(absent, weights=absent.weights / chance)[rng.random(len(chance)) < chance]
 
     plain = fitter.plain(true, sample(np.ones(len(absent.weights))))

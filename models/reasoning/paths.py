@@ -1,8 +1,7 @@
 """Path rules: where these roles lead from one entity to another, that relation holds.
 
-A path has up to three steps and passes no entity twice. So the fact in question is never a step of
-a path between its own ends, and needs no hiding. Rules are found and counted as in AnyBURL
-(Meilicke et al. 2019): among the paths between the ends of some facts, and on a sample of paths.
+A path passes no entity twice. So the fact in question is never a step of a path between its own
+ends, and needs no hiding.
 """
 
 from dataclasses import dataclass
@@ -11,25 +10,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from kgc.jit import inner, kernel
-from kgc.models.graph.links import NOBODY, Links, linked, opposite, other_at, role_at, span
-from kgc.models.graph.runs import numbered, position_in_run, run_starts
+from kgc.jit import kernel
+from kgc.models.graph.links import NOBODY, Links, linked
+from kgc.models.reasoning.walks import BRANCHES, NO_STEP, STEPS, follow_rule, leads
 from kgc.stored import Span, require, within
 
 Array = np.ndarray
-STEPS = 3
-NO_STEP = -1
-# Of a relation: the facts searched for paths; and of each length, the rules counted and kept.
-SEARCHED, COUNTED, KEPT = 64, 96, 24
-# A walk takes at most so many of an entity's links at a step.
-BRANCHES = 48
-# A rule is counted on paths from so many entities; or from the fewer, if they give so many pairs.
-MOST_STARTS, FEWEST_STARTS, ENOUGH_PAIRS = 400, 24, 300
+# A rule speaks if it has held for so many other pairs.
+FEWEST_HELD = 2
+LEAST_ODDS = 1e-3
 # The rules that are searched for a rival answer, and the odds below which rivals are all alike.
 RIVAL_RULES, WEAK_RIVAL = 6, 0.1
 # The best rules that speak for a triple, each a feature; then how many do.
 BEST = 3
-
 FEATURES = BEST + 1
 
 
@@ -44,22 +37,6 @@ class PathRules:
     steps: Array
     held: Annotated[Array, Span(0, 2**31)]
     pairs: Annotated[Array, Span(0, 2**31)]
-
-    @classmethod
-    def of(cls, links: Links, facts: Array, rng: np.random.Generator) -> PathRules:
-        relations = links.roles // 2
-        facts = facts[rng.permutation(len(facts))]
-        facts = facts[np.argsort(facts[:, 1], kind="stable")]
-        rules = _common_paths(links, facts[position_in_run(facts[:, 1]) < SEARCHED])
-        entity = np.arange(len(links.starts) - 1).repeat(np.diff(links.starts))
-        keys, first = np.unique(links.codes >> links.bits, return_index=True)
-        roles = keys % links.roles
-        order = np.lexsort((rng.random(len(roles)), roles))
-        held, pairs = _count(links, rules, entity[first[order]], run_starts(roles, links.roles))
-        strength = rule_odds(held, pairs)
-        kept = _best_of_each_length(rules, np.where(held >= 2, strength, 0), KEPT)
-        kept = kept[np.lexsort((-strength[kept], rules[kept, 0]))]
-        return cls(run_starts(rules[kept, 0], relations), rules[kept, 1:], held[kept], pairs[kept])
 
     def check(self) -> None:
         count, roles = len(self.steps), 2 * (len(self.starts) - 1)
@@ -96,167 +73,6 @@ def rule_odds(held: Any, cases: Any) -> Any:
     return (held + np.float32(0.05)) / (cases - held + np.float32(1.5))
 
 
-def _common_paths(links: Links, facts: Array) -> Array:
-    """Rows of a relation and three steps, for the paths that link the most of its `facts`."""
-    base, found = links.roles + 1, []
-    latest = np.full(len(links.starts) - 1, NOBODY)
-    for own in np.split(facts, np.flatnonzero(np.diff(facts[:, 1])) + 1):
-        paths = [numbered(_paths_between(links, s, r, o, latest))[0] for s, r, o in own.tolist()]
-        codes, counts = np.unique(np.concatenate(paths), return_counts=True)
-        steps = np.stack(np.unravel_index(codes, [base] * STEPS), axis=1) - 1
-        rules = np.column_stack([np.full(len(steps), own[0, 1]), steps])
-        kept = _best_of_each_length(rules, counts * (counts >= 2), COUNTED)
-        found.append(rules[kept])
-    return np.concatenate(found)
-
-
-def _best_of_each_length(rules: Array, merit: Array, count: int) -> Array:
-    group = rules[:, 0] * (STEPS + 1) + (rules[:, 1:] != NO_STEP).sum(axis=1)
-    order = np.lexsort((-merit, group))
-    return order[(position_in_run(group[order]) < count) & (merit[order] > 0)]
-
-
-@kernel()
-def _paths_between(links: Links, subject: int, relation: int, target: int, latest: Array) -> Array:
-    """Each path's steps as one number. `latest` is scratch, with NOBODY for every entity."""
-    base, most = links.roles + 1, BRANCHES**2
-    found, size = np.empty(4 * most, np.int64), 0
-    if subject == target:
-        return found[:0]
-    # The target's links, chained by the entity that they lead to.
-    first = links.starts[target]
-    before = np.empty(min(links.starts[target + 1] - first, most), np.int64)
-    for k in range(len(before)):
-        before[k] = latest[other_at(links, first + k)]
-        latest[other_at(links, first + k)] = k
-    reached = np.empty((2 * most + 1, 3), np.int64)
-    reached[0, 0], reached[0, 1], reached[0, 2] = subject, 0, base * base
-    done, count = 0, 1
-    while done < count:
-        here, code, unit = reached[done, 0], reached[done, 1], reached[done, 2]
-        done += 1
-        k = latest[here]
-        while k != NOBODY and size < len(found):
-            role = opposite(links, role_at(links, target, first + k))
-            if here != subject or role != relation:
-                found[size] = code + (role + 1) * unit
-                size += 1
-            k = before[k]
-        begin, end = links.starts[here], links.starts[here + 1]
-        stride = (end - begin) // (most if here == subject else BRANCHES) + 1
-        for place in range(begin, end if unit > 1 else begin, stride):
-            other = other_at(links, place)
-            if other != subject and other != target and other != here and count < len(reached):
-                reached[count, 0] = other
-                reached[count, 1] = code + (role_at(links, here, place) + 1) * unit
-                reached[count, 2] = unit // base
-                count += unit > base or latest[other] != NOBODY
-    for k in range(len(before)):
-        latest[other_at(links, first + k)] = NOBODY
-    return found[:size]
-
-
-@inner()
-def _follow(links: Links, start: int, first: int, second: int, third: int, ends: Array) -> int:
-    """Write the ends of a path from `start`, as many as fit. Gives their number, with repeats."""
-    size = 0
-    begin, end = span(links, start, first)
-    for i in range(begin, min(end, begin + BRANCHES)):
-        x = other_at(links, i)
-        if x == start:
-            continue
-        if second == NO_STEP:
-            if size < len(ends):
-                ends[size] = x
-                size += 1
-            continue
-        begin2, end2 = span(links, x, second)
-        for j in range(begin2, min(end2, begin2 + BRANCHES)):
-            y = other_at(links, j)
-            if y in (start, x):
-                continue
-            begin3, end3 = (j, j + 1) if third == NO_STEP else span(links, y, third)
-            for k in range(begin3, min(end3, begin3 + BRANCHES)):
-                z = other_at(links, k)
-                if third == NO_STEP or (z != start and z != x and z != y):
-                    if size == len(ends):
-                        return size
-                    ends[size] = z
-                    size += 1
-    return size
-
-
-@inner(inline=True)
-def _backwards(links: Links, first: int, second: int, third: int) -> tuple[int, int, int]:
-    if second == NO_STEP:
-        return opposite(links, first), NO_STEP, NO_STEP
-    if third == NO_STEP:
-        return opposite(links, second), opposite(links, first), NO_STEP
-    return opposite(links, third), opposite(links, second), opposite(links, first)
-
-
-@kernel()
-def _count(links: Links, rules: Array, members: Array, starts: Array) -> tuple[Array, Array]:
-    """Each rule's `held` and `pairs`. `members` are each role's entities in a random order."""
-    held, pairs = np.zeros(len(rules), np.int64), np.zeros(len(rules), np.int64)
-    seen, ends, walk = np.zeros(len(links.starts), np.int64), np.empty(4 * BRANCHES, np.int64), 0
-    for rule in range(len(rules)):
-        role, first, second, third = rules[rule, 0], rules[rule, 1], rules[rule, 2], rules[rule, 3]
-        back = _backwards(links, first, second, third)
-        # From the end with more entities, paths branch less.
-        if starts[back[0] + 1] - starts[back[0]] > starts[first + 1] - starts[first]:
-            role = opposite(links, role)
-            first, second, third = back
-        for k in range(min(starts[first + 1] - starts[first], MOST_STARTS)):
-            if k >= FEWEST_STARTS and pairs[rule] >= ENOUGH_PAIRS:
-                break
-            start = members[starts[first] + k]
-            walk += 1
-            for i in range(_follow(links, start, first, second, third, ends)):
-                if seen[ends[i]] != walk:
-                    seen[ends[i]] = walk
-                    pairs[rule] += 1
-                    held[rule] += linked(links, start, role, ends[i])
-    return held, pairs
-
-
-@inner()
-def _meet(links: Links, start: int, first: int, second: int, goal: int, avoided: int) -> bool:
-    """Whether two steps lead from `start` to `goal`. The shorter list of links is searched."""
-    begin, end = span(links, start, first)
-    if begin == end:
-        return False
-    far, role = goal, opposite(links, second)
-    back_begin, back_end = span(links, goal, role)
-    if back_end - back_begin < end - begin:
-        begin, end, far, role = back_begin, back_end, start, first
-    for place in range(begin, min(end, begin + BRANCHES)):
-        x = other_at(links, place)
-        if x != start and x != goal and x != avoided and linked(links, far, role, x):
-            return True
-    return False
-
-
-@inner()
-def _leads(links: Links, start: int, first: int, second: int, third: int, goal: int) -> bool:
-    if second == NO_STEP:
-        return linked(links, start, first, goal)
-    if third == NO_STEP:
-        return _meet(links, start, first, second, goal, NOBODY)
-    begin, end = span(links, start, first)
-    if begin == end:
-        return False
-    back_begin, back_end = span(links, goal, opposite(links, third))
-    if back_end - back_begin < end - begin:
-        begin, end, start, goal = back_begin, back_end, goal, start
-        first, second, third = _backwards(links, first, second, third)
-    for place in range(begin, min(end, begin + BRANCHES // 4)):
-        x = other_at(links, place)
-        if x != start and x != goal and _meet(links, x, second, third, goal, start):
-            return True
-    return False
-
-
 @kernel()
 def _features(
     links: Links,
@@ -267,28 +83,19 @@ def _features(
     triples: Array,
     counted: Array,
 ) -> Array:
-    found = np.full((len(triples), FEATURES), 1e-3, np.float32)
+    found = np.full((len(triples), FEATURES), LEAST_ODDS, np.float32)
     for row in range(len(triples)):
         subject, relation, target = triples[row, 0], triples[row, 1], triples[row, 2]
         speaking = 0
         for rule in range(starts[relation], starts[relation + 1] if subject != target else 0):
             others = held[rule] - counted[row]
             first, second, third = steps[rule, 0], steps[rule, 1], steps[rule, 2]
-            if others >= 2 and _leads(links, subject, first, second, third, target):
+            if others >= FEWEST_HELD and leads(links, subject, first, second, third, target):
                 if speaking < BEST:
-                    found[row, speaking] = max(rule_odds(others, pairs[rule] - 1), 1e-3)
+                    found[row, speaking] = max(rule_odds(others, pairs[rule] - 1), LEAST_ODDS)
                 speaking += 1
         found[row, BEST] = 1 + speaking
     return found
-
-
-@inner(inline=True)
-def _follow_rule(links: Links, anchor: int, role: int, steps: Array, ends: Array) -> int:
-    """Follow a rule of the role's relation from either of its ends."""
-    first, second, third = steps[0], steps[1], steps[2]
-    if role >= links.roles // 2:
-        first, second, third = _backwards(links, first, second, third)
-    return _follow(links, anchor, first, second, third, ends)
 
 
 @kernel()
@@ -297,10 +104,9 @@ def _rival_rules(links: Links, starts: Array, steps: Array, asked: Array) -> Arr
     for row in range(len(asked)):
         anchor, role, answer = asked[row, 0], asked[row, 1], asked[row, 2]
         relation = role % (links.roles // 2)
-        for rule in range(
-            starts[relation], min(starts[relation + 1], starts[relation] + RIVAL_RULES)
-        ):
-            for i in range(_follow_rule(links, anchor, role, steps[rule], ends)):
+        first = starts[relation]
+        for rule in range(first, min(starts[relation + 1], first + RIVAL_RULES)):
+            for i in range(follow_rule(links, anchor, role, steps[rule], ends)):
                 if ends[i] != answer and not linked(links, anchor, role, ends[i]):
                     found[row] = rule
                     break
@@ -318,7 +124,7 @@ def _answers(links: Links, starts: Array, steps: Array, queries: Array, most: in
         for rule in range(starts[relation], starts[relation + 1]):
             if size == most:
                 break
-            for i in range(_follow_rule(links, anchor, role, steps[rule], ends)):
+            for i in range(follow_rule(links, anchor, role, steps[rule], ends)):
                 fresh = size < most and not linked(links, anchor, role, ends[i])
                 for k in range(size if fresh else 0):
                     fresh &= found[row, k] != ends[i]

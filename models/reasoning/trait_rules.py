@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgc.jit import inner
+from kgc.jit import helper, inner
 from kgc.models.graph.links import NOBODY, first_from, linked, opposite
-from kgc.models.reasoning.paths import rule_odds
+from kgc.models.reasoning.paths import LEAST_ODDS, rule_odds
 from kgc.models.reasoning.traits import (
     FEWEST_HOLDERS,
     LABEL,
@@ -38,7 +38,6 @@ FULL = -2
 # worst, and by what the entity lacks. Then the best rule's for the most expected label.
 FEATURES = 10
 BEST_VALUE, NEEDS, LACKS = 3, [0, 6], [2, 5, 8]
-LEAST_ODDS = 1e-3
 
 
 class Entity(NamedTuple):
@@ -105,7 +104,7 @@ class TraitRules:
         return found, odds
 
 
-@inner(inline=True)
+@helper(inline=True)
 def _next_trait(counts: Counts, has: Array, key: int) -> int:
     """The trait that one more link with this key gives; or UNCOUNTED, or FULL."""
     first = trait_number(counts, key)
@@ -119,7 +118,7 @@ def _next_trait(counts: Counts, has: Array, key: int) -> int:
     return FULL
 
 
-@inner()
+@helper()
 def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hidden: int) -> None:
     """Fill the scratch for an entity, without its link of `role` to `hidden`."""
     for trait in range(len(entity.has)):
@@ -138,7 +137,7 @@ def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hi
             _give(counts, entity, _next_trait(counts, entity.has, entity.keys[k]))
 
 
-@inner(inline=True)
+@helper(inline=True)
 def _give(counts: Counts, entity: Entity, trait: int) -> None:
     if trait >= 0 and not entity.has[trait]:
         place = entity.size[0]
@@ -149,13 +148,13 @@ def _give(counts: Counts, entity: Entity, trait: int) -> None:
         entity.size[0] += 1
 
 
-@inner(inline=True)
+@helper(inline=True)
 def _is_rare(counts: Counts, entity: Entity, trait: int) -> bool:
     """Also if only this entity made it common enough to count: that would betray a hidden fact."""
     return trait == UNCOUNTED or counts.holders[trait] - entity.had[trait] < FEWEST_HOLDERS
 
 
-@inner(fastmath=True)
+@helper(fastmath=True)
 def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
     """The odds of a trait by the best and by the worst rule, among the other entities."""
     if trait == FULL:
@@ -173,7 +172,7 @@ def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
     return float(best), max(float(min(worst, best)), LEAST_ODDS)
 
 
-@inner()
+@helper()
 def _lack(counts: Counts, entity: Entity, trait: int) -> float:
     """The odds against the trait that most of this one's holders have, and the entity lacks."""
     if trait == FULL or _is_rare(counts, entity, trait):
@@ -187,7 +186,7 @@ def _lack(counts: Counts, entity: Entity, trait: int) -> float:
     return min(1 / rule_odds(np.float32(most), np.float32(counts.holders[trait] - had)), 10.0)
 
 
-@inner()
+@helper()
 def _weigh(counts: Counts, entity: Entity, found: Array) -> None:
     """Write the features of the traits that a link would give."""
     given = entity.given

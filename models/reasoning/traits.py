@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgc.jit import inner
+from kgc.jit import helper, inner
 from kgc.models.graph.links import NOBODY, Links, opposite, other_at, role_at, span
 from kgc.models.graph.runs import numbered, position_in_run, run_starts
 from kgc.stored import require, within
@@ -121,14 +121,14 @@ class Counts(NamedTuple):
         return counts
 
 
-@inner(inline=True)
+@helper(inline=True)
 def trait_key(view: View, role: int, sort: int, what: int) -> int:
     """A trait's key at its first level. Each higher level adds one."""
     whats = len(view.counted.starts) * view.counted.roles
     return ((role * 3 + sort) * whats + what) * (LEVELS + 1)
 
 
-@inner(inline=True)
+@helper(inline=True)
 def _table_place(keys: Array, table: Array, key: int) -> int:
     place = (key * 0x2545F4914F6CDD1D >> (64 - TABLE_BITS)) & (len(table) - 1)
     while table[place] != UNCOUNTED and keys[table[place]] != key:
@@ -136,12 +136,12 @@ def _table_place(keys: Array, table: Array, key: int) -> int:
     return place
 
 
-@inner(inline=True)
+@helper(inline=True)
 def trait_number(counts: Counts, key: int) -> int:
     return counts.table[_table_place(counts.keys, counts.table, key)]
 
 
-@inner()
+@helper()
 def label(view: View, entity: int, hidden_role: int, hidden: int) -> None:
     """Choose an entity's labels, without its link of `hidden_role` to `hidden`."""
     links, counted, labels = view.links, view.counted, view.labels[entity]
@@ -174,7 +174,7 @@ def label(view: View, entity: int, hidden_role: int, hidden: int) -> None:
             labels[3] = role
 
 
-@inner(inline=True)
+@helper(inline=True)
 def link_key(view: View, role: int, other: int, slot: int) -> int:
     """The key of a link's role in slot 0, of its value in 1, and then of its labels; or NOBODY."""
     if slot == 0:
@@ -186,7 +186,7 @@ def link_key(view: View, role: int, other: int, slot: int) -> int:
     return NOBODY if what == NOBODY else trait_key(view, role, LABEL, what)
 
 
-@inner()
+@helper()
 def write_keys(view: View, entity: int, hidden_role: int, hidden: int, keys: Array) -> int:
     """Write the keys that an entity's links give, but for one link. Gives their number."""
     links, size = view.links, 0
@@ -249,7 +249,7 @@ def _index(counts: Counts, following: Array) -> None:
             following[trait] += 1
 
 
-@inner()
+@helper()
 def count_row(counts: Counts, trait: int) -> None:
     """Make a trait's row of `together` ready. A query needs few of them."""
     row = counts.together[trait]

@@ -12,8 +12,9 @@ from kgc.models.graph.graph import build_graph
 from kgc.models.reasoning import regression, standing
 from kgc.models.reasoning.evidence import BEST_PATH, Evidence
 from kgc.models.reasoning.hiding import Sampler
-from kgc.models.reasoning.paths import FEATURES, NO_STEP
+from kgc.models.reasoning.paths import FEATURES
 from kgc.models.reasoning.regression import Examples, Fitter
+from kgc.models.reasoning.walks import NO_STEP
 from tests.rule_graphs import kin, plant
 
 

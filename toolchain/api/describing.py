@@ -18,7 +18,8 @@ from kgc.labels import with_labels
 from kgc.models.errors import InputError
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.text import Layout
-from kgc.models.reasoning.schema import Rulings, Schema
+from kgc.models.reasoning.rulings import Rulings
+from kgc.models.reasoning.schema import Schema
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.outputs import PathLike, check_output, check_unnamed, output_folder, write_files
 from kgc.results import Figures, Info

@@ -25,7 +25,7 @@ from kgc.models.graph.names import unbracketed
 from kgc.models.graph.readers import TripleSource, is_path, read_graph
 from kgc.models.graph.rows import Triple
 from kgc.models.graph.text import PLAIN, Layout
-from kgc.models.reasoning.schema import Rulings
+from kgc.models.reasoning.rulings import Rulings
 from kgc.models.settings import CONCERNS, Architecture, Settings, check_fields
 from kgc.models.trained import TrainedModel
 from kgc.outputs import PathLike, check_output
