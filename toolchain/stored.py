@@ -15,7 +15,11 @@ import numpy as np
 
 VERSION = 2
 # Fields that earlier files have, and that nothing reads any more.
-RETIRED = {"SetAside": {"standing"}, "TrainedModel": {"examples", "unseen"}}
+RETIRED = {
+    "SetAside": {"standing"},
+    "TrainedModel": {"examples", "unseen"},
+    "Wave": {"match_share"},
+}
 type Arrays = Mapping[str, np.ndarray]
 
 

@@ -64,11 +64,6 @@ class Difference:
         return ends[ends < len(self.new.entities)]
 
     @cached_property
-    def known_ends(self) -> Array:
-        """The same, with validation facts too."""
-        return np.union1d(self.ends, np.concatenate(self._valid)[:, ::2])
-
-    @cached_property
     def _valid(self) -> tuple[Array, Array]:
         return self._between(self.old.valid, self.new.valid)
 

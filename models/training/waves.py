@@ -47,16 +47,15 @@ def train_wave(
     match: VectorScorer | None,
     *,
     seed: int,
-    taught: np.ndarray | bool = True,
     start: Wave | None = None,
     device: str = "cpu",
     progress: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> Wave:
-    """Training goes on from `start`, and asks only about the rows that are `taught`."""
+    """Train a wave for the graph, or go on from `start`."""
     place = torch_device(device)
     with seeded(seed), short_spins():
-        trainer = WaveTrainer(graph, settings, match, seed, place, taught, start)
+        trainer = WaveTrainer(graph, settings, match, seed, place, start)
         for step in progress_bar("training the wave", progress, range(settings.wave_steps)):
             trainer.run_step(step)
             if should_stop():
@@ -64,9 +63,7 @@ def train_wave(
     wave, odds = trainer.module.spec(), trainer.odds
     if not odds.match:
         return wave
-    return replace(
-        wave, match_share=odds.share, lead_slope=odds.slope, lead_intercept=odds.intercept
-    )
+    return replace(wave, lead_slope=odds.slope, lead_intercept=odds.intercept)
 
 
 class WaveTrainer:
@@ -77,7 +74,6 @@ class WaveTrainer:
         match: VectorScorer | None,
         seed: int,
         place: torch.device,
-        taught: np.ndarray | bool = True,
         start: Wave | None = None,
     ) -> None:
         self.settings, self.place, self.price = settings, place, FIRST_PRICE
@@ -92,7 +88,7 @@ class WaveTrainer:
             self.wave = PlainWave(edges, Constants.of(wave), place)
             self.part = max(1, PLAIN_VALUES // (len(edges.gain) * wave.channels))
         apart = unseen_facts_lie_apart(graph)
-        taught = taught & (_alone_in_pair(graph) if apart else np.ones(len(graph.train), bool))
+        taught = _alone_in_pair(graph) if apart else np.ones(len(graph.train), bool)
         self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
         can_cut = len(graph.valid) or (start and start.lead_slope)
         self.odds = _Odds(graph, match if can_cut else None, settings.match_share, apart, place)

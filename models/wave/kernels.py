@@ -12,11 +12,11 @@ import numpy as np
 from kgc import lanes
 from kgc.jit import inner, kernel
 from kgc.lanes import Row, as_rows, lane, load, store
+from kgc.models.graph.links import NOBODY
 from kgc.models.wave.edges import WaveEdges
 from kgc.models.wave.spec import EVIDENCE, Wave
 
 Array = np.ndarray
-NOBODY = -1
 
 
 class Routes(NamedTuple):

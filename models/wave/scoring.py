@@ -6,10 +6,11 @@ import numpy as np
 
 from kgc.hardware.threads import in_threads, threads_for
 from kgc.models.graph.graph import Graph
+from kgc.models.graph.links import NOBODY
 from kgc.models.scoring.scorer import Scorer, VectorScorer, queries_per_batch
 from kgc.models.scoring.updated import UpdatedScorer
 from kgc.models.wave.edges import WaveEdges, wave_edges
-from kgc.models.wave.kernels import NOBODY, Constants, Routes, Scratch, Weights, wave_scores
+from kgc.models.wave.kernels import Constants, Routes, Scratch, Weights, wave_scores
 from kgc.models.wave.spec import Mix, Wave
 
 # The match's part for a new entity without a trained neighbour, whose vector only says its kind.
@@ -36,12 +37,10 @@ class HostWave(Scorer):
         self.batch_size = queries_per_batch(self._nodes)
         self._scratch: dict[int, Scratch] = {}
 
-    def answers(
-        self, anchors: np.ndarray, relations: np.ndarray, hidden: np.ndarray | int = NOBODY
-    ) -> np.ndarray:
-        """A query's wave does not use the fact whose answer is `hidden`."""
+    def answers(self, anchors: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        # The kernels hide the fact whose answer is in the last column.
         facts = np.empty((len(anchors), 3), np.int64)
-        facts[:, 0], facts[:, 1], facts[:, 2] = anchors, relations, hidden
+        facts[:, 0], facts[:, 1], facts[:, 2] = anchors, relations, NOBODY
         wave, threads = self.wave, threads_for(len(anchors))
         weights = Weights.of(wave.filters, wave.mixing, wave.gates[relations], wave.caps[relations])
         scores = np.empty((len(anchors), self._nodes), np.float32)

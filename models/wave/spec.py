@@ -44,8 +44,8 @@ class Wave:
 
     So has `filters`, and a last one for the self-loop. gates[r, 0] are for the subject's relays,
     which hear `start`. One count of evidence is the score `unit`; the subject also gets `itself`.
-    It was trained beside the match's scores times `match_share`; the last two fields are the line
-    from a learned answer's lead in those to the lead that it would have unseen.
+    If it was trained beside the match's scores, the last two fields are the line from a learned
+    answer's lead in those to the lead that it would have unseen.
     """
 
     rule: GainRule
@@ -60,7 +60,6 @@ class Wave:
     quantum: Quantum
     start: Annotated[int, Span(1, 2**23 - 1)]
     unit: Unit
-    match_share: Share = 0.0
     lead_slope: Real = 0.0
     lead_intercept: Real = 0.0
 
