@@ -117,7 +117,7 @@ def exports(space: Workspace) -> Iterator[Row]:
             space.models / "net.py",
             space.models / "s.npz",
         )
-        exporting = command_line("export", program, "--format", form, "-o", script)[:2]
+        exporting = command_line("export", program, "--format", form, "-o", script, "--force")[:2]
         running = measured(script, spikes, python=NEST_PYTHON if form == "pynn" else None)[:2]
         apart = np.load(spikes)["first_spike"] - kgc.run(program, engine="event").first_spike
         yield {

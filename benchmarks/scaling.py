@@ -39,7 +39,7 @@ def _jobs(folder: Path) -> dict[str, tuple[list, dict]]:
     attribute = {"literals": folder / "literals.tsv", "attribute": "size", "embedding": program}
     return {
         "info": ([facts], {}),
-        "split": ([facts], {"output": folder / "split"}),
+        "split": ([facts], {"output": folder / "split", "force": True}),
         "train": ([facts], {"output": model}),
         "compile": ([model], {"output": program}),
         "run": ([program], {"engine": "event"}),
@@ -53,14 +53,17 @@ def _jobs(folder: Path) -> dict[str, tuple[list, dict]]:
         "explain": ([program, "person7", "lives_in", "city0"], {}),
         "update": ([program], {"output": folder / "new.kgc", "add": folder / "add.tsv"}),
         "report": ([program], {"output": folder / "report.html"}),
-        "export": ([program], {"output": folder / "vectors.tsv", "format": "embeddings"}),
+        "export": (
+            [program],
+            {"output": folder / "vectors.tsv", "format": "embeddings", "force": True},
+        ),
         "attributes train": ([facts], {"output": folder / "head.pt", "epochs": 10, **attribute}),
         "attributes predict": ([folder / "head.pt"], {}),
     }
 
 
 def _as_command(name: str, arguments: list, options: dict) -> tuple[float, float, Row]:
-    flags = [part for key, value in options.items() for part in (f"--{key}", value)]
+    flags = [f"--{key}" if value is True else f"--{key}={value}" for key, value in options.items()]
     return command_line(*name.replace("audit", "score").split(), *arguments, *flags)
 
 
