@@ -100,6 +100,7 @@ class Fitter:
         self, true: Examples, false: Examples, seed: int, hidden: int = HIDDEN_UNITS
     ) -> Regression:
         from scipy.optimize import Bounds, minimize
+        from threadpoolctl import threadpool_limits
 
         every = Examples.joined([true, false])
         centre = every.features.sum(axis=0) / max(len(every.weights), 1)
@@ -118,7 +119,11 @@ class Fitter:
 
         loss = _Loss(every, len(true.weights), centre, prior)
         bounds, options = Bounds(lowest.ravel()), {"maxiter": STEPS}
-        found = minimize(loss, (start + prior).ravel(), jac=True, bounds=bounds, options=options)
+        # These products are small, and take four times as long on two threads.
+        with threadpool_limits(1, "blas"):
+            found = minimize(
+                loss, (start + prior).ravel(), jac=True, bounds=bounds, options=options
+            )
         table = found.x.reshape(prior.shape)
         weights = table[:width] / SPREAD
         biases = table[width + 1 : -1] + table[width] - centre @ weights

@@ -43,12 +43,14 @@ BEST_VALUE, NEEDS, LACKS = 3, [0, 6], [2, 5, 8]
 class Entity(NamedTuple):
     """Scratch for the entity in hand.
 
-    By trait: whether it `has` it, and whether it `had` it when it was counted. Its first `size`
-    traits are `listed`, each with `cases`, its other holders, and `own`, its `had`.
+    By trait: whether it `has` it, whether it `had` it when it was counted, and its best and worst
+    `odds` once they are worked out. Its first `size` traits are `listed`, each with `cases`, its
+    other holders, and `own`, its `had`.
     """
 
     has: Array
     had: Array
+    odds: Array
     size: Array
     listed: Array
     cases: Array
@@ -65,6 +67,7 @@ class TraitRules:
         entity = Entity(
             has=np.zeros(traits, np.int16),
             had=np.zeros(traits, np.int16),
+            odds=np.zeros((2, traits), np.float32),
             size=np.zeros(1, np.int64),
             listed=np.empty(traits, np.uint32),
             cases=np.empty(traits, np.float32),
@@ -123,6 +126,7 @@ def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hi
     """Fill the scratch for an entity, without its link of `role` to `hidden`."""
     for trait in range(len(entity.has)):
         entity.has[trait] = entity.had[trait] = 0
+        entity.odds[0, trait] = 0
     begin = end = 0
     if number < len(counts.starts) - 1:
         begin, end = counts.starts[number], counts.starts[number + 1]
@@ -154,13 +158,20 @@ def _is_rare(counts: Counts, entity: Entity, trait: int) -> bool:
     return trait == UNCOUNTED or counts.holders[trait] - entity.had[trait] < FEWEST_HOLDERS
 
 
-@helper(fastmath=True)
+@helper()
 def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
     """The odds of a trait by the best and by the worst rule, among the other entities."""
     if trait == FULL:
         return 1.0, 1.0
     if _is_rare(counts, entity, trait):
         return LEAST_ODDS, LEAST_ODDS
+    if not entity.odds[0, trait]:
+        _apply_rules(counts, entity, trait)
+    return entity.odds[0, trait], entity.odds[1, trait]
+
+
+@helper(fastmath=True)
+def _apply_rules(counts: Counts, entity: Entity, trait: int) -> None:
     if not counts.ready[trait]:
         count_row(counts, trait)
     row, had, half = counts.together[trait], np.float32(entity.had[trait]), np.float32(0.5)
@@ -169,7 +180,8 @@ def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
         held = np.float32(row[entity.listed[k]]) - had * entity.own[k]
         best = max(best, rule_odds(held, entity.cases[k]))
         worst = min(worst, (held + half) / (entity.cases[k] - held + half))
-    return float(best), max(float(min(worst, best)), LEAST_ODDS)
+    entity.odds[0, trait] = best
+    entity.odds[1, trait] = max(float(min(worst, best)), LEAST_ODDS)
 
 
 @helper()
