@@ -17,6 +17,7 @@ from kgc.models.graph.graph import Graph
 from kgc.models.graph.readers import read_graph
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
+from tests.peers import import_unscripted
 
 RELEASE = "2c7f5a9"
 JOBS = {
@@ -106,6 +107,7 @@ def pykeen_curve(graph: Graph, rate: float, n3: float, batch: int, epochs: int) 
 
     As Lacroix et al. 2018: inverse relations, cross-entropy over all entities, N3 and Adagrad.
     """
+    import_unscripted("pykeen.models")
     from pykeen.models import ComplEx
     from pykeen.training import LCWATrainingLoop
     from pykeen.training.callbacks import TrainingCallback

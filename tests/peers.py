@@ -46,6 +46,7 @@ def rgcn_conv_like(layer, edges):
 
 def pykeen_ranker(scorer):
     """A function of test and known triples that gives PyKEEN's filtered, realistic ranks."""
+    import_unscripted("pykeen.models")
     from pykeen.evaluation import RankBasedEvaluator
     from pykeen.models import ComplEx
     from pykeen.nn.init import PretrainedInitializer
