@@ -58,6 +58,13 @@ def calibrations():
         yield
 
 
+@pytest.fixture(autouse=True)
+def only_needed_calibrations(request, monkeypatch):
+    """Tests of models and of the compiler fit probabilities only if they ask for some."""
+    if request.path.parent.name in ("models", "compile"):
+        monkeypatch.setattr(stages, "calibrate", lambda graph, scorer: None)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def kernels(worker_id):
     """In a fresh checkout each worker compiles a half, and finds the other in Numba's cache."""

@@ -117,7 +117,10 @@ def test_a_failed_training_saves_nothing(folder, tmp_path, settings, cause):
     ids=["three triples", "one loop", "star", "many relations"],
 )
 def test_graphs_of_odd_shape_reach_a_report(facts):
-    report = kgc.report(kgc.compile_model(kgc.train(facts, epochs=2, dimension=16)))
+    program = kgc.compile_model(kgc.train(facts, epochs=2, dimension=16))
+    session, report = kgc.Session(program), kgc.report(program)
+    assert all(row["probability"] < 0.9 for row in session.suggest()["results"])
+    assert session.score()["results"][-1]["probability"] > 0.5
     assert report["silent_fraction"] < 0.5
     assert len(report["by_relation"]) == len({relation for _, relation, _ in facts})
 
