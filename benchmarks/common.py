@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tabulate import tabulate
 
 import kgc.compile
@@ -21,6 +22,7 @@ import kgc.models
 from kgc.formatting import cell
 
 type Row = dict[str, Any]
+BANDS = 0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,18 @@ def main(*parts: Callable[[Workspace], Iterable[Row]]) -> None:
             rows.append({key: cell(value) for key, value in row.items()})
             print(*rows[-1].values(), sep=" | ", file=sys.stderr, flush=True)
         print(f"\n{name}\n\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}", flush=True)
+
+
+def by_probability(chances: np.ndarray, truth: np.ndarray) -> Iterable[Row]:
+    """For each band of probabilities: their mean, and the share that is true."""
+    band = np.digitize(chances, BANDS[1:-1])
+    for k in np.unique(band):
+        yield {
+            "probability": f"{BANDS[k]} to {BANDS[k + 1]}",
+            "triples": int((band == k).sum()),
+            "mean": chances[band == k].mean(),
+            "true": truth[band == k].mean(),
+        }
 
 
 def seconds(job: Callable[[], object], repeats: int = 5) -> float:

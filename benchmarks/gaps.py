@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 import kgc
-from benchmarks.common import Row, Workspace, command_line, main
+from benchmarks.common import Row, Workspace, by_probability, command_line, main
 from kgc.models.graph.graph import Graph, build_graph
 from kgc.models.graph.readers import read_triples
 from kgc.models.graph.rows import Triple
@@ -15,7 +15,6 @@ from tests import rule_graphs
 from tests.conftest import INPUTS
 
 SEEDS = range(10, 15)
-BANDS = 0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0
 # The company's relations that follow from its other facts.
 DERIVED = "works_at", "reports_to", "made_in", "in_department", "used_in", "member_of"
 
@@ -110,15 +109,7 @@ def fact_checking(space: Workspace) -> Iterator[Row]:
 
 def reliability(space: Workspace) -> Iterator[Row]:
     """With `--negatives`. The benchmark `suggestions` has the same without them."""
-    chances, truth = _codex_claims(space, "test", negatives=True)
-    band = np.digitize(chances, BANDS[1:-1])
-    for k in np.unique(band):
-        yield {
-            "probability": f"{BANDS[k]} to {BANDS[k + 1]}",
-            "claims": int((band == k).sum()),
-            "mean": chances[band == k].mean(),
-            "true": truth[band == k].mean(),
-        }
+    yield from by_probability(*_codex_claims(space, "test", negatives=True))
 
 
 def false_alarms(space: Workspace) -> Iterator[Row]:

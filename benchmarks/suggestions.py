@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 import kgc
-from benchmarks.common import Row, Workspace, main
+from benchmarks.common import BANDS, Row, Workspace, by_probability, main
 from benchmarks.real_graphs import SOURCES, real_graph
 from benchmarks.settled import settled
 from kgc.models.graph.rows import Triple
 
 HIDDEN_SHARE, SEED, LISTED = 0.05, 1, 3000
-BANDS = 0.1, 0.3, 0.5, 0.7, 0.9, 1.0
 
 
 class Trial(NamedTuple):
@@ -59,14 +58,10 @@ def hidden_facts(space: Workspace) -> Iterator[Row]:
 def reliability(space: Workspace) -> Iterator[Row]:
     trials = [trial for _, trial in _trials(space, HIDDEN_SHARE)]
     chances = np.concatenate([trial.chances for trial in trials])
-    true, band = np.concatenate([trial.true for trial in trials]), np.digitize(chances, BANDS)
-    for k in range(1, len(BANDS)):
-        yield {
-            "probability": f"{BANDS[k - 1]} to {BANDS[k]}",
-            "suggestions": int((band == k).sum()),
-            "mean": chances[band == k].mean(),
-            "true": true[band == k].mean(),
-        }
+    true = np.concatenate([trial.true for trial in trials])
+    # The list is cut short, and so lacks most of the lowest band.
+    whole = chances >= BANDS[1]
+    yield from by_probability(chances[whole], true[whole])
 
 
 def nothing_hidden(space: Workspace) -> Iterator[Row]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kgc.models.reasoner import Reasoner
+from kgc.models.reasoning import standing
 from kgc.models.reasoning.calibration import BY_ALL, BY_RULES, CLAIM_RISING, SOUNDNESS
 from kgc.models.reasoning.regression import Examples, Fitter, Regression, probability
-from kgc.models.reasoning.standing import scores_of
 
 Array = np.ndarray
 
@@ -40,24 +40,20 @@ class Judge:
     def _verdicts(self, reasoner: Reasoner, triples: Array) -> Verdicts:
         chances, standings = reasoner.with_standings(triples)
         described = reasoner.calibration.described(reasoner.evidence, triples, standings)
-        relations, unseen, allowed = (
-            triples[:, 1],
-            reasoner.is_unseen(triples),
-            reasoner.is_allowed(triples),
-        )
+        relations = triples[:, 1]
+        unseen = reasoner.is_unseen(triples)
+        allowed = reasoner.is_allowed(triples)
         if self._by_negatives:
             told = probability(self._by_negatives(described, relations))
             chances = np.where(unseen & allowed, told, chances)
         by_all, by_rules = (self._p_values(described, relations, k) for k in (BY_ALL, BY_RULES))
-        return Verdicts(scores_of(standings), chances, np.where(unseen, by_all, by_rules) * allowed)
+        p_values = np.where(unseen, by_all, by_rules) * allowed
+        return Verdicts(standing.scores_of(standings), chances, p_values)
 
     def p_values_of_facts(self, facts: Array) -> Array:
-        return self._p_values(
-            self._described(facts, None), facts[:, 1], BY_RULES
-        ) * self.reasoner.is_allowed(facts)
-
-    def _described(self, triples: Array, standings: Array | None) -> Array:
-        return self.reasoner.calibration.described(self.reasoner.evidence, triples, standings)
+        reasoner = self.reasoner
+        described = reasoner.calibration.described(reasoner.evidence, facts, None)
+        return self._p_values(described, facts[:, 1], BY_RULES) * reasoner.is_allowed(facts)
 
     def _p_values(self, described: Array, relations: Array, column: int) -> Array:
         """The share of a relation's unseen facts that look no better than each claim.
@@ -74,11 +70,14 @@ class Judge:
         return found
 
     def _fitted_against(self, negatives: Array) -> Regression:
-        described = self._described(negatives, self.reasoner.with_standings(negatives)[1])
+        reasoner = self.reasoner
+        asked = reasoner.evidence.both_ways(negatives)
+        standings = standing.standings(reasoner.scorer, asked, *reasoner.left_out)
+        described = reasoner.calibration.described(reasoner.evidence, negatives, standings)
         false = Examples(described, negatives[:, 1], np.ones(len(negatives)))
         # The two sides weigh the same, and no more than the smaller one can show.
         weight = min(len(self._unseen.weights), len(negatives))
-        fitter = Fitter(len(self.reasoner.graph.relations), CLAIM_RISING, trusted=SOUNDNESS)
+        fitter = Fitter(len(reasoner.graph.relations), CLAIM_RISING, trusted=SOUNDNESS)
         return fitter.networks(self._unseen.weighing(weight), false.weighing(weight))
 
 

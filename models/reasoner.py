@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgc.models.graph.answers import KnownAnswers, as_facts
+from kgc.models.graph.answers import KnownAnswers, as_facts, in_batches
 from kgc.models.graph.graph import no_triples
 from kgc.models.graph.runs import numbered
 from kgc.models.reasoning import standing
@@ -79,9 +79,16 @@ class Reasoner:
         """Whether each triple's score is evidence: not if the model has been shown the triple."""
         return ~(self.graph.known_answers.holds(triples) | self._removed.holds(triples))
 
-    def contest(self, queries: Array, scores: Array) -> Contest:
-        left_out = self.graph.known_answers, self._removed, self._rejected
-        return Contest.of(queries, scores, *filter(len, left_out))
+    @property
+    def left_out(self) -> list[KnownAnswers]:
+        """The triples that are nobody's rivals by their scores."""
+        return [*filter(len, (self.graph.known_answers, self._removed, self._rejected))]
+
+    def contest(self, queries: Array, scorer: Scorer) -> Contest | None:
+        """Ask the queries, unless scores play no part in this model's probabilities."""
+        if not self.calibration.by_score:
+            return None
+        return Contest.of(queries, scorer.answers(*queries.T), *self.left_out)
 
     def probabilities(self, triples: Array) -> Array:
         bounds = self._bounds(self.evidence.both_ways(triples))
@@ -91,8 +98,8 @@ class Reasoner:
         """The probabilities, and the standings of `Evidence.both_ways`. No query is asked twice."""
         asked = self.evidence.both_ways(triples)
         bounds, standings = np.empty(len(asked)), np.empty((len(asked), standing.FEATURES))
-        for queries, rows, query in standing.in_batches(asked, self.scorer.batch_size):
-            contest = self.contest(queries, self.scorer.answers(*queries.T))
+        for queries, rows, query in in_batches(asked, self.scorer.batch_size):
+            contest = Contest.of(queries, self.scorer.answers(*queries.T), *self.left_out)
             standings[rows] = contest.features(query, asked[rows, 2])
             bounds[rows] = self.estimate(queries, contest, query, asked[rows, 2]).bound
         return self._settled(triples, bounds.reshape(2, -1).min(axis=0)), standings
@@ -101,7 +108,7 @@ class Reasoner:
         """The probabilities of `answers` to some `rows` of (anchor, role), with these `scores`."""
         asked = np.column_stack([queries[rows], answers])
         triples = as_facts(asked, len(self.graph.relations))
-        contest = self.contest(queries, scores) if self.calibration.by_score else None
+        contest = Contest.of(queries, scores, *self.left_out) if self.calibration.by_score else None
         near = self.estimate(queries, contest, rows, answers)
         chances = near.chance * self.is_allowed(triples)
         matters = np.flatnonzero((chances >= NEGLIGIBLE) | self.graph.known_answers.holds(triples))
@@ -141,10 +148,8 @@ class Reasoner:
         bounding = self.evidence.leads(roles) | (self.schema.slots(asked) != NO_SLOT)
         bounding = np.flatnonzero(bounding)
         bounds = np.ones(len(asked))
-        for queries, rows, query in standing.in_batches(asked[bounding], self.scorer.batch_size):
-            contest = None
-            if self.calibration.by_score:
-                contest = self.contest(queries, self.scorer.answers(*queries.T))
+        for queries, rows, query in in_batches(asked[bounding], self.scorer.batch_size):
+            contest = self.contest(queries, self.scorer)
             rows = bounding[rows]
             bounds[rows] = self.estimate(queries, contest, query, answers[rows]).bound
         return bounds

@@ -41,11 +41,11 @@ def open_queries(evidence: Evidence, facts: int, relation: int | None) -> Array:
 
 def best_answers(reasoner: Reasoner, queries: Array, progress: bool) -> tuple[Array, Array]:
     """The triples on some queries' shortlists, and their chances as seen from those."""
-    triples, chances, size = [], [], reasoner.scorer.batch_size
+    host, size = reasoner.host(), reasoner.scorer.batch_size
+    triples, chances = [], []
     for begin in progress_bar("searching", progress, range(0, len(queries), size)):
-        batch, contest = queries[begin : begin + size], None
-        if reasoner.calibration.by_score:
-            contest = reasoner.contest(batch, reasoner.host().answers(*batch.T))
+        batch = queries[begin : begin + size]
+        contest = reasoner.contest(batch, host)
         rows, asked = listed(batch, reasoner.shortlists(batch, contest, np.arange(len(batch))))
         triples.append(as_facts(asked, len(reasoner.graph.relations)))
         chances.append(reasoner.estimate(batch, contest, rows, asked[:, 2]).chance)

@@ -1,6 +1,8 @@
 """Facts as queries, and an index that gives any query's answers."""
 
 import copy
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +22,21 @@ def as_queries(triples: Array, relations: int) -> Array:
 def as_facts(queries: Array, relations: int) -> Array:
     """The triple that each row of `as_queries` stands for."""
     return np.where(queries[:, 1:2] < relations, queries, queries[:, ::-1] - [0, relations, 0])
+
+
+def in_batches(queries: Array, size: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Group rows of (anchor, role, ...) into batches of `size` distinct queries.
+
+    Yields the batch's (anchor, role), the numbers of its rows, and the query of each of those.
+    """
+    order = np.lexsort((queries[:, 1], queries[:, 0]))
+    fresh = np.ones(len(order), bool)
+    fresh[1:] = (queries[order[1:], :2] != queries[order[:-1], :2]).any(axis=1)
+    query = fresh.cumsum() - 1
+    bounds = [*np.flatnonzero(fresh)[::size].tolist(), len(order)]
+    for begin, end in pairwise(bounds):
+        rows = order[begin:end]
+        yield queries[rows[fresh[begin:end]], :2], rows, query[begin:end] - query[begin]
 
 
 class KnownAnswers:

@@ -1,12 +1,10 @@
 """How an answer's score stands among the best scores of its query."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from kgc.models.graph.answers import KnownAnswers
+from kgc.models.graph.answers import KnownAnswers, in_batches
 from kgc.models.graph.links import NOBODY
 from kgc.models.scoring.scorer import Scorer
 
@@ -48,21 +46,6 @@ class Contest(NamedTuple):
         total = np.where(left_out, np.logaddexp(self.total[rows], scores), self.total[rows])
         share = (scores - total).clip(-20, 0)
         return np.column_stack([share, share - np.log1p(-SURE_SHARE * np.exp(share)), scores / 2])
-
-
-def in_batches(queries: Array, size: int) -> Iterator[tuple[Array, Array, Array]]:
-    """Group rows of (anchor, role, ...) into batches of `size` distinct queries.
-
-    Yields the batch's (anchor, role), the numbers of its rows, and the query of each of those.
-    """
-    order = np.lexsort((queries[:, 1], queries[:, 0]))
-    fresh = np.ones(len(order), bool)
-    fresh[1:] = (queries[order[1:], :2] != queries[order[:-1], :2]).any(axis=1)
-    query = fresh.cumsum() - 1
-    bounds = [*np.flatnonzero(fresh)[::size].tolist(), len(order)]
-    for begin, end in pairwise(bounds):
-        rows = order[begin:end]
-        yield queries[rows[fresh[begin:end]], :2], rows, query[begin:end] - query[begin]
 
 
 def standings(scorer: Scorer, queries: Array, *left_out: KnownAnswers) -> Array:

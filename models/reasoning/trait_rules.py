@@ -12,11 +12,11 @@ from kgc.jit import helper, inner
 from kgc.models.graph.links import NOBODY, first_from, linked, opposite
 from kgc.models.reasoning.paths import LEAST_ODDS, rule_odds
 from kgc.models.reasoning.traits import (
+    ASPECTS,
     FEWEST_HOLDERS,
     LABEL,
     LEVELS,
     ROLE,
-    SLOTS,
     UNCOUNTED,
     UNLABELLED,
     VALUE,
@@ -73,7 +73,7 @@ class TraitRules:
             cases=np.empty(traits, np.float32),
             own=np.empty(traits, np.float32),
             keys=key_space(view),
-            given=np.empty(SLOTS, np.int64),
+            given=np.empty(ASPECTS, np.int64),
         )
         self._state = counts, view, entity
 
@@ -208,12 +208,12 @@ def _weigh(counts: Counts, entity: Entity, found: Array) -> None:
             entity.has[trait] = 1
     found[6] = found[7] = found[8] = 1 / LEAST_ODDS
     found[9] = 0
-    for slot in range(SLOTS):
-        best, worst = _odds(counts, entity, given[slot])
-        lack = _lack(counts, entity, given[slot])
-        if slot < 2:
-            found[3 * slot], found[3 * slot + 1], found[3 * slot + 2] = best, worst, lack
-        elif given[slot] != FULL:
+    for aspect in range(ASPECTS):
+        best, worst = _odds(counts, entity, given[aspect])
+        lack = _lack(counts, entity, given[aspect])
+        if aspect < 2:
+            found[3 * aspect], found[3 * aspect + 1], found[3 * aspect + 2] = best, worst, lack
+        elif given[aspect] != FULL:
             found[6], found[7] = min(found[6], best), min(found[7], worst)
             found[8], found[9] = min(found[8], lack), max(found[9], best)
     if not found[9]:
@@ -236,10 +236,10 @@ def _features(
         if hidden or taken != anchor:
             _take(counts, view, entity, anchor, role, answer if hidden else NOBODY)
             taken = NOBODY if hidden else anchor
-        for slot in range(SLOTS):
-            key = link_key(view, role, answer, slot)
-            no_label = key == NOBODY and slot > 1
-            entity.given[slot] = FULL if no_label else _next_trait(counts, entity.has, key)
+        for aspect in range(ASPECTS):
+            key = link_key(view, role, answer, aspect)
+            no_label = key == NOBODY and aspect > 1
+            entity.given[aspect] = FULL if no_label else _next_trait(counts, entity.has, key)
         _weigh(counts, entity, found[row])
         if hidden:
             view.labels[answer, 0] = UNLABELLED

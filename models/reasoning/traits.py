@@ -22,9 +22,9 @@ from kgc.stored import require, within
 
 Array = np.ndarray
 ROLE, VALUE, LABEL = range(3)
-# An entity has two values and two roles as its labels. A link has a slot for each of its traits.
+# An entity has two values and two roles as its labels. Each trait of a link is an aspect.
 LABELS, UNLABELLED = 4, -2
-SLOTS = 2 + LABELS
+ASPECTS = 2 + LABELS
 # An entity's traits come from its first links of each role, and are counted up to so many times.
 LINKS_READ, LEVELS = 32, 3
 # Counts are of so many entities, and of the commonest traits that a few of them share.
@@ -175,14 +175,14 @@ def label(view: View, entity: int, hidden_role: int, hidden: int) -> None:
 
 
 @helper(inline=True)
-def link_key(view: View, role: int, other: int, slot: int) -> int:
-    """The key of a link's role in slot 0, of its value in 1, and then of its labels; or NOBODY."""
-    if slot == 0:
+def link_key(view: View, role: int, other: int, aspect: int) -> int:
+    """The key of a link's role (aspect 0), its value (1) or one of its labels; or NOBODY."""
+    if aspect == 0:
         return trait_key(view, role, ROLE, 0)
-    if slot == 1:
+    if aspect == 1:
         is_new = other >= len(view.counted.starts) - 1
         return NOBODY if is_new else trait_key(view, role, VALUE, other)
-    what = view.labels[other, slot - 2]
+    what = view.labels[other, aspect - 2]
     return NOBODY if what == NOBODY else trait_key(view, role, LABEL, what)
 
 
@@ -204,21 +204,21 @@ def write_keys(view: View, entity: int, hidden_role: int, hidden: int, keys: Arr
                 break
             if view.labels[other, 0] == UNLABELLED:
                 label(view, other, NOBODY, NOBODY)
-            for slot in range(SLOTS):
-                keys[size] = link_key(view, role, other, slot)
+            for aspect in range(ASPECTS):
+                keys[size] = link_key(view, role, other, aspect)
                 size += keys[size] != NOBODY
     return size
 
 
 def key_space(view: View) -> Array:
     """Room for `write_keys`."""
-    return np.empty(view.links.roles * LINKS_READ * SLOTS + 1, np.int64)
+    return np.empty(view.links.roles * LINKS_READ * ASPECTS + 1, np.int64)
 
 
 def _all_keys(view: View, entities: Array) -> tuple[Array, Array]:
     """Every trait of these entities, as its entity and its key."""
     space = key_space(view)
-    most = (np.diff(view.links.starts)[entities] * SLOTS).clip(max=len(space)).sum()
+    most = (np.diff(view.links.starts)[entities] * ASPECTS).clip(max=len(space)).sum()
     holders, keys = np.empty((2, most), np.int64)
     size = _write_all_keys(view, entities, space, holders, keys)
     # Within its entity, each key gets a number; one sort then brings the repeats together.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgc.models.graph.answers import as_queries
+from kgc.models.graph.answers import as_queries, in_batches
 from kgc.models.scoring.decoders import DECODERS
 from kgc.stored import Reals, require
 
@@ -46,12 +46,9 @@ class Scorer(ABC):
 
     def pairs(self, queries: np.ndarray) -> np.ndarray:
         """The score of each (anchor, relation, answer). Equal queries are asked once."""
-        keys, query = np.unique(queries[:, :2] @ [2 * self.relations, 1], return_inverse=True)
         scores = np.empty(len(queries))
-        for begin in range(0, len(keys), self.batch_size):
-            asked = np.divmod(keys[begin : begin + self.batch_size], 2 * self.relations)
-            rows = np.flatnonzero((query >= begin) & (query < begin + self.batch_size))
-            scores[rows] = self.answers(*asked)[query[rows] - begin, queries[rows, 2]]
+        for asked, rows, query in in_batches(queries, self.batch_size):
+            scores[rows] = self.answers(*asked.T)[query, queries[rows, 2]]
         return scores
 
     def facts(self, triples: np.ndarray) -> np.ndarray:
