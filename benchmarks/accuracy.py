@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import kgc
 from benchmarks.common import Row, Workspace, main
-from kgc.models.settings import Settings
-from kgc.models.trained import TrainedModel
+from kgc.models.model import TrainedModel
+from kgc.models.settings.fields import Settings
 from kgc.models.training.mixing import fit_mix
 from kgc.models.training.stages import with_wave
 

@@ -10,8 +10,8 @@ import tomli_w
 
 import kgc
 from benchmarks.common import Row, Workspace, main
-from kgc.models.attributes.options import EMBEDDINGS
-from kgc.outputs import write_table
+from kgc.attributes.options import EMBEDDINGS
+from kgc.storage.outputs import write_table
 
 HEIGHT, LATITUDE = "people.person.height_meters", "location.geocode.latitude"
 OTHERS = ["location.geocode.longitude", "location.location.area", "topic_server.population_number"]

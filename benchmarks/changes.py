@@ -9,13 +9,13 @@ import numpy as np
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main, seconds
 from kgc.models.graph.answers import KnownAnswers, as_queries
+from kgc.models.graph.facts import Triple
 from kgc.models.graph.graph import build_graph
-from kgc.models.graph.readers import read_triples
-from kgc.models.graph.rows import Triple
-from kgc.models.graph.titles import ROLES
 from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import Scorer
-from kgc.outputs import write_table
+from kgc.readers.titles import ROLES
+from kgc.readers.triples import read_triples
+from kgc.storage.outputs import write_table
 
 
 def _facts(space: Workspace, graph: str, split: str) -> list[Triple]:
@@ -66,9 +66,9 @@ def new_entities(space: Workspace) -> Iterator[Row]:
             for rows in map(graph.encode, (asked, train + valid + _facts(space, "codex-s", "test")))
         )
         scorer = (
-            _Frequency(session.scorer, len(graph.entities), graph.train)
+            _Frequency(session.snapshot.scorer, len(graph.entities), graph.train)
             if label == "answer frequency"
-            else session.scorer
+            else session.snapshot.scorer
         )
         ranks = filtered_ranks(scorer, triples, KnownAnswers(known, len(graph.relations)))
         asks = np.isin(as_queries(triples, 0)[:, 0], [graph.entity.find(name) for name in withheld])

@@ -14,10 +14,10 @@ from kgc.compile.exporters.matrices import chain_of
 from kgc.compile.options import Options
 from kgc.compile.pipeline import compile_program
 from kgc.hardware.chips.activity import CORES_PER_ROUTER
+from kgc.hardware.chips.link import Link
 from kgc.hardware.chips.target import load_target
-from kgc.hardware.fixed_point import DECAY_UNITY
-from kgc.hardware.link import Link
-from kgc.hardware.network import first_steps
+from kgc.hardware.network.formats import DECAY_UNITY
+from kgc.hardware.network.ir import first_steps
 from kgc.reporting.embedding import embedding_figures
 
 FAULTS = [("dead", x) for x in (0, 0.01, 0.05)] + [("jitter", 0.5), ("weight_noise", 0.05)]

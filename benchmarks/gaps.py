@@ -8,9 +8,9 @@ from scipy.stats import mannwhitneyu
 
 import kgc
 from benchmarks.common import Row, Workspace, by_probability, command_line, main
+from kgc.models.graph.facts import Triple
 from kgc.models.graph.graph import Graph, build_graph
-from kgc.models.graph.readers import read_triples
-from kgc.models.graph.rows import Triple
+from kgc.readers.triples import read_triples
 from tests import rule_graphs
 from tests.conftest import INPUTS
 

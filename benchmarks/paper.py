@@ -9,11 +9,11 @@ from torch.profiler import ProfilerActivity, profile
 
 import kgc
 from benchmarks.common import Row, Workspace, main
-from kgc.models.defaults import choose_settings
 from kgc.models.graph.graph import build_graph
-from kgc.models.graph.readers import read_graph, read_triples
+from kgc.models.settings.defaults import choose_settings
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
+from kgc.readers.triples import read_graph, read_triples
 
 # A row's settings, then for each graph the supplement's own settings and the published test MRR.
 TABLE_II = {
@@ -107,8 +107,8 @@ def table_4(space: Workspace) -> Iterator[Row]:
             model = kgc.train(
                 build_graph(parts["train"], parts["valid"]), seed=seed, wave=False, **settings
             )
-            file = kgc.compile_model(model) if model.steps else model
-            causal = kgc.report(file)["causal_fraction"] if model.steps else np.nan
+            file = kgc.compile_model(model) if model.embedding.steps else model
+            causal = kgc.report(file)["causal_fraction"] if model.embedding.steps else np.nan
             runs.append([*(kgc.evaluate(file, part)["mrr"] for part in parts.values()), causal])
         means = dict(zip((*parts, "causal fraction"), np.mean(runs, axis=0).tolist(), strict=True))
         yield {"model": name, "published test": published, **means}

@@ -8,15 +8,16 @@ import torch
 
 import kgc
 from benchmarks.common import Row, Workspace, main, seconds
-from kgc.models.defaults import choose_settings
 from kgc.models.graph.answers import KnownAnswers
-from kgc.models.graph.readers import read_graph, read_triples
 from kgc.models.graph.wiring import select_edges
+from kgc.models.nn import plain_spiking as reference
+from kgc.models.nn import spiking as functions
 from kgc.models.scoring.ranking import filtered_ranks
-from kgc.models.spiking import functions, reference
+from kgc.models.settings.defaults import choose_settings
 from kgc.models.training import losses
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
+from kgc.readers.triples import read_graph, read_triples
 from tests.peers import pykeen_ranker, rgcn_conv_like
 
 
@@ -64,7 +65,7 @@ def spiking_kernels(space: Workspace) -> Iterator[Row]:
 def evaluation(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("codex-s"):
         session = kgc.Session(space.program(name))
-        graph, scorer = session.model.graph, session.match()
+        graph, scorer = session.model.graph, session.snapshot.host().summands[0].decoder
         test = graph.encode(read_triples(space.data / name / "test.txt").facts)
         test = test[(test >= 0).all(axis=1)]
         peer = partial(pykeen_ranker(scorer), test, graph.known)

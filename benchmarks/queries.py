@@ -10,11 +10,11 @@ import torch
 import kgc
 from benchmarks.common import Row, Workspace, main, seconds
 from kgc.models.graph.answers import as_queries
+from kgc.models.nn.kernel_wave import KernelWave
+from kgc.models.nn.plain_wave import Parameters
 from kgc.models.scoring.ranking import evenly
-from kgc.models.wave.edges import wave_edges
-from kgc.models.wave.gradients import KernelWave
+from kgc.models.wave.edges import edges_into
 from kgc.models.wave.kernels import Constants
-from kgc.models.wave.reference import Parameters
 from tests.peers import geometric_wave
 
 GRAPHS = "umls", "codex-s", "fb15k-237", "wn18rr"
@@ -36,17 +36,19 @@ def engines(space: Workspace) -> Iterator[Row]:
     for name in space.chosen(*GRAPHS):
         event = kgc.Session(space.program(name))
         anchors, relations, _ = _queries(event, 32).T
-        ours = seconds(partial(event.scorer.answers, anchors, relations)) / len(anchors)
-        with kgc.Session(event.program, engine="lava", spikes=event.spikes()) as lava:
-            lava.scorer.answers(anchors[:1], relations[:1])
-            start, scores = time.perf_counter(), lava.scorer.answers(anchors, relations)
+        ours = seconds(partial(event.snapshot.scorer.answers, anchors, relations)) / len(anchors)
+        with kgc.Session(event.source, engine="lava", spikes=event.snapshot.spikes()) as lava:
+            lava.snapshot.scorer.answers(anchors[:1], relations[:1])
+            start, scores = time.perf_counter(), lava.snapshot.scorer.answers(anchors, relations)
             theirs = (time.perf_counter() - start) / len(anchors)
         yield {
             "graph": name,
             "event s": ours,
             "lava s": theirs,
             "ratio": theirs / ours,
-            "equal scores": float((scores == event.scorer.answers(anchors, relations)).mean()),
+            "equal scores": float(
+                (scores == event.snapshot.scorer.answers(anchors, relations)).mean()
+            ),
         }
 
 
@@ -69,7 +71,7 @@ def training(space: Workspace) -> Iterator[Row]:
     for name in space.chosen(*GRAPHS[1:]):
         model = kgc.load(space.model(name))
         graph, wave = model.graph, model.wave
-        edges = wave_edges(graph.train_answers, len(graph.entities), wave.rule)
+        edges = edges_into(graph.train_answers, np.arange(len(graph.entities)), wave.rule)
         forms = (kind(edges, Constants.of(wave)) for kind in (KernelWave, geometric_wave))
         facts = as_queries(evenly(graph.train, 32), len(graph.relations))
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
-from kgc.models.graph.readers import read_triples
-from kgc.models.graph.rows import Triple
+from kgc.models.graph.facts import Triple
+from kgc.readers.triples import read_triples
 
 DEBIAN_SECTIONS = "ocaml", "httpd", "database"
 IMPORTERS = "networkx", "rdflib", "optuna"

@@ -7,8 +7,8 @@ from pathlib import Path
 import kgc
 from benchmarks.common import Row, Workspace, command_line, main, measured
 from benchmarks.generated import write_economy
-from kgc.models.graph.readers import read_triples
-from kgc.outputs import write_table
+from kgc.readers.triples import read_triples
+from kgc.storage.outputs import write_table
 
 HEADER = "subject", "relation", "object"
 FUNCTIONS = {"compile": "compile_model", "audit": "score"}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from kgc.models.graph.rows import Triple
+from kgc.models.graph.facts import Triple
 
 # A regularity holds in this share of its cases, of which it has at least so many.
 HOLDS, CASES = 0.95, 10

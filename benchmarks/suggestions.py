@@ -12,7 +12,7 @@ import kgc
 from benchmarks.common import BANDS, Row, Workspace, by_probability, main
 from benchmarks.real_graphs import SOURCES, real_graph
 from benchmarks.settled import settled
-from kgc.models.graph.rows import Triple
+from kgc.models.graph.facts import Triple
 
 HIDDEN_SHARE, SEED, LISTED = 0.05, 1, 3000
 

@@ -14,9 +14,9 @@ import torch
 import kgc
 from benchmarks.common import Row, Workspace, main, measured
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.readers import read_graph
 from kgc.models.scoring.ranking import validation_mrr
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
+from kgc.readers.triples import read_graph
 from tests.peers import import_unscripted
 
 RELEASE = "2c7f5a9"
@@ -29,8 +29,8 @@ JOBS = {
 # allocator, which halves the steps of 0.1.0.
 EPOCH = """
 import json, sys, time
-from kgc.models.defaults import choose_settings
-from kgc.models.graph.readers import read_graph
+from kgc.models.settings.defaults import choose_settings
+from kgc.readers.triples import read_graph
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 folder, preset, chosen = json.loads(sys.argv[1])

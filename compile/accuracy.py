@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.lowering import Lowered, lower_to_run
+from kgc.compile.embedding.layers import Lowered, lower_to_run
 from kgc.compile.options import AUTO_STEPS, STEP_RANGE
 from kgc.compile.program import Program
 from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
-from kgc.models.encoders.stack import float_vectors
+from kgc.models.model import TrainedModel
+from kgc.models.nn.stack import float_vectors
 from kgc.models.scoring.ranking import (
     evenly,
     filtered_ranks,
@@ -19,8 +20,7 @@ from kgc.models.scoring.ranking import (
     mean_reciprocal,
     validation_mrr,
 )
-from kgc.models.scoring.scorer import VectorScorer
-from kgc.models.trained import TrainedModel
+from kgc.models.scoring.scorer import Scorer
 
 # The MRR that a compile may lose unasked, beside one query's worth.
 ACCEPTED_LOSS = 0.02
@@ -31,9 +31,15 @@ class Judge:
     """Compares the match's floating-point ranks with those that its lowered networks give."""
 
     def __init__(self, model: TrainedModel, target: Target) -> None:
-        self.model, self._target, aside = model, target, model.set_aside
+        assert model.match
+        self.model = model
+        self.embedding = model.match.embedding
+        self.vectors = float_vectors(self.embedding, model.wiring)
+        self._match = model.match
+        self._target = target
+        aside = model.set_aside
         self._known = model.graph.known_answers
-        self.exact = exact = model.match(float_vectors(model))
+        exact = self._scorer(self.vectors)
         judged = judged_facts(model.graph, JUDGED_FACTS)
         # Facts to rank, and their handicaps.
         self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(judged, None)]
@@ -47,7 +53,10 @@ class Judge:
         self.floating = self._mrrs(exact)
         self._on_chip: dict[int | None, list[float]] = {}
 
-    def _mrrs(self, scorer: VectorScorer) -> list[float]:
+    def _scorer(self, vectors: np.ndarray) -> Scorer:
+        return self._match.scorer(self.model.context(vectors))
+
+    def _mrrs(self, scorer: Scorer) -> list[float]:
         ranks = (filtered_ranks(scorer, facts, self._known, lost) for facts, lost in self._trials)
         return list(map(mean_reciprocal, ranks))
 
@@ -59,11 +68,11 @@ class Judge:
             if steps and (output < 0).all():
                 raise ChipError(f"no output neuron fires within {steps} steps. Use more --steps.")
             vectors = readout.vectors(output, lambda: self.model.wiring)
-            self._on_chip[steps] = self._mrrs(self.model.match(vectors))
+            self._on_chip[steps] = self._mrrs(self._scorer(vectors))
         return self._on_chip[steps]
 
     def at(self, steps: int) -> list[float]:
-        return self.on_chip(lower_to_run(self.model, self.model.wiring, self._target, steps))
+        return self.on_chip(lower_to_run(self.embedding, self.model.wiring, self._target, steps))
 
     def shortfall(self, mrrs: list[float], tolerance: float) -> tuple[float, float] | None:
         """The floating-point MRR and the chip's, if they lie too far apart."""
@@ -77,21 +86,19 @@ def _too_far(exact: float, chip: float, facts: int, tolerance: float) -> bool:
     return exact - chip > max(tolerance, ACCEPTED_LOSS) + 1 / (2 * facts)
 
 
-def with_mrrs(program: Program, exact: VectorScorer | None = None) -> Program:
-    """Its summary has the whole score's MRR in floating point, and from the simulated program.
+def with_mrrs(program: Program, exact: np.ndarray | None = None) -> Program:
+    """Measure the whole score's MRR in floating point, and from the simulated program.
 
-    An update leaves those out. `exact` is the match in floating point, if that is at hand.
+    An update leaves those out of the summary. `exact` are the floating-point vectors, if at hand.
     """
     if "valid_mrr_chip" in program.summary:
         return program
-    model, summary, match = program.model, program.summary.copy(), None
-    if model.layers:
-        output = simulate(program.network, program.stimulus)[program.readout.population].output
-        match, exact = program.match(output), exact or model.match(float_vectors(model))
+    model, summary = program.model, program.summary.copy()
+    if model.embedding and exact is None:
+        exact = float_vectors(model.embedding, model.wiring)
+    simulated = program.simulated_scorer(model.scorer(program.simulated_vectors()))
     summary["valid_mrr_float"] = validation_mrr(model.scorer(exact), model.graph, JUDGED_FACTS)
-    summary["valid_mrr_chip"] = validation_mrr(
-        program.simulated_scorer(match), model.graph, JUDGED_FACTS
-    )
+    summary["valid_mrr_chip"] = validation_mrr(simulated, model.graph, JUDGED_FACTS)
     summary["mrr_facts"] = model.graph.held_out_name
     return replace(program, summary=summary)
 
@@ -108,7 +115,7 @@ def require_accuracy(program: Program) -> None:
 
 def fewest_steps(judge: Judge, tolerance: float) -> int:
     """Go down from the steps of training for as long as the MRR holds."""
-    best = judge.model.steps or 0
+    best = judge.embedding.steps or 0
     least = np.array(judge.at(best)) - tolerance
     for steps in sorted((s for s in AUTO_STEPS if s < best), reverse=True):
         if (judge.at(steps) < least).any():
@@ -119,7 +126,7 @@ def fewest_steps(judge: Judge, tolerance: float) -> int:
 
 def finer_steps(judge: Judge, tolerance: float, exact: float, chip: float) -> int:
     """More steps than in training that hold the MRR, which those do not; or else a refusal."""
-    trained = judge.model.steps
+    trained = judge.embedding.steps
     for steps in (2 * trained, 4 * trained) if trained else ():
         if steps <= STEP_RANGE[1] and not judge.shortfall(judge.at(steps), tolerance):
             return steps

@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 
 from kgc.compile.program import Program
-from kgc.hardware.fixed_point import DECAY_UNITY
-from kgc.hardware.network import Lif, Network, Population, Product
-from kgc.models.layers import InputSpikes, SpikingConvolution
-from kgc.results import Constant
+from kgc.compile.summaries import Constant
+from kgc.hardware.network.formats import DECAY_UNITY
+from kgc.hardware.network.ir import Network, Population
+from kgc.hardware.network.neurons import Lif, Product
+from kgc.models.embedding.layers import InputSpikes, SpikingConvolution
 
 
 def constants(program: Program) -> list[Constant]:
@@ -20,7 +21,7 @@ def constants(program: Program) -> list[Constant]:
         rows += _of_graded(program.network)
     times, last = program.readout.times, program.readout.population
     if times:
-        trained = times.scale / (program.model.steps or times.steps)
+        trained = times.scale / spiking[0].grid.steps
         rows.append(_row(last, "vector units a step", trained, times.scale / times.steps, None))
     elif program.network.populations:
         rows.append(_row(last, "vector units a count", None, program.readout.unit, None))

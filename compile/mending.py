@@ -4,18 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.answering import bounds, layout
-from kgc.compile.answering.layout import AnswerNetwork
-from kgc.compile.answering.lowering import compile_answering
+from kgc.compile.answering.compiling import compile_answering
+from kgc.compile.answering.network import AnswerNetwork
 from kgc.compile.options import Job
-from kgc.compile.passes import ranges
+from kgc.compile.passes.sequence import run_passes
 from kgc.compile.program import Program
+from kgc.compile.summaries import CompileSummary
 from kgc.hardware.chips.target import RESOURCES, Target
 from kgc.hardware.chips.usage import core_usage, network_size
-from kgc.hardware.network import Network
-from kgc.models.graph.difference import Difference
-from kgc.models.trained import TrainedModel
-from kgc.results import CompileSummary
+from kgc.hardware.network.ir import Network
+from kgc.models.graph.change import Change
+from kgc.models.model import TrainedModel
 
 Array = np.ndarray
 # Below this many entities, or above this share of changed ones, all are placed anew.
@@ -23,7 +22,7 @@ FEW_ENTITIES, LARGE_SHARE = 2000, 0.5
 
 
 def mend_answering(
-    program: Program, model: TrainedModel, change: Difference, job: Job
+    program: Program, model: TrainedModel, change: Change, job: Job
 ) -> tuple[AnswerNetwork | None, CompileSummary]:
     """As `compile_answering`, which it calls where mending would not do."""
     old, entities, target = program.answering, len(model.graph.entities), job.target
@@ -31,8 +30,8 @@ def mend_answering(
     # Output axons would have to be counted on the cores of all senders.
     if not old or small or target.output_axons:
         return compile_answering(model, job)
-    new, before = layout.after_change(old, model.wave, change), _matching(old)
-    network = _placed_like(_matching(new), before)
+    new, before = old.after(change, model), old.network
+    network = _placed_like(new.network, before)
     vanished = np.arange(entities, len(change.old.entities))
     nodes = np.append(change.reached_anew, vanished)
     touched = _cores_of(before, nodes) | _cores_of(network, nodes)
@@ -42,19 +41,10 @@ def mend_answering(
     if not fitted or fitted[0].core_chips[-1] >= (job.options.max_chips or np.inf):
         return compile_answering(model, job)
     network, touched, added = fitted
-    changed = layout.without_match(_on_cores(network, touched))
-    ranges.check_fields(changed, job)
-    if model.wave:
-        bounds.check_wave(changed, model.wave, new.evidence_weight, target.formats)
+    changed, _ = run_passes(_on_cores(network, touched), replace(job, stimuli=[]))
+    new.check_ranges(changed, model, target.formats)
     size = network_size(network, target, synapses + added)
-    return replace(new, network=layout.without_match(network)), {"query": size}
-
-
-def _matching(answering: AnswerNetwork) -> Network:
-    network = answering.network
-    if not answering.matches:
-        return network
-    return layout.with_any_match(network, network.groups["query"].width)
+    return replace(new, network=network), {"query": size}
 
 
 def _placed_like(network: Network, old: Network) -> Network:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kgc.models.errors import InputError, unknown_name
+from kgc.hardware.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from kgc.hardware.chips.target import Target
-    from kgc.hardware.network import Stimulus, Storage
+    from kgc.hardware.network.ir import Stimulus, Storage
 
 TARGETS = ("loihi-sim", "loihi")
 # What `--without` can leave out: two passes, three ways to store synapses, and METIS.
@@ -32,7 +32,7 @@ class Options:
 
     @property
     def storage(self) -> Storage:
-        from kgc.hardware.network import Storage
+        from kgc.hardware.network.ir import Storage
 
         return Storage(*map(self.uses, ("merge-edges", "drop-zeros", "share-axons")))
 
@@ -65,3 +65,11 @@ class Job:
     advice: str = (
         "Train with a smaller --dimension, fewer --neighbours or --layers, or sparse --filters."
     )
+
+    @property
+    def runs_once(self) -> bool:
+        """Whether the stimuli are known, as the embedding network's are.
+
+        The answer network must serve any query, and keeps the same neurons for every entity.
+        """
+        return bool(self.stimuli)

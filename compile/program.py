@@ -5,27 +5,29 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kgc.compile.answering.asking import ChipScorer, check_answering
-from kgc.compile.answering.layout import AnswerNetwork
+from kgc.compile.answering.asking import QueryEncoder
+from kgc.compile.answering.network import AnswerNetwork
+from kgc.compile.embedding.readout import Readout
 from kgc.compile.options import Options
-from kgc.compile.readout import Readout
+from kgc.compile.summaries import CompileSummary
 from kgc.hardware.chips.target import Target
+from kgc.hardware.engines.event import simulate
 from kgc.hardware.engines.pushing import Pushing
-from kgc.hardware.network import Network, Stimulus
-from kgc.hardware.tiles import Tile, check_tiles
-from kgc.models.scoring.scorer import DecoderWeights, Scorer, VectorScorer
-from kgc.models.trained import TrainedModel
-from kgc.results import CompileSummary
-from kgc.stored import require, within
+from kgc.hardware.host.records import require, within
+from kgc.hardware.network.ir import Network, Stimulus
+from kgc.hardware.network.tiles import Tile, check_tiles
+from kgc.models.model import TrainedModel
+from kgc.models.scoring.scorer import DecoderWeights, Scorer
+from kgc.models.terms.term import Sum, TermScorer
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     """`model` gives the names and the decoder; an update keeps to the `options`.
 
-    `network` is the whole embedding network, which its `tiles` place on chips; a wave alone has an
-    empty one. `fingerprint` is equal among programs whose runs of it are interchangeable. Without
-    `answering`, the host answers queries.
+    `network` is the whole embedding network, which its `tiles` place on chips; a table or a wave
+    alone has an empty one. `fingerprint` is equal among programs whose runs of it are
+    interchangeable. Without `answering`, the host answers queries.
     """
 
     target: Target
@@ -50,39 +52,43 @@ class Program:
     def placed(self) -> Iterator[tuple[Tile, Network]]:
         return ((tile, tile.network(self.network)) for tile in self.all_tiles)
 
-    def match(self, output: np.ndarray) -> VectorScorer:
-        """From the output of a run."""
-        return self.model.match(self.readout.vectors(output, lambda: self.model.wiring))
+    def vectors(self, output: np.ndarray) -> np.ndarray:
+        """Read the entities' vectors from the output of a run."""
+        return self.readout.vectors(output, lambda: self.model.wiring)
 
-    def chip_scorer(self, match: VectorScorer | None) -> ChipScorer | None:
+    def simulated_vectors(self) -> np.ndarray | None:
+        """Give the entities' vectors, if there are any, with `event` for any network."""
+        if not self.network.populations:
+            return self.model.embedding.table if self.model.embedding else None
+        return self.vectors(simulate(self.network, self.stimulus)[self.readout.population].output)
+
+    def encoder(self, host: Sum[TermScorer]) -> QueryEncoder:
+        assert self.answering
+        return QueryEncoder(self.answering, host, self.target.formats, self.readout.grid)
+
+    def simulated_scorer(self, host: Sum[TermScorer]) -> Scorer:
+        """Give the whole score, with `event` for the terms that are on the chip."""
         if not self.answering:
-            return None
-        return ChipScorer(self.answering, self.model, match, self.readout.grid, self.target.formats)
-
-    def simulated_scorer(self, match: VectorScorer | None) -> Scorer:
-        """The whole score, with the `event` engine for the chip's part."""
-        if not (chip := self.chip_scorer(match)):
-            return self.model.scorer(match)
-        chip.run = Pushing(chip.network).run_many
-        return chip
+            return host
+        encoder = self.encoder(host)
+        return encoder.scorer(Pushing(encoder.network).run_many)
 
     def parts(self, chip: str) -> dict[str, str]:
-        """Where each part of a query is computed: on the host, or by `chip`."""
-        answering, where = self.answering, {}
-        if self.model.decoder:
-            where["match"] = chip if answering and answering.matches else "host"
-        if self.model.wave:
-            where["wave"] = chip if answering and answering.waves else "host"
-        return where
+        """Tell where each term is computed: on the host, or by `chip`."""
+        answering = self.answering
+        return {
+            x.tag: chip if answering and answering.computes(x) else "host" for x in self.model.terms
+        }
 
     def check(self) -> None:
         require({"steps", "chips"} <= {*self.summary}, "the summary is missing")
-        if self.model.decoder:
-            self._check_embedding(self.model.decoder)
+        match = self.model.match
+        if match and match.embedding.table is None:
+            self._check_embedding(match.decoder)
         else:
-            require(self.answering and not self.network.groups, "the networks do not fit the model")
+            require(not self.network.groups, "the networks do not fit the model")
         if self.answering:
-            check_answering(self.answering, self.model)
+            self.answering.check_against(self.model)
 
     def _check_embedding(self, decoder: DecoderWeights) -> None:
         self.network.check_stimulus(self.stimulus)

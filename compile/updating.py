@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from kgc.compile import embedding
-from kgc.compile.lowering import Lowered, lower
+from kgc.compile.embedding.layers import lower
 from kgc.compile.mending import mend_answering
 from kgc.compile.options import Job
 from kgc.compile.passes import hubs, tiling
+from kgc.compile.passes.ranges import check_ranges
+from kgc.compile.passes.sequence import run_passes
 from kgc.compile.program import Program
-from kgc.hardware.network import Network
-from kgc.hardware.tiles import Tile, needed_nodes, part_of
-from kgc.models.graph.difference import Difference
-from kgc.models.trained import TrainedModel
-from kgc.results import Saving
+from kgc.compile.summaries import CompileSummary, Saving
+from kgc.hardware.network.ir import Network
+from kgc.hardware.network.tiles import Tile, needed_nodes, part_of
+from kgc.models.graph.change import Change
+from kgc.models.model import TrainedModel
 
 Array = np.ndarray
 # They tell of the graph as it was.
@@ -26,25 +27,24 @@ STALE = ("valid_mrr_float", "valid_mrr_chip", "mrr_facts", "on_the_host_because"
 def update_program(program: Program, model: TrainedModel) -> Program:
     """`model` is the program's own, updated. The window keeps its steps."""
     # Graded layers are scaled to fit all their values, so one fact may change every neuron.
-    if not program.network.spiking or program.model.has_older_updates:
+    if not program.network.spiking or program.model.has_early_updates:
         from kgc.compile.pipeline import compile_program
 
         return compile_program(model, program.target, program.options)
-    change = Difference(program.model.graph, model.graph)
+    change = Change(program.model.graph, model.graph)
     job = Job(program.target, [program.stimulus], program.options)
     answering, about = mend_answering(program, model, change, job)
     summary: Any = {key: value for key, value in program.summary.items() if key not in STALE}
     updated = replace(program, model=model, answering=answering, summary=summary | about)
-    if model.layers:
+    if program.network.populations:
         updated = _with_embedding(updated, program, change.embedded_anew(model.convolutions), job)
-    updated.summary["ran"] = updated.parts("chip")
-    return updated
+    return replace(updated, summary=updated.summary | CompileSummary(ran=updated.parts("chip")))
 
 
 def _with_embedding(updated: Program, old: Program, changed: Array, job: Job) -> Program:
     model, times = updated.model, old.readout.times
-    assert times
-    lowered = lower(model, model.wiring, job.target.formats, times.steps)
+    assert times and model.embedding
+    lowered = lower(model.embedding, model.wiring, job.target.formats, times.steps)
     whole = replace(lowered.network, storage=job.options.storage)
     kept, touched = _sort_tiles(old, whole, changed, job)
     savings: list[Saving] = []
@@ -52,12 +52,11 @@ def _with_embedding(updated: Program, old: Program, changed: Array, job: Job) ->
         whole = _passes_beside(kept, touched, whole, old.network, job)
         tiles = kept + [tile for order in touched for tile in tiling.cut_again(whole, job, order)]
     else:
-        whole, savings = embedding.run_passes(whole, job)
-        embedding.check_ranges(whole, job)
+        whole, savings = run_passes(whole, job)
         tiles = tiling.cut_tiles(whole, job)
-    sizes = {**embedding.tiled_size(tiles), "steps_run": whole.steps, "passes": savings}
+    sizes = {**tiling.tiled_size(tiles), "steps_run": whole.steps, "passes": savings}
     summary: Any = {**updated.summary, **sizes}
-    fingerprint = embedding.fingerprint(Lowered(whole, lowered.stimulus, lowered.readout))
+    fingerprint = replace(lowered, network=whole).fingerprint
     parts: Any = {"stimulus": lowered.stimulus, "readout": lowered.readout, "tiles": tiles}
     return replace(updated, network=whole, summary=summary, fingerprint=fingerprint, **parts)
 
@@ -96,7 +95,7 @@ def _passes_beside(
     last = whole.populations[-1].name
     # One entity stands in where none is touched.
     nodes = needed_nodes(whole, last, np.concatenate(touched or [np.zeros(1, np.int64)]))
-    part, _ = embedding.run_passes(part_of(whole, nodes), job)
+    part, _ = run_passes(part_of(whole, nodes), job)
     whole, grown = replace(whole, steps=max(old.steps, part.steps)), part.steps > old.steps
     for population, before, now in zip(
         whole.populations, old.populations, part.populations, strict=True
@@ -108,5 +107,5 @@ def _passes_beside(
             used[tile.nodes[population.name]] |= tile.cores[population.name] >= 0
         whole = whole.changed(population, neuron=neuron, used=used)
         grown = grown or neuron != before.neuron
-    embedding.check_ranges(whole if grown else part_of(whole, nodes), job)
+    check_ranges(whole if grown else part_of(whole, nodes), job)
     return whole

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kgc.hardware.fixed_point import synapse_weight
-from kgc.hardware.network import Network, Projection
-from kgc.hardware.threads import over_nodes
-from kgc.jit import kernel
+from kgc.hardware.errors import InputError
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.host.memory import available_memory, require_memory
+from kgc.hardware.host.threads import over_nodes
+from kgc.hardware.network.formats import synapse_weight
+from kgc.hardware.network.ir import Network, Projection
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -17,6 +19,13 @@ if TYPE_CHECKING:
 Array = np.ndarray
 # Passes over a whole network expand about this many synapses at a time.
 SLICE = 2**23
+# Peak bytes per synapse once they are expanded: by the compiler or a report, and by Lava.
+EXPANDED_BYTES = 26
+LAVA_BYTES = 90
+# And per neuron: beside those, or where none are.
+NEURON_BYTES, SIMULATED_BYTES = 120, 30
+# Synapses and neurons are numbered with 32 bits.
+MAX_SYNAPSES = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ def expand(network: Network, projection: Projection, with_filters: bool = False)
 def expand_in_slices(network: Network, projection: Projection) -> Iterator[Synapses]:
     """The same, for one run of the receiver's nodes after another."""
     used = network.population(projection.receiver).used
-    slices = len(projection.source) * projection.levels[0].size // SLICE + 1
+    slices = len(projection.edges.source) * projection.levels[0].size // SLICE + 1
     for nodes in np.array_split(np.arange(len(used)), min(slices, len(used))):
         yield _expand(network, projection.of_nodes(nodes), used[nodes], with_filters=False)
 
@@ -69,7 +78,7 @@ def _expand(network: Network, projection: Projection, used: Array, with_filters:
 
 def most_synapses(network: Network) -> int:
     """An upper bound that needs no expansion."""
-    return sum(len(each.source) * each.levels[0].size for each in network.projections)
+    return sum(len(each.edges.source) * each.levels[0].size for each in network.projections)
 
 
 @kernel(nogil=True)
@@ -121,3 +130,26 @@ def _walk(begin: int, end: int, given: tuple, starts: Array, written: tuple) -> 
                 count += 1
             if not len(sources):
                 starts[neuron + 1] = count
+
+
+def require_expansion_memory(
+    network: Network,
+    job: str,
+    bytes_per_synapse: int = EXPANDED_BYTES,
+    advice: str = "",
+    bytes_per_neuron: int = NEURON_BYTES,
+) -> None:
+    """Refuse a `job` that would expand more synapses than memory holds."""
+    synapses = most_synapses(network)
+    needed = synapses * bytes_per_synapse + network.neurons * bytes_per_neuron
+    factor = max(needed / max(available_memory(), 1), synapses / MAX_SYNAPSES)
+    width = network.populations[-1].width
+    # Dense filters grow with the square of the dimension, so this errs on the safe side.
+    fitting = max(2, int(width / max(factor, 1) / 2) * 2)
+    usual = f"Train with --dimension {fitting} or less (it is {width}), or fewer --neighbours."
+    advice = advice or usual
+    if synapses > MAX_SYNAPSES:
+        raise InputError(
+            f"{job} needs {synapses:,} synapses, of {MAX_SYNAPSES:,} allowed. {advice}"
+        )
+    require_memory(needed, f"{job} ({synapses:,} synapses)", advice)

@@ -6,19 +6,13 @@ from itertools import chain
 
 import numpy as np
 
-from kgc.hardware.fixed_point import LOIHI
-from kgc.models.design import after_update
-from kgc.models.errors import InputError
-from kgc.models.graph.difference import Difference
+from kgc.hardware.errors import InputError
+from kgc.models.graph.change import Change
 from kgc.models.graph.graph import Graph, Triples
 from kgc.models.graph.names import spelled_alike
 from kgc.models.graph.spelling import near_spellings
-from kgc.models.layers import FirstLayer
-from kgc.models.scoring.similarity import role_counts
-from kgc.models.scoring.updated import familiarity
-from kgc.models.trained import TrainedModel
-from kgc.models.wave.edges import edges_into
-from kgc.results import Changes, TrainSummary
+from kgc.models.model import TrainedModel
+from kgc.models.summaries import Changes, TrainSummary
 
 
 def update_model(
@@ -129,39 +123,10 @@ def _without_figures(summary: TrainSummary) -> TrainSummary:
 
 
 def _with_graph(model: TrainedModel, graph: Graph, summary: TrainSummary) -> TrainedModel:
-    difference, old = Difference(model.graph, graph), model
-    difference.hand_on()
-    rule = model.rule if model.rule.usual else after_update(model.rule, graph)
-    moved = (difference.ends >= graph.trained_entities).any() or old.has_older_updates
-    if model.layers and (moved or graph.newcomers != old.graph.newcomers):
-        trained = model.first.weights[: graph.trained_entities]
-        new = _new_weights(model.first, graph, familiarity(graph, rule.usual))
-        model = model.with_weights(np.concatenate([trained, new]))
-    model = replace(model, graph=graph, rule=rule, summary=summary, resume_state=None)
-    if old.wave and "wave_edges" in vars(old):
-        nodes = difference.reached_anew
-        theirs = edges_into(graph.train_answers, nodes, old.wave.rule)
-        vars(model)["wave_edges"] = old.wave_edges.replaced(nodes, theirs, len(graph.entities))
-    return model
-
-
-def _new_weights(first: FirstLayer, graph: Graph, familiar: np.ndarray) -> np.ndarray:
-    """What trained neighbours cannot tell comes from the entities that have the same roles."""
-    if not graph.newcomers:
-        return first.blank[:0]
-    trained, blank = graph.trained_entities, first.blank.reshape(1, -1)
-    own = role_counts(graph, graph.train[: graph.added])[trained:]
-    used, learned = np.unique(own.indices), graph.trained_facts
-    relevant = np.isin(np.arange(len(graph.relations)), used % len(graph.relations))
-    theirs = role_counts(graph, learned[relevant[learned[:, 1]]])[:trained].T.tocsr()[used]
-    own, members = own[:, used], np.unique(theirs.indices)
-    rows = replace(first, weights=first.weights[members]).unsilenced().reshape(-1, blank.size)
-    sums = theirs[:, members] @ (rows - blank).astype(np.float32)
-    typical = own @ (sums / theirs.sum(axis=1).clip(min=1)[:, None]) / own.sum(axis=1)[:, None]
-    weights = blank + typical * (1 - familiar[:, None])
-    if first.spiking:
-        weights = LOIHI.quantum * np.rint(weights / LOIHI.quantum)
-    return weights.astype(first.weights.dtype).reshape(-1, *first.blank.shape[1:])
+    change = Change(model.graph, graph)
+    graph = replace(graph, lookups=change.lookups())
+    terms = [term.after(change) for term in model.terms]
+    return replace(model, graph=graph, terms=terms, summary=summary, resume_state=None)
 
 
 def _with_new_entities(graph: Graph, add: Triples) -> Graph:

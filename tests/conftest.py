@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import kgc
+from kgc.api import training
 from kgc.cli.main import main
 from kgc.models.graph.graph import build_graph
-from kgc.models.reasoning import fitting
-from kgc.models.training import softmax, stages
+from kgc.models.training import softmax
+from kgc.reasoning import fitting
 from tests.graphs import clubs, write
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -38,11 +39,11 @@ def precision(request, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def calibrations():
     """A small graph's probabilities depend on its facts alone, so each is fitted once."""
-    fitted = {}
+    fitted, fit = {}, fitting.calibrate
 
     def calibrate(graph, scorer):
         if len(graph.valid) >= fitting.FEWEST_FOR_SCORES:
-            return fitting.calibrate(graph, scorer)
+            return fit(graph, scorer)
         key = (
             graph.train.tobytes(),
             graph.valid.tobytes(),
@@ -50,11 +51,12 @@ def calibrations():
             len(graph.relations),
         )
         if key not in fitted:
-            fitted[key] = fitting.calibrate(graph, scorer)
+            fitted[key] = fit(graph, scorer)
         return fitted[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stages, "calibrate", calibrate)
+        patch.setattr(fitting, "calibrate", calibrate)
+        patch.setattr(training, "calibrate", calibrate)
         yield
 
 
@@ -62,7 +64,7 @@ def calibrations():
 def only_needed_calibrations(request, monkeypatch):
     """Tests of models and of the compiler fit probabilities only if they ask for some."""
     if request.path.parent.name in ("models", "compile"):
-        monkeypatch.setattr(stages, "calibrate", lambda graph, scorer: None)
+        monkeypatch.setattr(training, "calibrate", None)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,16 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from kgc.hardware.network import (
-    Graded,
-    Input,
-    Lif,
-    Network,
-    Population,
-    Product,
-    Projection,
-    Stimuli,
-)
+from kgc.hardware.network.edges import Edges
+from kgc.hardware.network.ir import Input, Network, Population, Projection, Stimuli
+from kgc.hardware.network.neurons import Graded, Lif, Product
+from kgc.models.terms.link import DirectLink
 
 
 def clubs(count=6, size=6):
@@ -29,6 +23,18 @@ def clubs(count=6, size=6):
             facts += [(member, "member_of", f"club{club}"), (member, "lives_in", f"town{club % 2}")]
             facts += [(member, "knows", other) for other in members if other != member]
     return facts
+
+
+def with_link(model, weight):
+    return model.with_part(DirectLink(np.full(2 * len(model.graph.relations), weight, np.float32)))
+
+
+def with_embedding(model, **changes):
+    return model.with_part(replace(model.match, embedding=replace(model.embedding, **changes)))
+
+
+def with_decoder(model, **changes):
+    return model.with_part(replace(model.match, decoder=replace(model.match.decoder, **changes)))
 
 
 def write(path, rows):
@@ -62,14 +68,14 @@ def single_synapses(edges, nodes, exponent=0):
     starts, count = np.searchsorted(target, np.arange(nodes + 1)), len(edges)
     wiring = starts, source, np.arange(count), np.ones(count, np.float32)
     bank = np.zeros((count, 1), int), weight.reshape(-1, 1, 1)
-    return Projection("neighbours", "", "", *wiring, *bank, 0, 1, exponent=exponent)
+    return Projection("neighbours", "", "", Edges(*wiring), *bank, 0, 1, exponent=exponent)
 
 
 def chain(steps, inputs, *layers):
     """A network of one-neuron nodes. Each layer is a projection and the Lif that it feeds."""
     populations, projections, sender = [], [], "input"
     for projection, neuron in layers:
-        name, nodes = f"layer{len(populations) + 1}", len(projection.starts) - 1
+        name, nodes = f"layer{len(populations) + 1}", projection.edges.nodes
         populations.append(
             Population(name, neuron, np.zeros(nodes, int), np.ones((nodes, 1), bool))
         )
@@ -94,10 +100,12 @@ def random_projection(rng, sender, receiver, exponent, signs):
         f"{sender.name} {signs}",
         sender.name,
         receiver.name,
-        starts=np.cumsum([0, *map(len, heard)]),
-        source=np.concatenate(heard),
-        filter=rng.integers(3, size=edges),
-        gain=rng.choice([1, 1, 1 / 2, 1 / 3], edges).astype(np.float32),
+        Edges(
+            starts=np.cumsum([0, *map(len, heard)]),
+            source=np.concatenate(heard),
+            filter=rng.integers(3, size=edges),
+            gain=rng.choice([1, 1, 1 / 2, 1 / 3], edges).astype(np.float32),
+        ),
         shifts=np.array([rng.permutation(span)[:3] for _ in range(3)]),
         levels=rng.choice([low, high, 0, *rng.integers(low, high, 5)], (3, 3, receiver.width)),
         offset=int(rng.integers(sender.width - span + 1)),
@@ -146,7 +154,7 @@ def from_one_node(rng, sender, receiver, own=False, gate=False):
     shifts = np.tile(np.arange(sender.width), (filters, 1))
     levels = rng.integers(-3, 4, (*shifts.shape, receiver.width))
     ends = f"{sender.name} {own} {gate}", sender.name, receiver.name
-    return Projection(*ends, *edges, shifts, levels, 0, sender.width, 2, gate=gate)
+    return Projection(*ends, Edges(*edges), shifts, levels, 0, sender.width, 2, gate=gate)
 
 
 def random_gated_network(seed):

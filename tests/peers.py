@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import torch
 
-from kgc.models.wave.reference import PlainWave
+from kgc.models.nn.plain_wave import PlainWave
 
 # `.ci/peers` makes these, on Python 3.10.
 STOCK_LAVA_PYTHON = Path(__file__).parents[1] / ".peers/lava/bin/python"

@@ -6,7 +6,7 @@ Names load on first use: torch, Numba and Lava take seconds to import.
 import lazy_loader
 
 # Before anything loads OpenMP.
-import kgc.openmp  # noqa: F401
+import kgc.hardware.host.openmp  # noqa: F401
 from kgc.hardware.lava.worker.importing import make_lava_importable as _make_lava_importable
 
 # Users' own code may import Lava next.

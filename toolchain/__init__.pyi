@@ -21,11 +21,10 @@ from .api.splitting import split
 from .api.sweeping import sweep
 from .api.training import TrainingInterrupted, train
 from .api.tuning import tune
-from .files import load, save
-from .hardware.errors import ChipError, EngineError
-from .models.errors import InputError
-from .session import Session
-from .spikes import Spikes
+from .hardware.errors import ChipError, EngineError, InputError
+from .runtime.session import Session
+from .runtime.spikes import Spikes
+from .storage.files import load, save
 
 __all__ = ["ChipError", "EngineError", "InputError", "Session", "Spikes", "TrainingInterrupted"]
 __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "explain", "export"]

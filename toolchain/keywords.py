@@ -7,7 +7,7 @@ from annotationlib import Format
 from collections.abc import Callable
 from typing import Any, Unpack, get_args, get_origin
 
-from kgc.models.errors import unknown_name
+from kgc.hardware.errors import unknown_name
 
 
 def known_keywords[F: Callable[..., Any]](*settings: Any) -> Callable[[F], F]:

@@ -2,33 +2,14 @@
 
 from typing import Any, TypedDict
 
-
-class Fact(TypedDict):
-    subject: str
-    relation: str
-    object: str
-
-
-class GraphSummary(TypedDict, total=False):
-    """Also has what docs/input.md counts, where that is not zero."""
-
-    entities: int
-    relations: int
-    triples: int
-    valid_triples: int
-    columns: str
-    first_fact: Fact
-
-
-class TrainSummary(GraphSummary, total=False):
-    model: str
-    decoder: str
-    valid_mrr: float
-    valid_mrr_facts: str
-    valid_mrr_match: float
-    best_epoch: int
-    wave_seconds: float
-    seconds: float
+from kgc.compile.summaries import CompileSummary, Constant, EmbeddingSummary
+from kgc.compile.summaries import Saving as Saving
+from kgc.hardware.chips.cost import Costs
+from kgc.hardware.network.tiles import NetworkSize
+from kgc.models.summaries import Changes as Changes
+from kgc.models.summaries import Fact, TrainSummary
+from kgc.models.summaries import GraphSummary as GraphSummary
+from kgc.models.summaries import NewEntity as NewEntity
 
 
 class Tuning(TypedDict):
@@ -64,51 +45,6 @@ class Sweep(TypedDict):
     points_left: int
     results: list[SweepPoint]
     refused: list[dict[str, str]]
-
-
-Saving = TypedDict("Saving", {"pass": str, "unit": str, "before": int, "after": int})
-
-
-class NetworkSize(TypedDict, total=False):
-    """`inputs` and `outputs` are neurons that face the host, which reads them in `batches`."""
-
-    neurons: int
-    synapses: int
-    cores: int
-    chips: int
-    inputs: int
-    outputs: int
-    batches: int
-
-
-class _Compiled(NetworkSize, total=False):
-    """The sizes are the embedding network's."""
-
-    target: str
-    chip: str
-    steps: int
-    steps_run: int
-    tiles: int
-    read_through: str
-    ranges_checked: str
-    valid_mrr_float: float
-    valid_mrr_chip: float
-    mrr_facts: str
-    passes: list[Saving]
-
-
-class CompileSummary(_Compiled, total=False):
-    query: NetworkSize
-    on_the_host_because: str
-    ran: dict[str, str]
-
-
-class Constant(TypedDict):
-    population: str
-    constant: str
-    trained: float | None
-    rounded: float | None
-    chip: int | None
 
 
 class Info(TrainSummary, CompileSummary, total=False):
@@ -328,24 +264,6 @@ class Explanation(Fact, Labelled):
     edges: list[Effect]
 
 
-class NewEntity(TypedDict):
-    """`near` has the earlier entities whose names it nearly spells."""
-
-    entity: str
-    near: list[str]
-
-
-class Changes(TypedDict, total=False):
-    new_entities: list[NewEntity]
-    names_spelled_alike: str
-    entities_added: int
-    triples_added: int
-    triples_removed: int
-    triples_rejected: int
-    triples_already_present: int
-    triples_not_present: int
-
-
 class Exported(TypedDict, total=False):
     format: str
     path: str
@@ -375,15 +293,6 @@ class RunFigures(TypedDict, total=False):
     dense_macs: int
     last_spike_step: int
     energy_joules: float
-
-
-class Costs(TypedDict, total=False):
-    """Estimates. The operations add up to `energy_joules`, and the static energy comes on top."""
-
-    energy_joules: float
-    energy_by_operation: dict[str, float]
-    static_joules: float
-    latency_seconds: float
 
 
 class Hop(TypedDict):
@@ -422,7 +331,7 @@ _Accuracy = TypedDict(
 )
 
 
-class Figures(RunFigures, _Compiled, Costs, _Accuracy, Labelled, total=False):  # type: ignore[misc]
+class Figures(RunFigures, EmbeddingSummary, Costs, _Accuracy, Labelled, total=False):  # type: ignore[misc]
     """`mrr` is `evaluate`'s where the report has a graph, and else the compiler's."""
 
     valid_mrr_facts: str

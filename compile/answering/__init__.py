@@ -1,1 +1,1 @@
-"""The answer network: query spikes in, one graded spike for each entity out."""
+"""The answer network: a query's spikes in, and one graded spike for each entity out."""

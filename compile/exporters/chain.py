@@ -9,8 +9,9 @@ from kgc.compile.passes.inhibition import fire_once
 from kgc.hardware.chips.target import Target
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import LOIHI
-from kgc.hardware.network import Network, Projection, Stimulus, first_steps
+from kgc.hardware.network.edges import Edges
+from kgc.hardware.network.formats import LOIHI
+from kgc.hardware.network.ir import Network, Projection, Stimulus, first_steps
 
 
 def as_chain(network: Network, stimulus: Stimulus, target: Target) -> tuple[Network, Stimulus]:
@@ -26,10 +27,12 @@ def as_chain(network: Network, stimulus: Stimulus, target: Target) -> tuple[Netw
     network = replace(network, inputs=[replace(group, width=1)])
     weight = _weight_to_fire(network, heard, start, step)
     added = heard.of_nodes(np.append(np.arange(first.nodes), 0))
-    added.filter[-1] = len(heard.levels)
+    added.edges.filter[-1] = len(heard.levels)
     levels = np.concatenate([heard.levels, np.full_like(heard.levels[:1], weight)])
     added = replace(added, levels=levels, shifts=np.zeros(levels.shape[:2], np.int64))
-    paced = replace(drives, sender=first.name, source=drives.source + first.nodes, offset=0)
+    paced = replace(
+        drives.with_sources(drives.edges.source + first.nodes), sender=first.name, offset=0
+    )
     projections = [
         added if p is heard else paced if p is drives else p for p in network.projections
     ]
@@ -42,7 +45,7 @@ def as_chain(network: Network, stimulus: Stimulus, target: Target) -> tuple[Netw
 def _weight_to_fire(network: Network, heard: Projection, start: Stimulus, step: int) -> int:
     """The middle one of the weights with which a first-layer neuron fires in this step."""
     weights = np.arange(LOIHI.quantum, LOIHI.mixed_sign_weight[1] + 1, LOIHI.quantum)
-    trial = replace(heard.of_nodes(np.zeros(1, int)), filter=np.zeros(1, int))
+    trial = replace(heard, edges=Edges.one_each(np.zeros(1, int)))
     trial = replace(trial, levels=weights[None, None], shifts=np.zeros((1, 1), int))
     neurons = replace(network.populations[0], used=np.ones((1, len(weights)), bool))
     alone = replace(network, populations=[neurons], projections=[trial], outputs=[])

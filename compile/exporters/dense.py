@@ -10,8 +10,8 @@ from kgc.compile.options import Job
 from kgc.compile.passes.ordering import entity_rank
 from kgc.compile.passes.tiling import stretches
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network
-from kgc.hardware.tiles import needed_nodes, part_of, without_unheard
+from kgc.hardware.network.ir import Network
+from kgc.hardware.network.tiles import needed_nodes, part_of, without_unheard
 
 # Each takes a second or two to write.
 MOST_FILES = 1000

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Lif, Network
+from kgc.hardware.network.ir import Network
+from kgc.hardware.network.neurons import Lif
 from kgc.hardware.synapses import expand
 
 

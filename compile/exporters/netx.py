@@ -15,8 +15,8 @@ from scipy import sparse
 
 from kgc.compile.exporters.matrices import chain_of
 from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import LOIHI
-from kgc.hardware.network import Network
+from kgc.hardware.network.formats import LOIHI
+from kgc.hardware.network.ir import Network
 
 # The loader holds several 64-bit copies of each dense matrix: some 3 GB at this size.
 MOST_NEURONS = 8192

@@ -10,8 +10,8 @@ import nir
 import numpy as np
 
 from kgc.compile.exporters.matrices import chain_of, sizes_of
-from kgc.hardware.fixed_point import DECAY_UNITY
-from kgc.hardware.network import Network
+from kgc.hardware.network.formats import DECAY_UNITY
+from kgc.hardware.network.ir import Network
 
 # The dense weights of one file: 270 MB once it is loaded.
 MOST_WEIGHTS = 2**26

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kgc.compile.exporters.matrices import chain_of
-from kgc.hardware.network import Network
+from kgc.hardware.network.ir import Network
 
 SIMULATORS = {"brian2": "Brian2", "pynn": "PyNN"}
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.compile.options import Job
-from kgc.hardware.network import Network, Population
+from kgc.hardware.network.ir import Network, Population
 
 
 def split_hubs(network: Network, job: Job) -> Network:
-    """A copy has its original's inputs, so it fires alike, and serves a share of its listeners."""
+    """Copy each hub. A copy has the same inputs, so it fires alike, and serves some listeners."""
+    if not job.runs_once:
+        return network
     for population in reversed(network.populations):
         for index, projection in enumerate(network.projections):
             if projection.receiver == population.name and projection.sender not in network.outputs:
@@ -27,18 +29,18 @@ def _split_sources(network: Network, index: int, axons: int) -> Network:
     per_edge = projection.shifts.shape[1] * math.ceil(receiver.width / projection.span)
     outgoing = sum(each.sender == sender.name for each in network.projections)
     most_edges = max(1, (axons - 1) // outgoing // per_edge)
-    listeners = np.bincount(projection.source, minlength=sender.nodes)
+    listeners = np.bincount(projection.edges.source, minlength=sender.nodes)
     extra = np.maximum(listeners - 1, 0) // most_edges
     if not extra.any():
         return network
-    order = np.argsort(projection.source, kind="stable")
-    hubs = projection.source[order]
+    order = np.argsort(projection.edges.source, kind="stable")
+    hubs = projection.edges.source[order]
     copy = (np.arange(len(order)) - np.searchsorted(hubs, hubs)) // most_edges
     first_copy = sender.nodes + extra.cumsum() - extra
-    source = np.empty_like(projection.source)
+    source = np.empty_like(projection.edges.source)
     source[order] = np.where(copy > 0, first_copy[hubs] + copy - 1, hubs)
     projections = list(network.projections)
-    projections[index] = replace(projection, source=source)
+    projections[index] = projection.with_sources(source)
     nodes = np.concatenate([np.arange(sender.nodes), np.repeat(np.arange(sender.nodes), extra)])
     projections = [p.of_nodes(nodes) if p.receiver == sender.name else p for p in projections]
     network = replace(network, projections=projections)

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.compile.options import Job
-from kgc.hardware.network import Lif, Network
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.network.ir import Network
+from kgc.hardware.network.neurons import Lif
 from kgc.hardware.synapses import expand_in_slices
-from kgc.jit import kernel
 
 
 def fire_once(network: Network, job: Job) -> Network:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kgc.compile.options import Job
 from kgc.hardware.chips.target import Target
-from kgc.hardware.network import Network
+from kgc.hardware.network.ir import Network
 
 Array = np.ndarray
 # METIS cuts the graph in halves, down to parts of about this share of a chip.
@@ -36,7 +36,7 @@ def least_cores(network: Network, target: Target) -> Array:
     cores = np.zeros(max(int(population.entity.max()) for population in network.populations) + 1)
     for population in network.populations:
         neurons = population.used.sum(axis=1)
-        fan_in = sum(np.diff(p.starts) * p.shifts.shape[1] for p in network.into(population))
+        fan_in = sum(p.edges.counts * p.shifts.shape[1] for p in network.into(population))
         entries = neurons * fan_in / target.synapses_per_entry
         shares = neurons / target.budget("neurons"), entries / target.budget("synapse_entries")
         cores += np.bincount(population.entity, np.maximum(*shares), len(cores))
@@ -48,7 +48,7 @@ def _entity_edges(network: Network, entities: int) -> tuple[Array, Array]:
     keys = [np.empty(0, np.int64)]
     for p in network.from_populations():
         sender, receiver = network.population(p.sender), network.population(p.receiver)
-        keys.append(receiver.entity[p.target] * entities + sender.entity[p.source])
+        keys.append(receiver.entity[p.edges.target] * entities + sender.entity[p.edges.source])
     listener, heard = np.divmod(np.unique(np.concatenate(keys)), entities)
     return listener[listener != heard], heard[listener != heard]
 

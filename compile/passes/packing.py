@@ -6,9 +6,9 @@ import numpy as np
 
 from kgc.compile.options import Job
 from kgc.hardware.errors import CoreError
-from kgc.hardware.network import Network
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.network.ir import Network
 from kgc.hardware.synapses import expand
-from kgc.jit import kernel
 
 Array = np.ndarray
 LIMITS = ("neurons", "synapse_entries", "input_axons", "output_axons")

@@ -8,7 +8,7 @@ import numpy as np
 from kgc.compile.options import Job
 from kgc.compile.passes.packing import LIMITS, Packing, pack
 from kgc.hardware.chips.target import Target
-from kgc.hardware.network import Network
+from kgc.hardware.network.ir import Network
 
 Array = np.ndarray
 # Lava needs a process for each population in each section, and one for each pair that touch.

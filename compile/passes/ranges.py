@@ -8,8 +8,8 @@ import numpy as np
 from kgc.compile.options import Job
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import Formats, Range
-from kgc.hardware.network import Lif, Network, Projection
+from kgc.hardware.network.formats import Formats, Range
+from kgc.hardware.network.ir import Network, Projection
 from kgc.hardware.synapses import expand_in_slices
 
 COVERAGE = "stored fields: any input; sums, currents and spike counts: the program's own stimulus"
@@ -17,20 +17,18 @@ QUERY_COVERAGE = "; the answer network: every query"
 FEWER_INPUTS = "Train with fewer --neighbours, or sparse --filters."
 
 
+def check_ranges(network: Network, job: Job) -> Network:
+    return check_state(check_fields(network, job), job)
+
+
 def check_fields(network: Network, job: Job) -> Network:
-    """What is stored. This holds for any stimulus."""
+    """Check what a chip stores. This holds for any stimulus."""
     formats = job.target.formats
     for population in network.populations:
-        name, neuron = population.name, population.neuron
+        name = population.name
+        for field in population.neuron.fields(formats):
+            require_range(f"{name}: {field.name}", [field.value], field.allowed, field.advice)
         exponents = [projection.exponent for projection in network.into(population)]
-        if isinstance(neuron, Lif):
-            exponents.append(neuron.inhibition_exponent)
-            advice = "Use fewer --steps."
-            require_range(f"{name}: the threshold", [neuron.threshold], formats.threshold, advice)
-            require_range(f"{name}: the decay", [neuron.decay], formats.decay, "Use other --steps.")
-            require_range(
-                f"{name}: the inhibition", [neuron.inhibition], formats.single_sign_weight
-            )
         # Lava's model rounds a sum where nengo-loihi's rounds each weight, so none may be negative.
         require_range(f"{name}: a weight exponent", exponents, (0, formats.exponent[1]))
     for projection in network.projections:
@@ -39,7 +37,7 @@ def check_fields(network: Network, job: Job) -> Network:
 
 
 def check_state(network: Network, job: Job) -> Network:
-    """What moves in a run. This holds for the job's stimuli, and for no other."""
+    """Check what moves in a run. This holds for the job's stimuli, and for no other."""
     formats = job.target.formats
     for stimulus in job.stimuli:
         for name, trace in simulate(network, stimulus, watch=True).items():

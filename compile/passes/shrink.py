@@ -6,12 +6,14 @@ import numpy as np
 
 from kgc.compile.options import Job
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.network import Network
+from kgc.hardware.network.ir import Network
 from kgc.hardware.synapses import expand_in_slices
 
 
 def drop_unused(network: Network, job: Job) -> Network:
     """Remove the neurons that feed nothing, such as the message neurons of a node nobody hears."""
+    if not job.runs_once:
+        return network
     for population in reversed(network.populations):
         heard = np.full(population.used.size, population.name in network.outputs)
         for projection in network.projections:
@@ -25,7 +27,7 @@ def drop_unused(network: Network, job: Job) -> Network:
 
 def stop_early(network: Network, job: Job) -> Network:
     """End the run with the last output spike. The spikes themselves are not kept."""
-    if not network.spiking:
+    if not (job.runs_once and network.spiking):
         return network
     runs = [simulate(network, stimulus) for stimulus in job.stimuli]
     last = max(int(run[name].output.max()) for run in runs for name in network.outputs)

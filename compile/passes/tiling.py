@@ -4,19 +4,22 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from kgc.compile.options import Job
 from kgc.compile.passes.ordering import entity_rank, least_cores
 from kgc.compile.passes.placement import place, shortage
-from kgc.hardware import readers
+from kgc.compile.summaries import CompileSummary
 from kgc.hardware.chips.target import Target
 from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Graded, Network
-from kgc.hardware.tiles import Nodes, Tile, needed_nodes, part_of, without_unheard
-from kgc.memory import require_expansion_memory
+from kgc.hardware.network import readers
+from kgc.hardware.network.ir import Network
+from kgc.hardware.network.neurons import Graded
+from kgc.hardware.network.tiles import Nodes, Tile, needed_nodes, part_of, without_unheard
+from kgc.hardware.synapses import require_expansion_memory
 
 Array = np.ndarray
 # Runs jobs, and gives their results in order.
@@ -126,10 +129,18 @@ def _beside_listeners(part: Network, rank: Array) -> Array:
     rank, settled = rank.astype(float), np.zeros(len(rank), bool)
     settled[part.populations[-1].entity] = True
     for p in reversed(part.from_populations()):
-        heard = part.population(p.sender).entity[p.source]
-        listeners = rank[part.population(p.receiver).entity[p.target]]
+        heard = part.population(p.sender).entity[p.edges.source]
+        listeners = rank[part.population(p.receiver).entity[p.edges.target]]
         counts = np.bincount(heard, minlength=len(rank))
         copied = (counts > 0) & ~settled
         rank[copied] = np.bincount(heard, listeners, len(rank))[copied] / counts[copied]
         settled |= copied
     return rank
+
+
+def tiled_size(tiles: list[Tile]) -> CompileSummary:
+    """Sum the neurons and synapses of all tiles, and give the largest tile's other sizes."""
+    sizes: list[Any] = [tile.size for tile in tiles]
+    totals: Any = {key: max(size[key] for size in sizes) for key in sizes[0]}
+    totals |= {key: sum(size[key] for size in sizes) for key in ("neurons", "synapses")}
+    return totals | {"tiles": len(tiles), "read_through": tiles[0].reader or "spikes"}

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgc.hardware import readers
-from kgc.hardware.network import SILENT, Network, Outputs, Population, Stimulus, first_steps
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.network import readers
+from kgc.hardware.network.ir import SILENT, Network, Outputs, Population, Stimulus, first_steps
 from kgc.hardware.synapses import expand
-from kgc.jit import kernel
 
 Array = np.ndarray
 # SANA-FE's Loihi: four cores share a router, on a mesh eight routers long and four wide.

@@ -1,10 +1,20 @@
 """Energy and latency estimates from a run's activity and a target's prices."""
 
+from typing import TypedDict
+
 import numpy as np
 
 from kgc.hardware.chips.activity import Traffic
 from kgc.hardware.chips.target import Prices
-from kgc.results import Costs
+
+
+class Costs(TypedDict, total=False):
+    """Estimates. The operations add up to `energy_joules`, and the static energy comes on top."""
+
+    energy_joules: float
+    energy_by_operation: dict[str, float]
+    static_joules: float
+    latency_seconds: float
 
 
 def core_energy(traffic: Traffic, prices: Prices) -> dict[str, np.ndarray]:

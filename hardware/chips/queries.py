@@ -8,7 +8,7 @@ from scipy import sparse
 
 from kgc.hardware.chips.activity import Traffic, mesh_hops, routers_of
 from kgc.hardware.chips.usage import axons
-from kgc.hardware.network import Network, Population, Projection
+from kgc.hardware.network.ir import Network, Population, Projection
 
 Array = np.ndarray
 COUNTS = ("events", "received", "spikes", "sent", "to_host", "from_host", "across", "along")
@@ -62,7 +62,7 @@ def _axons_of(network: Network, projection: Projection, firing: Array) -> Array:
     sending = firing.reshape(network.groups[projection.sender].nodes, -1)
     sending = sending[:, projection.offset :][:, : projection.span].any(axis=1)
     hearing = np.zeros((receiver.nodes, 1), bool)
-    hearing[projection.target[sending[projection.source]]] = True
+    hearing[projection.edges.target[sending[projection.edges.source]]] = True
     found = axons(network.changed(receiver, used=receiver.used & hearing), projection)
     return found[:, firing[found[0]]]
 

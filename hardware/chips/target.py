@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
+from kgc.hardware.chips.link import Board, Link
 from kgc.hardware.errors import ChipError
-from kgc.hardware.fixed_point import LOIHI, Formats
-from kgc.hardware.link import Board, Link
-from kgc.stored import Count, Span, require, restore
+from kgc.hardware.host.records import Count, Span, require, restore
+from kgc.hardware.network.formats import LOIHI, Formats
 
 BUILT_IN = ("loihi2", "loihi1")
 RESOURCES = ("neurons", "synapse_entries", "input_axons", "output_axons", "thresholds")

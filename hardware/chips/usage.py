@@ -5,10 +5,10 @@ from scipy import sparse
 
 from kgc.hardware.chips.target import RESOURCES, Target
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Network, Population, Projection
-from kgc.hardware.readers import sending_to_host
+from kgc.hardware.network.ir import Network, Population, Projection
+from kgc.hardware.network.readers import sending_to_host
+from kgc.hardware.network.tiles import NetworkSize
 from kgc.hardware.synapses import expand
-from kgc.results import NetworkSize
 
 
 def axons(network: Network, projection: Projection) -> np.ndarray:

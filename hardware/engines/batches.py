@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 import numpy as np
 
 from kgc.hardware.engines.supervisor import Worker
-from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
-from kgc.locks import Lock, in_turn
+from kgc.hardware.host.locks import Lock, in_turn
+from kgc.hardware.network.ir import Network, Outputs, Stimuli, Stimulus
 
 
 class InBatches:

@@ -10,13 +10,13 @@ from typing import Protocol
 
 import numpy as np
 
+from kgc.hardware.chips.link import Board
 from kgc.hardware.engines.event import membranes, simulate
 from kgc.hardware.engines.pushing import Pushing
 from kgc.hardware.errors import NO_EXTENSION, ChipError
+from kgc.hardware.host.locks import Once
 from kgc.hardware.lava.installation import lava_available
-from kgc.hardware.link import Board
-from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
-from kgc.locks import Lock, in_turn
+from kgc.hardware.network.ir import Network, Outputs, Stimuli, Stimulus
 
 # `loihi` is the chip itself, reached through Lava. `lava-board` is its graph on Lava's CPU models.
 BOARDS = ("loihi", "lava-board")
@@ -76,11 +76,10 @@ class Engine:
 
 class _Simulation:
     def __init__(self, network: Network) -> None:
-        self._network, self.seconds = network, 0.0
-        self._pushing: Pushing | None = None
-        self._turn = Lock()
+        self.seconds = 0.0
+        self._network = network
+        self._pushing: Once[Pushing] = Once()
 
-    @in_turn
     def run(self, stimulus: Stimulus) -> Outputs:
         if not self.seconds:
             ones = {x.name: np.ones((1, 1, x.width), np.int32) for x in self._network.inputs}
@@ -90,12 +89,10 @@ class _Simulation:
         self.seconds += time.perf_counter() - start
         return {name: traces[name].output for name in self._network.outputs}
 
-    @in_turn
     def run_many(self, stimuli: Stimuli) -> Outputs:
         start = time.perf_counter()
-        self._pushing = self._pushing or Pushing(self._network)
         self._network.check_stimuli(stimuli)
-        outputs = self._pushing.run_many(stimuli)
+        outputs = self._pushing.get(partial(Pushing, self._network)).run_many(stimuli)
         self.seconds += time.perf_counter() - start
         return outputs
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from kgc.hardware.engines import windows
-from kgc.hardware.engines.windows import SUMMARY_COLUMNS, Trace, lif_arguments, watch_step
-from kgc.hardware.fixed_point import STATE_SHIFT, next_current, next_potential, synapse_weight
-from kgc.hardware.network import SILENT, Lif, Network, Population, Product, Stimulus
-from kgc.hardware.threads import over_nodes
-from kgc.jit import kernel
+from kgc.hardware.engines.windows import SUMMARY_COLUMNS, Trace, watch_step
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.host.threads import over_nodes
+from kgc.hardware.network.formats import STATE_SHIFT, synapse_weight
+from kgc.hardware.network.ir import SILENT, Network, Population, Stimulus
+from kgc.hardware.network.neurons import Lif, next_current, next_potential
 
 Array = np.ndarray
 
@@ -66,15 +67,10 @@ class _State:
         neuron, used = self.population.neuron, self.population.used.ravel()
         if not isinstance(neuron, Lif):
             self.summary[1:3] = np.maximum(self.summary[1:3], (-arriving.min(), arriving.max()))
-            values = arriving.astype(np.int32)
-            if isinstance(neuron, Product):
-                values = (values * gate.astype(np.int32)) >> neuron.shift
-            elif neuron.rectified:
-                values = np.maximum(values, 0)
-            values *= abs(values) > neuron.threshold
+            values = neuron.respond(arriving.astype(np.int32), gate.astype(np.int32))
             self.output += values
             return values
-        fired = _advance_lif(arriving.ravel(), used, lif_arguments(neuron), self.lif, self.summary)
+        fired = _advance_lif(arriving.ravel(), used, neuron.arguments, self.lif, self.summary)
         fired = fired.reshape(arriving.shape)
         self.output[(fired != 0) & (self.output == SILENT)] = step
         return fired

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kgc import lanes
 from kgc.hardware.errors import ChipError
-from kgc.hardware.network import Graded, Input, Network, Product, Projection
-from kgc.jit import kernel
-from kgc.lanes import LANES, as_rows
+from kgc.hardware.host import lanes
+from kgc.hardware.host.lanes import LANES, as_rows
+from kgc.hardware.network.edges import Edges
+from kgc.hardware.network.ir import Network, Population, Projection
 
 Array = np.ndarray
 PUSHED, DIAGONAL, SHARED, GATE, TABLE = range(5)
@@ -51,53 +51,29 @@ def lay_out(network: Network) -> Layout:
         )
     groups, names = _groups(network), list(network.groups)
     links = np.zeros(len(network.projections), LINK)
-    kinds = {p: _kind(p, network) for p in network.projections}
-    pushed = {
-        p: _one_node(p) if kinds[p] in (SHARED, GATE) else p for p in kinds if kinds[p] != TABLE
-    }
-    starts = np.zeros(sum(network.groups[p.sender].nodes for p in pushed) + 1, np.uint32)
-    target, filters = np.empty((2, sum(len(p.source) for p in pushed.values())), np.uint32)
-    gain, sources = np.empty(len(target), np.float32), 0
+    # Each pushed projection's edges by sender. An empty part keeps the lists joinable.
+    outgoing = [Edges.one_each(np.empty(0, np.int64))]
     weights, tables = [np.empty(0, np.float32)], [np.empty(0, np.int8)]
     gates_first = sorted(network.projections, key=lambda p: not p.gate)
     for link, p in zip(links, gates_first, strict=True):
         sender, receiver = network.groups[p.sender], network.population(p.receiver)
         link["sender"], link["receiver"] = names.index(p.sender), names.index(p.receiver)
         link["offset"], link["span"], link["scale"] = p.offset, p.span, p.quantum << p.exponent
-        link["kind"] = kind = kinds[p]
+        link["kind"] = kind = _kind(p, network)
         if p.gate and kind != GATE:
             raise ChipError("many runs at once need gates that all nodes share.")
         if kind == TABLE:
             link["weights"] = sum(map(len, tables)) // LANES
             tables.append(lanes.padded(p.levels[..., 0], lanes.whole_rows(p.span), np.int8).ravel())
             continue
-        link["starts"], link["weights"] = sources, sum(map(len, weights)) // LANES
+        link["starts"] = sum(each.nodes for each in outgoing)
+        link["weights"] = sum(map(len, weights)) // LANES
         diagonal = lanes.padded(p.levels[:, 0], lanes.whole_rows(receiver.width))
         weights.append((diagonal if kind == DIAGONAL else _weight_rows(p)).ravel())
-        own_starts, sources = starts[sources:][: sender.nodes + 1], sources + sender.nodes
-        _by_source(pushed[p].edges, own_starts, (target, filters, gain))
+        edges = p.edges.into(np.zeros(1, np.int64)) if kind in (SHARED, GATE) else p.edges
+        outgoing.append(edges.turned(sender.nodes))
     rows = (as_rows(_aligned(np.concatenate(parts)), LANES) for parts in (weights, tables))
-    return Layout(groups, links, starts, target, filters, gain, *rows)
-
-
-def _one_node(projection: Projection) -> Projection:
-    return projection.of_nodes(np.zeros(1, np.int64))
-
-
-@kernel()
-def _by_source(edges: tuple, starts: Array, written: tuple) -> None:
-    """Write the edges from the place starts[0] on, and where each source's begin."""
-    (by_target, source, filters, gain), (targets, kinds, gains) = edges, written
-    for node in source:
-        starts[np.uint64(node + 1)] += 1
-    for node in range(1, len(starts)):
-        starts[node] += starts[node - 1]
-    following = starts.copy()
-    for node in range(len(by_target) - 1):
-        for edge in range(np.uint64(by_target[node]), np.uint64(by_target[node + 1])):
-            place = following[np.uint64(source[edge])]
-            following[np.uint64(source[edge])] = place + 1
-            targets[place], kinds[place], gains[place] = node, filters[edge], gain[edge]
+    return Layout(groups, links, *Edges.joined(outgoing).arrays(np.uint32), *rows)
 
 
 def _aligned(array: Array) -> Array:
@@ -108,11 +84,11 @@ def _groups(network: Network) -> Array:
     groups: Any = np.zeros(len(network.groups), GROUP)
     for row, group in zip(groups, network.groups.values(), strict=True):
         row["kind"], row["nodes"], row["width"] = INPUT, group.nodes, group.width
-        neuron = None if isinstance(group, Input) else group.neuron
-        if isinstance(neuron, Graded):
-            row["kind"], row["threshold"] = RECTIFIED * neuron.rectified, neuron.threshold
-        elif isinstance(neuron, Product):
-            row["kind"], row["threshold"], row["shift"] = PRODUCT, neuron.threshold, neuron.shift
+        if isinstance(group, Population):
+            neuron: Any = group.neuron
+            row["kind"] = PRODUCT if neuron.gated else RECTIFIED if neuron.rectified else SIGNED
+            row["threshold"] = neuron.threshold
+            row["shift"] = neuron.shift
     nodes, shown = groups["nodes"], np.isin(list(network.groups), network.outputs)
     groups["blocks"] = -(-groups["width"] // LANES) * (groups["kind"] != INPUT)
     sizes = {
@@ -130,13 +106,15 @@ def _groups(network: Network) -> Array:
 
 def _kind(p: Projection, network: Network) -> int:
     senders, width = network.groups[p.sender].nodes, network.groups[p.receiver].width
-    if not p.one_edge_each:
+    edges = p.edges
+    if not (edges.counts == 1).all():
         return DIAGONAL if p.shifts.shape[1] == 1 and not p.shifts.any() else PUSHED
     if senders > 1:
         return PUSHED
-    if p.alike:
+    if not (np.ptp(edges.filter) or np.ptp(edges.gain)):
         return GATE if p.gate else SHARED
-    own = width == 1 and np.array_equal(p.filter, np.arange(len(p.filter))) and (p.gain == 1).all()
+    own = width == 1 and np.array_equal(edges.filter, np.arange(edges.nodes))
+    own = own and (edges.gain == 1).all()
     # Rows that are views of one are compared once.
     shifts = p.shifts if p.shifts.strides[0] else p.shifts[:1]
     in_order = shifts.shape[1] == p.span and (shifts == np.arange(p.span)).all()

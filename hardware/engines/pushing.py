@@ -4,17 +4,18 @@ Graded neurons keep no state, so only a node that a spike reaches needs any work
 pushed along its node's edges, as a row of weights. Sums wrap at 32 bits, as Lava's do.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kgc import lanes
 from kgc.hardware.engines import flat
 from kgc.hardware.engines.flat import Layout
-from kgc.hardware.network import Network, Outputs, Stimuli
-from kgc.hardware.threads import in_threads, threads_for
-from kgc.jit import inner
-from kgc.lanes import LANES, as_integers, as_rows, load, store
+from kgc.hardware.host import lanes
+from kgc.hardware.host.jit import inner
+from kgc.hardware.host.lanes import LANES, as_integers, as_rows, load, store
+from kgc.hardware.host.threads import Pool, in_threads, threads_for
+from kgc.hardware.network.ir import Network, Outputs, Stimuli
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -43,8 +44,9 @@ class Scratch(NamedTuple):
 
 class Pushing:
     def __init__(self, network: Network) -> None:
-        self.network, self._layout = network, flat.lay_out(network)
-        self._scratch: dict[int, Scratch] = {}
+        self.network = network
+        self._layout = flat.lay_out(network)
+        self._scratch = Pool(partial(_scratch, self._layout.groups))
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
         outputs = self._run(stimuli, np.zeros(0, np.int64))
@@ -79,9 +81,8 @@ class Pushing:
         given = self._layout, self.network.steps, stimuli.spikes, bounds, outputs, fired
 
         def work(thread: int) -> None:
-            if thread not in self._scratch:
-                self._scratch[thread] = _scratch(groups)
-            _runs(np.arange(thread, stimuli.runs, threads), self._scratch[thread], *given)
+            with self._scratch.borrowed() as scratch:
+                _runs(np.arange(thread, stimuli.runs, threads), scratch, *given)
 
         in_threads(work, threads)
         return outputs

@@ -19,17 +19,17 @@ from typing import Any
 import numpy as np
 import psutil
 
+from kgc.hardware.chips.link import Board
 from kgc.hardware.errors import NO_EXTENSION, ChipError, EngineError
+from kgc.hardware.host.locks import Lock, in_turn
 from kgc.hardware.lava.board_planning import BoardPlanner
 from kgc.hardware.lava.installation import lava_python, named_python, unusable_python
 from kgc.hardware.lava.planning import Planner
 from kgc.hardware.lava.reading import Readings
 from kgc.hardware.lava.worker import start
 from kgc.hardware.lava.worker.plan import Block, send
-from kgc.hardware.link import Board
-from kgc.hardware.network import Network, Outputs, Stimuli, Stimulus
+from kgc.hardware.network.ir import Network, Outputs, Stimuli, Stimulus
 from kgc.hardware.synapses import expand, most_synapses
-from kgc.locks import Lock, in_turn
 
 WORKER = start.__file__
 IMPORTING = "being imported"

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kgc.hardware.fixed_point import STATE_SHIFT, i32, next_current, next_potential, synapse_weight
-from kgc.hardware.network import SILENT, Lif, Network, Population, Stimulus
-from kgc.hardware.threads import over_nodes
-from kgc.jit import kernel
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.host.threads import over_nodes
+from kgc.hardware.network.formats import STATE_SHIFT, i32, synapse_weight
+from kgc.hardware.network.ir import SILENT, Network, Population, Stimulus
+from kgc.hardware.network.neurons import Lif, next_current, next_potential
 
 Array = np.ndarray
 # A summary has a neuron's most spikes, then the largest -input, input, -current and current.
@@ -41,10 +42,6 @@ def feeds_forward(network: Network) -> bool:
     order = list(network.groups).index
     forward = (order(p.sender) < order(p.receiver) and p.exponent >= 0 for p in network.projections)
     return network.spiking and all(forward)
-
-
-def lif_arguments(neuron: Lif) -> tuple[int, int, int]:
-    return int(neuron.decay), int(neuron.threshold), neuron.scaled_inhibition
 
 
 def simulate_windows(
@@ -78,7 +75,7 @@ def _run_population(
     network: Network, population: Population, sent: dict[str, Array], rounds: int, watch: bool
 ) -> tuple[Array, Array]:
     assert isinstance(population.neuron, Lif)
-    used, lif = population.used, lif_arguments(population.neuron)
+    used, lif = population.used, population.neuron.arguments
     spikes = np.full((rounds, *used.shape), SILENT, np.int16)
     summary = np.zeros((population.nodes, SUMMARY_COLUMNS), np.int64)
     heard = tuple((each.arguments, sent[each.sender]) for each in network.into(population))

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from kgc.hardware.chips.link import Board
 from kgc.hardware.errors import ChipError
 from kgc.hardware.lava.planning import Planner
 from kgc.hardware.lava.worker.plan import Block, Plan, Route
-from kgc.hardware.link import Board
-from kgc.hardware.network import Input, Network, Population
+from kgc.hardware.network.ir import Input, Network, Population
 
 # Lava's compiler recurses once for each process, and fails at about 1,000.
 MOST_PROCESSES = 600

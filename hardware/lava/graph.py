@@ -8,7 +8,7 @@ import numpy as np
 from kgc.hardware.lava.planning import Planner
 from kgc.hardware.lava.reading import Readings
 from kgc.hardware.lava.worker.processes import Processes
-from kgc.hardware.network import Network, Stimulus
+from kgc.hardware.network.ir import Network, Stimulus
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,23 @@
 """Which Lava processes a network needs, and the synapses between them."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
-from kgc.hardware import readers
 from kgc.hardware.lava.worker.plan import Block, Matrix, Plan
-from kgc.hardware.network import Graded, Input, Lif, Network, Population, Product, Projection
+from kgc.hardware.network import readers
+from kgc.hardware.network.ir import Input, Network, Population, Projection
+from kgc.hardware.network.neurons import Graded, Lif, Product
 from kgc.hardware.synapses import expand
+
+# The stock process of each kind of neuron, and its settings beside the threshold.
+PROCESSES: dict[type, Callable[[Any], tuple[str, dict[str, int]]]] = {
+    Lif: lambda neuron: ("LIF", {"du": neuron.decay, "dv": 0}),
+    Graded: lambda neuron: ("GradedReluVec" if neuron.rectified else "GradedVec", {}),
+    Product: lambda neuron: ("ProdNeuron", {"exp": neuron.shift}),
+}
 
 
 class Planner:
@@ -97,15 +108,7 @@ def _arrays(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 def _block(population: Population, neurons: np.ndarray) -> Block:
-    settings = {"vth": population.neuron.threshold}
-    match population.neuron:
-        case Lif(decay=decay):
-            process = "LIF"
-            settings |= {"du": decay, "dv": 0}
-        case Product(shift=shift):
-            process = "ProdNeuron"
-            settings |= {"exp": shift}
-        case Graded(rectified=rectified):
-            process = "GradedReluVec" if rectified else "GradedVec"
+    process, settings = PROCESSES[type(population.neuron)](population.neuron)
+    settings |= {"vth": population.neuron.threshold}
     first_core = int(population.cores[neurons[0]])
     return Block(population.name, neurons, population.spiking, process, settings, first_core)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kgc.hardware import readers
 from kgc.hardware.lava.worker.plan import Block
-from kgc.hardware.network import SILENT, Network, Population
+from kgc.hardware.network import readers
+from kgc.hardware.network.ir import SILENT, Network, Population
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,17 @@
 import copy
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kgc.jit import kernel
-from kgc.models.errors import InputError
+from kgc.hardware.errors import InputError
+from kgc.hardware.host.jit import kernel
+from kgc.hardware.host.runs import among, run_members
 from kgc.models.graph.links import Links
-from kgc.models.graph.runs import among, run_members
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Array = np.ndarray
 
@@ -22,6 +26,19 @@ def as_queries(triples: Array, relations: int) -> Array:
 def as_facts(queries: Array, relations: int) -> Array:
     """The triple that each row of `as_queries` stands for."""
     return np.where(queries[:, 1:2] < relations, queries, queries[:, ::-1] - [0, relations, 0])
+
+
+def opposite(roles: Any, relations: int) -> Any:
+    """Give the roles at the other end of the same facts."""
+    return (roles + relations) % (2 * relations)
+
+
+def role_counts(triples: Array, entities: int, relations: int) -> csr_array:
+    """Count the triples that each entity has in each role, as entities x roles."""
+    from scipy.sparse import csr_array
+
+    entity, role, _ = as_queries(triples, relations).T
+    return csr_array((np.ones(len(role), np.float32), (entity, role)), (entities, 2 * relations))
 
 
 def in_batches(queries: Array, size: int) -> Iterator[tuple[Array, Array, Array]]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kgc.hardware.host.runs import position_in_run, run_members, run_starts
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import position_in_run, run_members, run_starts
 
 Array = np.ndarray
 # Of each length: chains that are finished, chains that go on, and their next steps.

@@ -2,17 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from kgc.hardware.host.records import Count, require, within
+from kgc.hardware.host.runs import among
 from kgc.models.graph.answers import KnownAnswers
+from kgc.models.graph.facts import Facts, Triple, first_places
 from kgc.models.graph.names import Labels, Vocabulary, spelled_alike
-from kgc.models.graph.rows import Facts, Triple, first_places
-from kgc.models.graph.runs import among
-from kgc.stored import Count, require, within
 
 # The relation of a graph given as two columns.
 ONLY_RELATION = "related_to"
@@ -55,6 +55,11 @@ class Graph:
     validated: np.ndarray | None = None
     rejected: np.ndarray = field(default_factory=no_triples)
     removed_before: np.ndarray = field(default_factory=no_triples)
+    lookups: InitVar[dict[str, Any] | None] = None
+
+    def __post_init__(self, lookups: dict[str, Any] | None) -> None:
+        """Take the `lookups` below that an update has derived, in place of building them."""
+        vars(self).update(lookups or {})
 
     @cached_property
     def entity(self) -> Vocabulary:
@@ -75,6 +80,11 @@ class Graph:
     @cached_property
     def known_answers(self) -> KnownAnswers:
         return self.train_answers.changed(self.valid[:0], self.valid)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of entities and relations."""
+        return len(self.entities), len(self.relations)
 
     @property
     def trained_entities(self) -> int:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgc.jit import helper
+from kgc.hardware.host.jit import helper
 
 NOBODY = -1
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kgc.hardware.host.runs import run_members
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import run_members
 
 Array = np.ndarray
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kgc.models.errors import InputError, unknown_name
+from kgc.hardware.errors import InputError, unknown_name
 
 # Each name's labels, the best first.
 type Labels = dict[str, list[str]]
@@ -118,3 +118,9 @@ class Vocabulary:
         fitting = ((p, iri) for p, iri in self._prefixes.items() if name.startswith(iri))
         short = min((f"{p}:{name.removeprefix(iri)}" for p, iri in fitting), key=len, default=name)
         return name if short in self._numbers else short
+
+
+def places_among(names: list[str], among: list[str]) -> np.ndarray:
+    """Find each name's place among others, or -1. An IRI's angle brackets do not count."""
+    number = {unbracketed(name): k for k, name in enumerate(among)}
+    return np.array([number.get(unbracketed(name), -1) for name in names])

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import prange
 
-from kgc.jit import kernel, parallel_kernel
+from kgc.hardware.host.jit import kernel, parallel_kernel
 
 Array = np.ndarray
 # Candidates per pass, so that they stay in the cache while all queries visit them.

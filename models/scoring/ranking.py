@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kgc.jit import kernel
+from kgc.hardware.host.jit import kernel
 from kgc.models.graph.answers import KnownAnswers, as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.scorer import Scorer

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kgc.hardware.host.records import require
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.ranking import leads
 from kgc.models.scoring.scorer import Scorer
-from kgc.stored import require
 
 Array = np.ndarray
 

@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from kgc.models.encoders.stack import LayerStack
+from kgc.models.embedding.layers import Filters, GraphLayer
+from kgc.models.graph.facts import Facts
 from kgc.models.graph.graph import ENDS, Graph, build_graph
-from kgc.models.graph.names import unbracketed
-from kgc.models.graph.rows import Facts
-from kgc.models.layers import Filters, GraphLayer
-from kgc.models.reasoning.calibration import Calibration
+from kgc.models.graph.names import places_among
+from kgc.models.model import TrainedModel
+from kgc.models.nn.stack import LayerStack
+from kgc.models.nn.wave import WaveModule
 from kgc.models.scoring.set_aside import SetAside
-from kgc.models.settings import Settings
-from kgc.models.trained import TrainedModel
+from kgc.models.settings.fields import Settings
+from kgc.models.terms.wave import WaveTerm
 from kgc.models.training.predictor import LinkPredictor
 from kgc.models.training.seeding import seeded
-from kgc.models.wave.module import WaveModule
-from kgc.models.wave.spec import Mix, Wave
 
 Array = np.ndarray
 
@@ -27,19 +26,13 @@ def renumbered(facts: Array, source: Graph, target: Graph) -> Array:
     """Facts in another graph's numbers; a row of -1 for one with a name that it lacks."""
     if not len(facts):
         return facts
-    entity, relation = _numbers(source.entities, target.entities), _relations(source, target)
+    entity, relation = places_among(source.entities, target.entities), _relations(source, target)
     rows = np.stack([entity[facts[:, 0]], relation[facts[:, 1]], entity[facts[:, 2]]], axis=1)
     return np.where((rows >= 0).all(axis=1, keepdims=True), rows, -1)
 
 
-def _numbers(names: list[str], among: list[str]) -> Array:
-    """Find each name's place among others, or -1. An IRI's angle brackets do not count."""
-    number = {unbracketed(name): k for k, name in enumerate(among)}
-    return np.array([number.get(unbracketed(name), -1) for name in names])
-
-
 def _relations(source: Graph, target: Graph) -> Array:
-    return _numbers(source.relations, target.relations)
+    return places_among(source.relations, target.relations)
 
 
 def settled(updated: Graph, seed: int) -> Graph:
@@ -96,10 +89,12 @@ def _absent(graph: Graph, earlier: Graph, theirs: Array, own: Array) -> Array:
     return triples[(triples[:, 0] >= 0) & ~graph.contains(graph.known, triples)]
 
 
-class Carrier:
+class WarmStart:
+    """An earlier model's weights, laid out for a changed graph."""
+
     def __init__(self, earlier: TrainedModel, graph: Graph) -> None:
         self.earlier, self.graph = earlier, graph
-        self._entities = _numbers(graph.entities, earlier.graph.entities)
+        self._entities = places_among(graph.entities, earlier.graph.entities)
         old, relations = _relations(graph, earlier.graph), len(earlier.graph.relations)
         # For each relation, each inverse one and the self-loop: its earlier row, or -1.
         self._rows = np.concatenate([old, np.where(old < 0, -1, old + relations), [2 * relations]])
@@ -111,10 +106,10 @@ class Carrier:
 
     @torch.no_grad()
     def predictor(self, graph: Graph, settings: Settings) -> LinkPredictor:
-        predictor, decoder = LinkPredictor(graph, settings), self.earlier.decoder
-        assert decoder
+        assert self.earlier.match
+        predictor, decoder = LinkPredictor(graph, settings), self.earlier.match.decoder
         kept = np.flatnonzero(self._entities >= 0)
-        weights = self.earlier.first.unsilenced()[self._entities[kept]]
+        weights = self.earlier.match.embedding.first.unsilenced()[self._entities[kept]]
         predictor.source.load(torch.tensor(kept), torch.tensor(weights, dtype=torch.float32))
         layers: list[Any] = [module.spec() for module in predictor.stack.layers]
         for depth, old in enumerate(self.earlier.layers):
@@ -135,35 +130,25 @@ class Carrier:
         shifts = self._over(fresh.shifts, old.shifts)
         return Filters(shifts, np.rint(weights) if whole else weights, fresh.scales)
 
-    def wave(self, settings: Settings) -> Wave:
-        old = self.earlier.wave
-        assert old
+    def wave(self, settings: Settings) -> WaveTerm:
+        term = self.earlier.part(WaveTerm)
+        assert term
+        old = term.wave
         with seeded(settings.schedule.seed):
             fresh = WaveModule(self.graph, settings.wave).spec()
         parts = "filters", "gates", "caps", "itself"
         carried: Any = {x: self._over(getattr(fresh, x), getattr(old, x)) for x in parts}
-        return replace(old, **carried)
+        return replace(term, wave=replace(old, **carried))
 
-    def mix(self) -> Mix:
-        """A new relation gets the commonest weights."""
-        old = self.earlier.mix
-        assert old
-        weights = np.stack([old.match, old.wave, old.link], axis=1)
+    def weights(self) -> dict[str, Array]:
+        """Give each earlier term's weights, by its tag. A new relation gets the commonest."""
+        terms = self.earlier.terms
+        weights = np.stack([term.weights for term in terms], axis=1)
         kinds, counts = np.unique(weights, axis=0, return_counts=True)
         usual = np.tile(kinds[counts.argmax()], (len(self._rows) - 1, 1))
-        match, wave, link = self._over(usual, weights).T.copy()
-        return Mix(match, wave, link, old.held)
-
-    def calibration(self, fresh: Calibration) -> Calibration:
-        """Without facts to validate on, a score counts as it did before."""
-        old = self.earlier.calibration
-        if fresh.by_score or not old:
-            return fresh
-        fresh = replace(fresh, by_score=old.by_score)
-        number = _relations(self.earlier.graph, self.graph)[old.unseen.relations]
-        if not (old.scored and (number >= 0).all()):
-            return fresh
-        return replace(fresh, unseen=replace(old.unseen, relations=number), scored=True)
+        return dict(
+            zip((term.tag for term in terms), self._over(usual, weights).T.copy(), strict=True)
+        )
 
     def set_aside(self) -> SetAside | None:
         if not (old := self.earlier.set_aside):

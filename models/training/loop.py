@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from kgc.models.errors import InputError
+from kgc.hardware.errors import InputError
 from kgc.models.graph.graph import Graph
+from kgc.models.nn.threads import short_spins
 from kgc.models.scoring.ranking import judged_facts
-from kgc.models.settings import Settings
+from kgc.models.settings.fields import Settings
+from kgc.models.training.control import Control, Progress
 from kgc.models.training.optimiser import RowAdam
 from kgc.models.training.predictor import LinkPredictor
 from kgc.models.training.seeding import reseed, seeded
-from kgc.openmp import short_spins
-from kgc.progress import progress_bar
 
 # Validation triples ranked while training.
 WATCHED_TRIPLES = 3000
@@ -149,30 +149,26 @@ def _naming_a_full_gpu() -> Iterator[None]:
 def fit(
     graph: Graph,
     settings: Settings,
+    control: Control,
     resume_state: dict[str, Any] | None = None,
     *,
     start: dict[str, Any] | None = None,
-    device: str = "cpu",
-    progress: bool = False,
-    should_stop: Callable[[], bool] = lambda: False,
     build: Callable[[Graph, Settings], LinkPredictor] = LinkPredictor,
 ) -> Outcome:
-    """Train a model, from the weights `start` if given. `should_stop` is asked after every step."""
-    place = torch_device(device)
+    """Train an embedding and its decoder, from the weights `start` if given."""
+    place = control.place
     with seeded(settings.schedule.seed, place), short_spins():
         trainer = Trainer(build(graph, settings).to(place))
         if start:
             trainer.predictor.load_state_dict(start)
         if resume_state:
             trainer.load(resume_state)
-        with progress_bar("training", progress, total=trainer.steps, initial=trainer.step) as bar:
-            while trainer.step < trainer.steps:
-                trainer.run_step()
-                if trainer.best["epoch"]:
-                    bar.set_postfix_str(f"valid MRR {trainer.best['mrr']:.3f}", refresh=False)
-                bar.update()
-                if should_stop():
-                    break
+        while trainer.step < trainer.steps:
+            trainer.run_step()
+            note = f"valid MRR {trainer.best['mrr']:.3f}" if trainer.best["epoch"] else ""
+            control.report(Progress("training", trainer.step, trainer.steps, note))
+            if control.should_stop():
+                break
     state, finished = trainer.state(), trainer.step == trainer.steps
     if not (finished and len(trainer.latest)):
         trainer.validate()
@@ -180,19 +176,6 @@ def fit(
     if finished:
         _check_alive(trainer.predictor)
     return Outcome(trainer.predictor, epoch, None if finished else state, state)
-
-
-def torch_device(name: str) -> torch.device:
-    if name == "cpu":
-        return torch.device(name)
-    if name.partition(":")[0] != "cuda":
-        raise InputError(f"unknown --device {name!r}. Use cpu or cuda.")
-    if not torch.cuda.is_available():
-        raise InputError(f"--device {name}: torch finds no CUDA device here. Use --device cpu.")
-    present = ["cuda", *(f"cuda:{k}" for k in range(torch.cuda.device_count()))]
-    if name not in present:
-        raise InputError(f"unknown --device {name!r}. Use cpu, {', '.join(present)}.")
-    return torch.device(name)
 
 
 @torch.no_grad()

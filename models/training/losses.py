@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kgc.models.encoders.bags import weighted_rows
 from kgc.models.graph.answers import as_queries
+from kgc.models.nn.bags import weighted_rows
+from kgc.models.nn.decoder import DecoderModule
 from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.decoders import Bilinear, DistMult
-from kgc.models.settings import Objective
-from kgc.models.training.decoder import DecoderModule
+from kgc.models.settings.fields import Objective
 from kgc.models.training.penalties import weighted_cubes
 from kgc.models.training.sampling import CHUNK, Pool, Sample
 from kgc.models.training.softmax import CrossEntropy, picked_gradient, product_precision

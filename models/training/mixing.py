@@ -1,21 +1,25 @@
-"""Choosing on validation facts how much the match, the wave and a direct link count.
+"""Choosing on validation facts how much each term of the score counts.
 
-The graph's choice leaves the usual one, and a relation's leaves the graph's, only by as much as its
-facts support: a candidate's gain in reciprocal rank counts less a multiple of its standard error.
+The choice leaves the usual weights only by as much as the facts support: a candidate's gain in
+reciprocal rank counts less a multiple of its standard error.
 """
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numba import prange
 
-from kgc.jit import parallel_kernel
+from kgc.hardware.host.jit import parallel_kernel
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
+from kgc.models.model import TrainedModel
 from kgc.models.scoring.ranking import evenly, judged_facts
-from kgc.models.scoring.scorer import VectorScorer
-from kgc.models.wave.scoring import HostWave
-from kgc.models.wave.spec import Mix, Wave
+from kgc.models.settings.fields import Settings
+from kgc.models.terms.term import Prior, Term, TermScorer
+from kgc.models.terms.wave import WaveTerm
+from kgc.models.wave.spec import Wave
 
 Array = np.ndarray
 MOST_FACTS = 10_000
@@ -23,101 +27,108 @@ MOST_FACTS = 10_000
 RATIOS = 0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0, 8.0
 # The usual ratio falls across this range of facts: from a few, the match learns mostly by heart.
 FEW_FACTS, USUAL_RATIOS = (500, 1000), (0.6, 0.1)
-LINKS = (0.0, -2.0, -20.0)
-# Standard errors that a gain must pass; more for a direct link, and for relations to differ.
+# Beside a wave, the match's share of its weight for a new entity without a trained neighbour.
+LONE_SHARE = 0.3
+# Standard errors that a gain must pass; more to change a prior's weight.
 DOUBT, MORE_DOUBT = 1.25, 2.0
-LEAST_QUERIES, FOLDS = 20, 4
+LEAST_QUERIES = 20
 # Learned facts whose waves set the bonus for a fact that the graph holds, and the least bonus.
 HELD_SAMPLE, LEAST_HELD = 500, 5.0
 
 
+def weighed(
+    model: TrainedModel, wave: WaveTerm, settings: Settings, weights: dict[str, Array]
+) -> TrainedModel:
+    """Give a model this wave, the priors, and each term's `weights` by its tag.
+
+    A term without any weight is left out.
+    """
+    terms: list[Term | None] = [replace(model.match, lone_share=LONE_SHARE)] if model.match else []
+    terms.append(wave)
+    for tag, prior in Prior.by_tag().items():
+        if np.any(weights.get(tag, 0)):
+            terms.append(prior.of(weights[tag], model.graph, settings))
+    return replace(
+        model, terms=[replace(term, weights=weights[term.tag]) for term in terms if term]
+    )
+
+
 def fit_mix(
-    graph: Graph, wave: Wave, match: VectorScorer | None, direct_link: bool
-) -> tuple[Mix, float]:
-    """The mix, and its MRR on the validation facts; 0 if there are none."""
-    shares = [(min(1 / ratio, 1), min(ratio, 1)) for ratio in RATIOS] if match else [(0, 1)]
-    pairs = itertools.product(LINKS if direct_link else LINKS[:1], shares)
-    candidates = np.array([(*share, link) for link, share in pairs], np.float32)
-    ratio = np.interp(len(graph.train), FEW_FACTS, USUAL_RATIOS)
-    rows = 2 * len(graph.relations)
-    usual = int(np.abs(np.subtract(RATIOS, ratio)).argmin()) if match else 0
-    host = HostWave(wave, graph)
+    model: TrainedModel, wave: Wave, settings: Settings, vectors: Array | None
+) -> tuple[TrainedModel, float]:
+    """Add a wave and weigh all terms. Also gives the validation MRR, or 0 without such facts."""
+    graph, ones = model.graph, np.ones(2 * len(model.graph.relations), np.float32)
+    trial = weighed(model, WaveTerm(ones, wave), settings, dict.fromkeys(Term.by_tag(), ones))
+    tags, scorers = [term.tag for term in trial.terms], trial.scorer(vectors).summands
+    candidates, doubts, usual = _candidates(trial)
     facts = as_queries(judged_facts(graph, MOST_FACTS)[: len(graph.valid)], len(graph.relations))
     # The answers to one query share their rivals, so together they are one piece of evidence.
     queries, query = np.unique(facts[:, :2], axis=0, return_inverse=True)
     ranks = np.zeros((len(queries), len(candidates)))
-    np.add.at(ranks, query.ravel(), _reciprocal_ranks(graph, host, match, facts, candidates))
-    chosen = np.full(rows, _supported(ranks, usual, candidates))
-    if _relations_differ(ranks, queries, chosen, candidates):
-        chosen = _by_relation(ranks, queries[:, 1], chosen, candidates)
-    total = float(ranks[np.arange(len(queries)), chosen[queries[:, 1]]].sum())
-    for_match, for_wave, link = candidates[chosen].T.copy()
-    return Mix(for_match, for_wave, link, _held(graph, host)), total / max(len(facts), 1)
+    np.add.at(ranks, query.ravel(), _reciprocal_ranks(graph, scorers, facts, candidates))
+    chosen = _supported(ranks, usual, doubts)
+    term = WaveTerm(ones, wave, _held(graph, scorers[tags.index(WaveTerm.tag)]))
+    weights = dict(zip(tags, np.outer(candidates[chosen], ones), strict=True))
+    return weighed(model, term, settings, weights), float(ranks[:, chosen].sum()) / max(
+        len(facts), 1
+    )
 
 
-def _by_relation(ranks: Array, relations: Array, usual: Array, candidates: Array) -> Array:
-    chosen = usual.copy()
-    for relation in np.unique(relations):
-        chosen[relation] = _supported(ranks[relations == relation], usual[relation], candidates)
-    return chosen
+def _candidates(model: TrainedModel) -> tuple[Array, Array, int]:
+    """List the weights to try, as candidates x terms; the doubt of each; and the usual one."""
+    shares: list[tuple] = [(1,)]
+    usual = 0
+    if model.match:
+        shares = [(min(1 / ratio, 1), min(ratio, 1)) for ratio in RATIOS]
+        ratio = np.interp(len(model.graph.train), FEW_FACTS, USUAL_RATIOS)
+        usual = int(np.abs(np.subtract(RATIOS, ratio)).argmin())
+    priors = [*itertools.product(*(x.trial_weights for x in model.terms if isinstance(x, Prior)))]
+    candidates = np.array([share + prior for prior in priors for share in shares], np.float32)
+    return candidates, np.where(np.arange(len(candidates)) < len(shares), DOUBT, MORE_DOUBT), usual
 
 
-def _relations_differ(ranks: Array, queries: Array, usual: Array, candidates: Array) -> bool:
-    """Whether choosing by relation gains on queries that had no say: some gain by luck."""
-    fold, relations, tried = queries[:, 0] % FOLDS, queries[:, 1], usual[queries[:, 1]]
-    for left_out in (fold == k for k in range(FOLDS)):
-        chosen = _by_relation(ranks[~left_out], relations[~left_out], usual, candidates)
-        tried[left_out] = chosen[relations[left_out]]
-    queried = np.arange(len(queries))
-    gains = ranks[queried, tried] - ranks[queried, usual[relations]]
-    return bool(gains.sum() > MORE_DOUBT * np.sqrt((gains**2).sum()))
-
-
-def _held(graph: Graph, wave: HostWave) -> float:
-    """Enough to lift nearly every learned fact to the wave's score for a usual unseen one."""
+def _held(graph: Graph, wave: TermScorer) -> float:
+    """Find a bonus that lifts nearly every learned fact to the score of a usual unseen one."""
     learned, unseen = (wave.facts(evenly(x, HELD_SAMPLE)) for x in (graph.train, graph.held_out))
     return max(float(np.median(unseen) - np.quantile(learned, 0.002)), LEAST_HELD)
 
 
-def _supported(ranks: Array, usual: int, candidates: Array) -> int:
+def _supported(ranks: Array, usual: int, doubts: Array) -> int:
     if len(ranks) < LEAST_QUERIES:
         return usual
     gains = ranks - ranks[:, [usual]]
-    doubt = np.where(candidates[:, 2] == candidates[usual, 2], DOUBT, MORE_DOUBT)
     # One query's worth is added, as a few facts may all agree by chance.
     errors = np.sqrt(((gains - gains.mean(axis=0)) ** 2).sum(axis=0) + 0.25)
-    support = gains.sum(axis=0) - doubt * errors
+    support = gains.sum(axis=0) - doubts * errors
     return int(support.argmax()) if support.max() > 0 else usual
 
 
 def _reciprocal_ranks(
-    graph: Graph, wave: HostWave, match: VectorScorer | None, queries: Array, candidates: Array
+    graph: Graph, scorers: Sequence[TermScorer], queries: Array, candidates: Array
 ) -> Array:
-    """Queries x candidates."""
+    """Rank each query's answer under each candidate's weights."""
     ranks = np.empty((len(queries), len(candidates)))
-    batch = wave.batch_size
-    for begin in range(0, len(queries), batch):
-        anchors, relations, answers = queries[begin : begin + batch].T
-        waved = wave.answers(anchors, relations)
-        matched = match.answers(anchors, relations) if match else np.zeros_like(waved)
-        links = np.zeros_like(waved)
-        links[graph.train_answers.neighbours(anchors)] = 1
-        truth = np.stack([x[np.arange(len(x)), answers] for x in (matched, waved, links)], axis=1)
-        waved[graph.known_answers.cells(anchors, relations)] = -np.inf
-        _rank(matched, waved, links, truth, candidates, ranks[begin : begin + batch])
+    size = min(scorer.batch_size for scorer in scorers)
+    for begin in range(0, len(queries), size):
+        anchors, roles, answers = queries[begin : begin + size].T
+        scores = np.stack([scorer.answers(anchors, roles) for scorer in scorers], axis=1)
+        is_rival = np.ones((len(anchors), len(graph.entities)), np.int32)
+        is_rival[graph.known_answers.cells(anchors, roles)] = 0
+        _rank(scores, is_rival, answers.copy(), candidates, ranks[begin : begin + size])
     return ranks
 
 
 @parallel_kernel()
-def _rank(
-    matched: Array, waved: Array, links: Array, truth: Array, candidates: Array, ranks: Array
-) -> None:
-    for query in prange(len(truth)):
-        match, wave, link, own = matched[query], waved[query], links[query], truth[query]
+def _rank(scores: Array, is_rival: Array, answers: Array, candidates: Array, ranks: Array) -> None:
+    for query in prange(len(answers)):
+        total, counts = np.empty(scores.shape[2], np.float32), is_rival[query]
         for k in range(len(candidates)):
-            a, b, c = candidates[k, 0], candidates[k, 1], candidates[k, 2]
-            score, halves = a * own[0] + b * own[1] + c * own[2], np.int32(0)
-            for i in range(len(wave)):
-                rival = a * match[i] + b * wave[i] + c * link[i]
-                halves = np.int32(halves + (rival > score) + (rival >= score))
+            total[:] = 0
+            for term in range(scores.shape[1]):
+                weight, line = candidates[k, term], scores[query, term]
+                for i in range(len(total) if weight else 0):
+                    total[i] += weight * line[i]
+            own, halves = total[answers[query]], np.int32(0)
+            for i in range(len(total)):
+                halves = np.int32(halves + counts[i] * ((total[i] > own) + (total[i] >= own)))
             ranks[query, k] = 1 / (1 + halves / 2)

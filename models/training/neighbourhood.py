@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from kgc.models.graph.runs import numbered
-from kgc.models.graph.wiring import EdgeIndex, Edges, Wiring, with_loops
+from kgc.hardware.host.runs import numbered
+from kgc.hardware.network.edges import Edges
+from kgc.models.graph.wiring import NeighbourRule, with_loops
 from kgc.models.training.strangers import Cast
 
 
@@ -22,7 +23,7 @@ class Neighbourhood:
     strangers: int
     entities: np.ndarray
     heard: np.ndarray
-    wirings: list[Wiring]
+    wirings: list[Edges]
 
 
 @dataclass(frozen=True)
@@ -42,34 +43,35 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Surveyor:
-    """`loop` is the self-loop's filter, if there is one."""
+    """Finds neighbourhoods along a graph's `edges`, which have no self-loops yet."""
 
-    index: EdgeIndex
+    edges: Edges
+    relations: int
+    rule: NeighbourRule
     convolutions: int
     messages: bool
-    loop: int | None
 
     def around(self, scored: np.ndarray, cast: Cast | None = None) -> Neighbourhood:
-        if cast or len(scored) < len(self.index.starts) - 1:
+        if cast or len(scored) < self.edges.nodes:
             return self._survey(scored, cast)
         return self._whole
 
     @cached_property
     def _whole(self) -> Neighbourhood:
         """A sample of all the entities has them in order."""
-        return self._survey(np.arange(len(self.index.starts) - 1), None)
+        return self._survey(np.arange(self.edges.nodes), None)
 
     def _survey(self, scored: np.ndarray, cast: Cast | None) -> Neighbourhood:
         strangers = cast.strangers if cast else 0
         entities, heard = scored, scored
-        wirings: list[Wiring] = []
+        wirings: list[Edges] = []
         for depth in reversed(range(self.convolutions)):
-            edges, targets = self.index.of(entities), strangers + len(entities)
+            edges = self.edges.into(entities)
             if cast:
-                edges = Edges.join([cast.edges, replace(edges, target=edges.target + strangers)])
+                edges = Edges.joined([cast.edges, edges])
             heard, (_, source) = numbered(entities, edges.source)
-            rows = len(heard)
             if depth or not self.messages:
-                entities, source, rows = heard, source + strangers, rows + strangers
-            wirings.insert(0, with_loops(replace(edges, source=source), targets, rows, self.loop))
+                entities = heard
+                source += strangers
+            wirings.insert(0, with_loops(replace(edges, source=source), self.relations, self.rule))
         return Neighbourhood(strangers, entities, heard, wirings)

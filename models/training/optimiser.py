@@ -9,8 +9,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from kgc.jit import parallel_kernel
-from kgc.models.encoders.sources import EVERY_COLUMN, Source
+from kgc.hardware.host.jit import parallel_kernel
+from kgc.models.nn.sources import EVERY_COLUMN, Source
 
 Array = np.ndarray
 MEAN_DECAY, SQUARE_DECAY = np.float32(0.9), np.float32(0.99)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgc.models import design
-from kgc.models.settings import Architecture, Settings
+from kgc.models.nn import design
+from kgc.models.settings.fields import Architecture, Settings
 from kgc.models.training.neighbourhood import Encoding
 
 # The part of `own_penalty` that falls on message neurons.

@@ -8,18 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kgc.models import design
-from kgc.models.encoders.sources import EVERY_COLUMN, InputWeights, Source, VectorTable
-from kgc.models.encoders.stack import LayerStack
+from kgc.models.embedding.spec import Embedding
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import EdgeIndex, select_edges, self_filter, with_gains, with_loops
+from kgc.models.graph.wiring import select_edges, with_gains, with_loops
+from kgc.models.nn import design
+from kgc.models.nn.decoder import DecoderModule
+from kgc.models.nn.sources import EVERY_COLUMN, InputWeights, Source, VectorTable
+from kgc.models.nn.stack import LayerStack
 from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import VectorScorer
-from kgc.models.settings import Settings
-from kgc.models.trained import TrainedModel
+from kgc.models.settings.fields import Settings
+from kgc.models.terms.match import Match
 from kgc.models.training import losses, penalties
-from kgc.models.training.decoder import DecoderModule
 from kgc.models.training.neighbourhood import Encoding, Neighbourhood, Surveyor
 from kgc.models.training.sampling import Sampler
 from kgc.models.training.strangers import Casting
@@ -40,16 +41,15 @@ class LinkPredictor(nn.Module):
         self.known = graph.known_answers
         self.rule = design.neighbour_rule(architecture)
         edges = with_gains(select_edges(graph, self.rule), relations, self.rule)
-        loop = self_filter(relations) if self.rule.self_loop else None
         depth, messages = architecture.convolutions, bool(architecture.message_neurons)
-        self.surveyor = Surveyor(EdgeIndex(edges, entities), depth, messages, loop)
+        self.surveyor = Surveyor(edges, relations, self.rule, depth, messages)
         self.sampler = Sampler(graph, objective)
         strangers = depth and (objective.blank_rate or objective.absent_rate)
         self.casting = Casting(graph, self.rule, objective) if strangers else None
         source = InputWeights if architecture.kind.spiking_input else VectorTable
         spread = schedule.initial_spread
         self.source: Source = source(entities, architecture, spread)
-        wiring = with_loops(edges, entities, entities, loop)
+        wiring = with_loops(edges, relations, self.rule)
         self.stack = LayerStack(
             design.design_layers(architecture, relations, wiring, schedule.seed)
         )
@@ -129,7 +129,8 @@ class LinkPredictor(nn.Module):
         return (1 / filtered_ranks(self.scorer(), triples, self.known)).reshape(2, -1).mean(axis=0)
 
     @torch.no_grad()
-    def trained(self) -> TrainedModel:
+    def match(self) -> Match:
+        """Give the embedding and the decoder as a term, with weights of 1."""
         layers: list[Any] = [module.spec() for module in self.stack.layers]
         kind = np.int16 if layers[0].spiking else np.float32
         weights = np.empty(self.source.latent.shape, kind)
@@ -137,8 +138,8 @@ class LinkPredictor(nn.Module):
             weights[block] = self._weights(block).cpu()
         blank = self.source.blank().cpu().numpy().astype(kind)
         layers[0] = replace(layers[0], weights=weights, blank=blank)
-        decoder = self.decoder.weights()
-        return TrainedModel(self.graph, self.rule, layers, decoder, self.settings.flat())
+        ones = np.ones(2 * len(self.graph.relations), np.float32)
+        return Match(ones, Embedding(layers, self.rule), self.decoder.weights())
 
     def _weights(self, entities: np.ndarray) -> Tensor:
         """Silence stands for zero, the commonest value, so such a neuron loses its drive."""

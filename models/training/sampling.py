@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgc.hardware.host.runs import numbered
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.runs import numbered
-from kgc.models.settings import Objective
+from kgc.models.settings.fields import Objective
 
 # Triples that share a pool of candidates: their scores stay in the cache.
 CHUNK = 512

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from kgc.locks import Lock
+from kgc.hardware.host.locks import Lock
 
 _GENERATOR = Lock()
 

@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from kgc.jit import parallel_kernel
+from kgc.hardware.host.jit import parallel_kernel
 
 Array = np.ndarray
 # From this many scores on, products run in bfloat16 where the processor has it.

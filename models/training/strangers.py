@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from kgc.hardware.network.edges import Edges
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import EdgeIndex, Edges, NeighbourRule, select_edges, with_gains
-from kgc.models.settings import Objective
+from kgc.models.graph.wiring import NeighbourRule, select_edges, with_gains
+from kgc.models.settings.fields import Objective
 from kgc.models.training.sampling import Sample
 
 # An entity with this many facts asks as a stranger half as often as one with none.
@@ -36,8 +37,7 @@ class Cast:
 class Casting:
     def __init__(self, graph: Graph, rule: NeighbourRule, objective: Objective) -> None:
         self.graph, self.rule, self.objective = graph, rule, objective
-        edges = select_edges(graph, replace(rule, most=rule.added))
-        self.heard = EdgeIndex(edges, len(graph.entities))
+        self.heard = select_edges(graph, replace(rule, most=rule.added))
         facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(graph.entities))
         self.chance = objective.blank_rate * FEW_FACTS / (FEW_FACTS + facts)
 
@@ -47,11 +47,12 @@ class Casting:
         absent = np.flatnonzero(torch.rand(len(entities)).numpy() < self.objective.absent_rate)
         strange = np.flatnonzero(torch.rand(len(ends)).numpy() < self.chance[entities[ends]])
         played = entities[np.concatenate([ends[strange], absent])]
-        edges = self.heard.of(played)
+        edges = self.heard.into(played)
+        assert edges.fact is not None
         asking = edges.target < len(strange)
         asked = batch[strange[edges.target[asking]] // 2]
         hidden = np.concatenate(
-            [edges.triple[asking] == asked, np.isin(edges.triple[~asking], batch, kind="sort")]
+            [edges.fact[asking] == asked, np.isin(edges.fact[~asking], batch, kind="sort")]
         )
         edges = with_gains(edges[~hidden], len(self.graph.relations), self.rule)
         players = len(played) + np.arange(len(entities))

@@ -4,31 +4,30 @@ On a dense graph the wave learns what the match leaves over: the match's scores 
 odds. The match knows the answer by heart, so the answer's lead is cut to that of unseen facts.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from kgc.models.errors import InputError
+from kgc.hardware.errors import InputError
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
+from kgc.models.nn.kernel_wave import KernelWave
+from kgc.models.nn.plain_wave import PlainWave
+from kgc.models.nn.threads import short_spins
+from kgc.models.nn.wave import WaveModule
 from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.scorer import VectorScorer
-from kgc.models.settings import WaveSettings
-from kgc.models.training.loop import falling_rate, torch_device
+from kgc.models.settings.fields import WaveSettings
+from kgc.models.training.control import Control, Progress
+from kgc.models.training.loop import falling_rate
 from kgc.models.training.optimiser import RowAdam
 from kgc.models.training.seeding import seeded
 from kgc.models.training.softmax import product_precision
-from kgc.models.wave.edges import wave_edges
-from kgc.models.wave.gradients import KernelWave
+from kgc.models.wave.edges import edges_into
 from kgc.models.wave.kernels import Constants
-from kgc.models.wave.module import WaveModule
-from kgc.models.wave.reference import PlainWave
 from kgc.models.wave.spec import Wave
-from kgc.openmp import short_spins
-from kgc.progress import progress_bar
 
 BATCH = 64
 # The price of an event starts low and follows the budget. Above its range, channels die for good.
@@ -45,20 +44,17 @@ def train_wave(
     graph: Graph,
     settings: WaveSettings,
     match: VectorScorer | None,
-    *,
+    control: Control,
     seed: int,
     start: Wave | None = None,
-    device: str = "cpu",
-    progress: bool = False,
-    should_stop: Callable[[], bool] = lambda: False,
 ) -> Wave:
     """Train a wave for the graph, or go on from `start`."""
-    place = torch_device(device)
     with seeded(seed), short_spins():
-        trainer = WaveTrainer(graph, settings, match, seed, place, start)
-        for step in progress_bar("training the wave", progress, range(settings.wave_steps)):
+        trainer = WaveTrainer(graph, settings, match, seed, control.place, start)
+        for step in range(settings.wave_steps):
             trainer.run_step(step)
-            if should_stop():
+            control.report(Progress("training the wave", step + 1, settings.wave_steps))
+            if control.should_stop():
                 break
     wave, odds = trainer.module.spec(), trainer.odds
     if not odds.match:
@@ -81,7 +77,7 @@ class WaveTrainer:
         if start:
             self.module.load(start)
         wave = self.module.spec()
-        edges = wave_edges(graph.train_answers, len(graph.entities), wave.rule)
+        edges = edges_into(graph.train_answers, np.arange(len(graph.entities)), wave.rule)
         self.wave: KernelWave | PlainWave = KernelWave(edges, Constants.of(wave))
         self.part = BATCH
         if place.type != "cpu":

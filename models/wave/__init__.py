@@ -1,1 +1,1 @@
-"""The wave: a spiking convolution that starts at the subject of a query."""
+"""The wave: a spiking convolution that starts at the anchor of a query. Needs no torch."""

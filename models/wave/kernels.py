@@ -2,34 +2,22 @@
 
 Values are the chip's whole numbers, held in float32, a node's channels as one row. Gradients pass
 straight through the rounding. They pass a threshold too, for a sum that is positive and for every
-relay of a node that sends. `reference.py` has the same in plain torch.
+relay of a node that sends. `nn/plain_wave.py` has the same in plain torch.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kgc import lanes
-from kgc.jit import inner, kernel
-from kgc.lanes import Row, as_rows, lane, load, store
+from kgc.hardware.host import lanes
+from kgc.hardware.host.jit import inner, kernel
+from kgc.hardware.host.lanes import Row, as_rows, lane, load, store
 from kgc.models.graph.links import NOBODY
-from kgc.models.wave.edges import WaveEdges
 from kgc.models.wave.spec import EVIDENCE, Wave
 
 Array = np.ndarray
-
-
-class Routes(NamedTuple):
-    starts: Array
-    target: Array
-    filter: Array
-    gain: Array
-
-    @classmethod
-    def of(cls, edges: WaveEdges) -> Routes:
-        numbers = edges.starts, edges.target, edges.filter
-        starts, target, filters = (array.astype(np.uint32) for array in numbers)
-        return cls(starts, target, filters, edges.gain)
+# The arrays of the `outgoing` edges, with 32-bit numbers.
+type Routes = tuple
 
 
 class Constants(NamedTuple):
@@ -112,8 +100,8 @@ class Scratch(NamedTuple):
 def _hidden(sender: int, kind: int, target: int, fact: tuple, relations: int) -> bool:
     subject, relation, answer = fact
     inverse = (relation + relations) % (2 * relations)
-    forth = sender == subject and target == answer and kind == relation
-    return forth or (sender == answer and target == subject and kind == inverse)
+    forth = sender == subject and target == answer and kind == inverse
+    return forth or (sender == answer and target == subject and kind == relation)
 
 
 @inner(inline=True)
@@ -149,6 +137,7 @@ def _count(truths: Row) -> float:
 def _spread(k: Constants, routes: Routes, w: Weights, s: Scratch, query: int, fact: tuple) -> float:
     """Fill `s`, with the fact's own edges hidden. Returns the synaptic events."""
     nodes, events, subject, answer = len(s.score), 0.0, fact[0], fact[2]
+    starts, target, filters, gains = routes
     gates = load(w.gates, query * k.hops)
     s.senders[0, 0], s.sender_count[0] = subject, 1
     store(s.sent, 0, _relayed(gates * 0 + k.start, gates, k))
@@ -156,17 +145,17 @@ def _spread(k: Constants, routes: Routes, w: Weights, s: Scratch, query: int, fa
         base, reached, is_reached, count = hop * nodes, s.reached[hop], s.is_reached[hop], 0
         for a in range(s.sender_count[hop]):
             sender, sent = s.senders[hop, a], load(s.sent, base + a) * k.quantum
-            first, end = routes.starts[sender], routes.starts[sender + 1]
+            first, end = starts[sender], starts[sender + 1]
             events += 2 * (end - first) * _count(abs(sent) > 0)
             involved = answer != NOBODY and (sender == subject or sender == answer)  # noqa: SIM109
             for edge in range(first, end):
-                node, kind = routes.target[edge], routes.filter[edge]
+                node, kind = target[edge], filters[edge]
                 if involved and _hidden(sender, kind, node, fact, k.relations):
                     continue
                 reached[np.uint64(count)] = node
                 count += 1 - is_reached[node]
                 is_reached[node] = 1
-                weights = np.rint(load(w.filters, kind) * routes.gain[edge])
+                weights = np.rint(load(w.filters, kind) * gains[edge])
                 store(s.sums, base + node, load(s.sums, base + node) + weights * sent)
         s.reached_count[hop] = count
         events += _fire(k, w, s, query * k.hops + hop, hop) * (k.channels + EVIDENCE)
@@ -293,6 +282,7 @@ def _back_through_neurons(
 ) -> None:
     """Replace a hop's sums by their derivatives. A spike v costs its events · (1 - θ / v)."""
     nodes, last, a = len(s.score), hop == k.hops - 1, 0
+    starts = routes[0]
     caps, readout = load(w.caps, row), load(on.readout, row)
     gates, senders = load(w.gates, row + 1 - last), 0 if last else s.sender_count[hop + 1]
     for_caps = for_readout = for_gates = caps * 0
@@ -303,7 +293,7 @@ def _back_through_neurons(
         for_readout, for_capped = for_readout + capped * pull[node], readout * pull[node]
         if a < senders and s.senders[hop + 1, a] == node:
             sent = load(s.sent, (hop + 1) * nodes + a)
-            price = 2 * on.price * (routes.starts[node + 1] - routes.starts[node])
+            price = 2 * on.price * (starts[node + 1] - starts[node])
             cost = np.where(abs(sent) > 0, price * k.relay_threshold / (sent * abs(sent)), 0)
             for_sent, a = (load(s.pulls, a) + cost) * k.scale, a + 1
             for_gates = for_gates + for_sent * _times(capped, w.mixing, k.channels)
@@ -327,18 +317,19 @@ def _back_through_edges(
     k: Constants, routes: Routes, w: Weights, s: Scratch, g: Gradients, fact: tuple, hop: int
 ) -> None:
     """The derivatives by what each sender sent go into `pulls`."""
+    starts, target, filters, gains = routes
     base = hop * len(s.score)
     for a in range(s.sender_count[hop]):
         sender, sent = s.senders[hop, a], load(s.sent, base + a) * k.quantum
         involved, for_sent = sender == fact[0] or sender == fact[2], sent * 0
-        edge, end = np.uint64(routes.starts[sender]), np.uint64(routes.starts[sender + 1])
+        edge, end = np.uint64(starts[sender]), np.uint64(starts[sender + 1])
         while edge < end:
-            kind, gathered = routes.filter[edge], sent * 0
+            kind, gathered = filters[edge], sent * 0
             levels = load(w.filters, kind)
-            while edge < end and routes.filter[edge] == kind:
-                node = routes.target[edge]
+            while edge < end and filters[edge] == kind:
+                node = target[edge]
                 if not (involved and _hidden(sender, kind, node, fact, k.relations)):
-                    for_sums, gain = load(s.sums, base + node), routes.gain[edge]
+                    for_sums, gain = load(s.sums, base + node), gains[edge]
                     gathered = gathered + for_sums * gain
                     for_sent = for_sent + for_sums * np.rint(levels * gain)
                 edge += np.uint64(1)

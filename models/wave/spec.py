@@ -1,4 +1,4 @@
-"""A trained wave, in the chip's whole numbers, and its mix with the match.
+"""A trained wave, in the chip's whole numbers.
 
 Every entity has c channels. A query with the relation r starts the subject's relays, and each hop
 then passes three kinds of neuron, of which only those above a threshold fire:
@@ -15,8 +15,8 @@ from typing import Annotated
 
 import numpy as np
 
-from kgc.hardware.fixed_point import Quantum, Threshold
-from kgc.stored import Real, Reals, Share, Span, Unit, require, within
+from kgc.hardware.host.records import Real, Reals, Share, Span, Unit, require, within
+from kgc.hardware.network.formats import Quantum, Threshold
 
 # Evidence relays of each entity.
 EVIDENCE = 4
@@ -40,10 +40,11 @@ class GainRule:
 
 @dataclass(frozen=True, eq=False)
 class Wave:
-    """`gates`, `caps` and `itself` have a row per relation, then one per inverse relation.
+    """`gates`, `caps` and `itself` have a row for each role that a query may ask about.
 
-    So has `filters`, and a last one for the self-loop. gates[r, 0] are for the subject's relays,
-    which hear `start`. One count of evidence is the score `unit`; the subject also gets `itself`.
+    `filters` has one for each role in which a node hears an edge, and a last one for the self-loop.
+    gates[r, 0] are for the subject's relays, which hear `start`. One count of evidence is the score
+    `unit`; the subject also gets `itself`.
     If it was trained beside the match's scores, the last two fields are the line from a learned
     answer's lead in those to the lead that it would have unseen.
     """
@@ -78,26 +79,3 @@ class Wave:
         fits = [array.shape for array in arrays] == [*shapes, (rows, self.hops, channels)]
         require(fits and self.hops and channels, "the wave's arrays differ")
         require(all(within(array, -(2**23), 2**23) for array in arrays), "the wave is not whole")
-
-
-@dataclass(frozen=True, eq=False)
-class Mix:
-    """The weights of a score's parts, by relation and then by inverse relation.
-
-    `link` goes to every entity that shares a fact with the subject. The wave is trained with the
-    fact in question hidden, and says little about one that is there; such a fact gets `held` times
-    the wave's weight in place of `link`.
-    """
-
-    match: Annotated[np.ndarray, Span(0, 1)]
-    wave: Annotated[np.ndarray, Span(0, 1)]
-    link: Reals
-    held: Real
-
-    @classmethod
-    def of_match(cls, rows: int) -> Mix:
-        nothing = np.zeros(rows, np.float32)
-        return cls(nothing + 1, nothing, nothing, held=0.0)
-
-    def check(self) -> None:
-        require(self.match.shape == self.wave.shape == self.link.shape, "the mix's arrays differ")

@@ -8,19 +8,24 @@ import pytest
 import torch
 
 import kgc
-from kgc.compile.answering import bounds, layout
+from kgc.compile.answering.network import AnswerNetwork
+from kgc.compile.lowering.link import LinkLowering
+from kgc.compile.lowering.wave import WaveLowering
 from kgc.hardware.chips import cost
 from kgc.hardware.chips.queries import count_traffic
 from kgc.hardware.chips.target import Prices
 from kgc.hardware.engines import supervisor
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.engines.pushing import Pushing
-from kgc.hardware.fixed_point import LOIHI
-from kgc.hardware.network import Graded, Input, Stimuli, Storage
+from kgc.hardware.network.formats import LOIHI
+from kgc.hardware.network.ir import Input, Stimuli, Storage
+from kgc.hardware.network.neurons import Graded
 from kgc.models.graph.graph import build_graph
-from kgc.models.settings import WaveSettings
-from kgc.models.wave.module import WaveModule
-from tests.graphs import chain, clubs, families, single_synapses
+from kgc.models.model import TrainedModel
+from kgc.models.nn.wave import WaveModule
+from kgc.models.settings.fields import WaveSettings
+from kgc.models.terms.wave import WaveTerm
+from tests.graphs import chain, clubs, families, single_synapses, with_decoder, with_link
 
 QUESTION = {"subject": "person0.0", "relation": "knows", "top": 0}
 
@@ -34,7 +39,16 @@ def every_query(model):
 
 def all_scores(source):
     session = kgc.Session(source)
-    return session.scorer.answers(*every_query(session.model))
+    return session.snapshot.scorer.answers(*every_query(session.model))
+
+
+def scores_on_the_host(program):
+    """With the program's own vectors."""
+    return kgc.Session(program).snapshot.host().answers(*every_query(program.model))
+
+
+def encoder_of(program):
+    return program.encoder(kgc.Session(program).snapshot.host())
 
 
 @pytest.fixture(scope="module")
@@ -51,31 +65,27 @@ def test_the_chips_wave_is_the_trained_one(wave_program):
 @pytest.mark.parametrize("decoder", ["complex", "distmult", "rescal"])
 def test_the_matchs_synapses_are_the_first_spikes(folder, decoder):
     program = kgc.compile_model(kgc.train(folder, decoder=decoder, wave=False, epochs=10))
-    session = kgc.Session(program)
-    levels, spikes = (
-        session.scorer.network.projections[-1].levels[..., 0],
-        session.spikes().first_spike,
-    )
+    levels = encoder_of(program).network.projection("match").levels[..., 0]
+    spikes = kgc.run(program, engine="event").first_spike
     spikes = np.where(spikes < 0, 12, spikes)  # Silence stands for the step of a neuron at rest.
     np.testing.assert_array_equal(levels - levels[0], spikes - spikes[0])
-    exact = session.match().answers(*every_query(program.model))
-    np.testing.assert_allclose(all_scores(program), exact, atol=2e-3)
+    np.testing.assert_allclose(all_scores(program), scores_on_the_host(program), atol=2e-3)
 
 
 def test_the_sum_is_that_of_floating_point(program):
-    exact = program.model.scorer(kgc.Session(program).match()).answers(*every_query(program.model))
-    np.testing.assert_allclose(all_scores(program), exact, atol=0.1)
+    np.testing.assert_allclose(all_scores(program), scores_on_the_host(program), atol=0.1)
 
 
-def test_a_hubs_direct_links_come_from_the_host(wave_program):
+def test_a_hubs_direct_links_come_from_the_host(wave_program, monkeypatch):
     """With room for seven links, a club is a hub, and a person becomes one."""
-    model = wave_program.model
-    wave = replace(model.wave, rule=replace(model.wave.rule, most_edges=7))
-    mix = replace(model.mix, link=np.full_like(model.mix.link, -3))
-    program = kgc.compile_model(replace(model, wave=wave, mix=mix))
+    monkeypatch.setattr(LinkLowering, "of", lambda *_: LinkLowering(most_edges=7))
+    program = kgc.compile_model(with_link(wave_program.model, -3))
     friends = [("person0.0", "knows", f"person{k}.1") for k in range(1, 6)]
     changed, _ = kgc.update(program, add=friends)
-    assert 0 < len(program.answering.unlinked) < len(changed.answering.unlinked) < 44
+    hubs = [
+        (x.answering.network.projection("link").edges.counts == 0).sum() for x in (program, changed)
+    ]
+    assert 0 < hubs[0] < hubs[1] < 44
     for each in (program, changed):
         assert np.isclose(all_scores(each), all_scores(each.model), atol=1e-2).mean() > 0.999
 
@@ -84,9 +94,12 @@ def test_an_edge_removed_from_the_programs_wave_changes_the_answer():
     parents, grandparents = families(20)
     program = kgc.compile_model(kgc.train(parents + grandparents[4:], model="wave"))
     number, network = program.model.graph.entity.number, program.answering.network
-    edges, *others = network.projections
+    wave, *others = network.projections
+    edges = wave.edges
     gain = edges.gain * ~((edges.source == number("f0.2")) & (edges.target == number("f0.4")))
-    network = replace(network, projections=[replace(edges, gain=gain), *others])
+    network = replace(
+        network, projections=[replace(wave, edges=replace(edges, gain=gain)), *others]
+    )
     cut = replace(program, answering=replace(program.answering, network=network))
     before, after = (
         {
@@ -107,7 +120,9 @@ def test_lava_gives_events_answers_to_many_queries_from_one_start(folder, progra
     children = psutil.Process().children(recursive=True)
     with kgc.Session(program, engine="lava", spikes=kgc.run(program, engine="event")) as session:
         some = [column[::7] for column in every_query(program.model)]
-        np.testing.assert_array_equal(session.scorer.answers(*some), all_scores(program)[::7])
+        np.testing.assert_array_equal(
+            session.snapshot.scorer.answers(*some), all_scores(program)[::7]
+        )
         assert session.query(**QUESTION)["ran"] == {
             "embeddings": "event",
             "match": "lava",
@@ -132,7 +147,7 @@ def test_verify_finds_a_query_on_which_the_engines_differ(wave_program, monkeypa
 
 
 def test_a_query_leaves_the_network_at_rest(program):
-    chip = kgc.Session(program).scorer
+    chip = encoder_of(program)
     longer = replace(chip.network, steps=chip.network.steps + 3)
     rasters = Pushing(longer).rasters(chip.encode(np.array([1]), np.array([1])).stimuli)
     assert all(rasters[each.name].nnz for each in longer.populations)
@@ -190,12 +205,9 @@ def loudest_wave(graph):
 def test_the_loudest_wave_on_a_hub_with_parallel_edges_stays_in_range(wave_program):
     facts = [("hub", "r0", f"leaf{k}") for k in range(9000)]
     graph = build_graph(facts + [("a", f"r{k}", "hub") for k in range(70)], [])
-    wave = loudest_wave(graph)
-    mix = replace(wave_program.model.mix.of_match(140), wave=np.ones(140))
-    model = replace(wave_program.model, graph=graph, wave=wave, mix=mix)
-    chip = kgc.Session(
-        kgc.compile_model(replace(model, graph=replace(graph, valid=graph.train[:1])), tolerance=1)
-    ).scorer
+    term = WaveTerm(np.ones(140, np.float32), loudest_wave(graph))
+    model = replace(wave_program.model, graph=replace(graph, valid=graph.train[:1]), terms=[term])
+    chip = encoder_of(kgc.compile_model(model, tolerance=1))
     stimulus = chip.encode(np.array([0]), np.array([0])).stimuli.dense(0, chip.network)
     extremes = {
         name: trace.input_extremes[1] for name, trace in simulate(chip.network, stimulus).items()
@@ -215,28 +227,22 @@ def test_the_loudest_wave_on_a_hub_with_parallel_edges_stays_in_range(wave_progr
 def test_a_wave_that_could_overflow_is_refused(field, factor, what):
     graph = build_graph(clubs(2, 3), [])
     wave = loudest_wave(graph)
-    network, weight = (
-        layout.answer_network(graph, wave, 0, False, 1),
-        bounds.evidence_weight(wave, LOIHI),
-    )
-    bounds.check_wave(network, wave, weight, LOIHI)
+    term = WaveTerm(np.ones(len(wave.itself)), wave)
+    lowering = WaveLowering.of(term, LOIHI)
+    network = AnswerNetwork.of(TrainedModel(graph, [term], {}), [lowering]).network
+    lowering.check_ranges(term, network, LOIHI)
     with pytest.raises(kgc.ChipError, match="a score"):
-        bounds.check_wave(network, wave, weight + 1, LOIHI)
+        WaveLowering(lowering.evidence_weight + 1).check_ranges(term, network, LOIHI)
+    louder = replace(term, wave=replace(wave, **{field: factor * getattr(wave, field)}))
     with pytest.raises(kgc.ChipError, match=what):
-        bounds.check_wave(
-            network, replace(wave, **{field: factor * getattr(wave, field)}), 1, LOIHI
-        )
+        WaveLowering(1).check_ranges(louder, network, LOIHI)
 
 
 def test_a_huge_match_is_scaled_into_range(program):
-    decoder = program.model.decoder
-    loud = replace(program.model, decoder=replace(decoder, table=1e4 * decoder.table))
-    exact = loud.scorer(kgc.Session(replace(program, model=loud)).match()).answers(
-        *every_query(loud)
-    )
-    np.testing.assert_allclose(
-        all_scores(replace(program, model=loud)), exact, atol=1e-3 * exact.max()
-    )
+    table = 1e4 * program.model.match.decoder.table
+    loud = replace(program, model=with_decoder(program.model, table=table))
+    exact = scores_on_the_host(loud)
+    np.testing.assert_allclose(all_scores(loud), exact, atol=1e-3 * exact.max())
 
 
 def test_a_querys_traffic_counted_by_hand():

@@ -12,7 +12,8 @@ from kgc.compile.passes.ranges import check_fields, check_state
 from kgc.hardware.chips.target import Target, load_target
 from kgc.hardware.chips.usage import check_placement, core_usage
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.network import Lif, Storage
+from kgc.hardware.network.ir import Storage
+from kgc.hardware.network.neurons import Lif
 from tests.graphs import chain, chip_file, clubs, random_network, single_synapses, spikes_at
 
 

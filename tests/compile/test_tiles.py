@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.hardware.chips.link import Link
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.link import Link
-from kgc.hardware.network import Graded, Lif
+from kgc.hardware.network.neurons import Graded, Lif
 from tests.graphs import chain, chip_file, clubs, single_synapses
 
 MODELS = [

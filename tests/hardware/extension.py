@@ -172,9 +172,9 @@ def mapped(network, target, batch, per_core):
 if __name__ == "__main__":
     install()
     session, per_core = kgc.Session(sys.argv[1], engine="event"), int([*sys.argv, 0][2])
-    program = session.program
+    program = session.snapshot.program
     networks = [network for _, network in program.placed()]
-    networks += [session.scorer.network] if program.answering else []
+    networks += [program.encoder(session.snapshot.host()).network] if program.answering else []
     for network in networks:
         for batch in range(program.target.board.link.batches(network)):
             print(json.dumps(mapped(network, program.target, batch, per_core)))

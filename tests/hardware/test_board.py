@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.hardware.chips.link import Link
 from kgc.hardware.engines import supervisor
 from kgc.hardware.engines.engine import Engine
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.engines.pushing import Pushing
-from kgc.hardware.link import Link
-from kgc.hardware.network import Graded, Input
+from kgc.hardware.network.ir import Input
+from kgc.hardware.network.neurons import Graded
 from tests.graphs import chain, chip_file, clubs, run_python, single_synapses
 
 ONLY_NEURONS = {"synapse_entries": 0, "input_axons": 0, "output_axons": 0, "headroom": 0}
@@ -72,7 +73,9 @@ def test_the_boards_graph_gives_our_spikes_and_answers_on_the_cpu(small, tmp_pat
     with kgc.Session(program, engine="lava-board") as board:
         ours = kgc.Session(program, engine="event")
         assert board.query(**question)["results"] == ours.query(**question)["results"]
-        np.testing.assert_equal(board.spikes().outputs, {"layer2": ours.spikes().first_spike})
+        np.testing.assert_equal(
+            board.snapshot.spikes().outputs, {"layer2": ours.snapshot.spikes().first_spike}
+        )
 
 
 def test_verify_reads_hidden_layers_from_a_board_in_batches(small, tmp_path):

@@ -14,8 +14,8 @@ import kgc
 from kgc.hardware.engines import supervisor
 from kgc.hardware.engines.engine import Engine
 from kgc.hardware.engines.event import simulate, simulate_steps
-from kgc.hardware.fixed_point import STATE_LIMIT, next_current, next_potential
-from kgc.hardware.network import Lif
+from kgc.hardware.network.formats import STATE_LIMIT
+from kgc.hardware.network.neurons import Lif, next_current, next_potential
 from tests.graphs import (
     chain,
     random_gated_network,
@@ -116,7 +116,9 @@ def test_answers_come_from_the_simulation(program):
     network, before = program.network, kgc.embeddings(program)[1]
     *others, neighbours = network.projections
     levels = neighbours.levels.copy()
-    levels[neighbours.filter[0], 0, 0] = -127 * np.sign(levels[neighbours.filter[0], 0, 0])
+    levels[neighbours.edges.filter[0], 0, 0] = -127 * np.sign(
+        levels[neighbours.edges.filter[0], 0, 0]
+    )
     reweighted = replace(network, projections=[*others, replace(neighbours, levels=levels)])
     changed = kgc.embeddings(replace(program, network=reweighted))[1] != before
     assert changed[:, 0].any()

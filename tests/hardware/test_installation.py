@@ -13,7 +13,7 @@ import kgc
 from kgc.hardware.engines.engine import Engine
 from kgc.hardware.lava import installation
 from kgc.hardware.lava.worker import plan
-from kgc.hardware.network import SILENT
+from kgc.hardware.network.ir import SILENT
 from tests.graphs import (
     chip_file,
     clubs,
@@ -112,7 +112,7 @@ def test_stock_lava_embeds_and_answers_as_ours_and_event_do(
     def results(engine):
         with kgc.Session(program, engine=engine) as session:
             answers = session.query(subject="person0.0", relation="knows", top=0)
-            return session.spikes().first_spike, answers["results"]
+            return session.snapshot.spikes().first_spike, answers["results"]
 
     model = kgc.train(clubs(3, 4), dimension=16, messages=8, epochs=5, channels=3, hops=2)
     limits = {"synapse_entries": 0, "input_axons": 0, "output_axons": 0, "neurons": 250}

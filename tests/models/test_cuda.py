@@ -3,12 +3,12 @@ import pytest
 import torch
 
 import kgc
-from kgc.models.defaults import choose_settings
-from kgc.models.graph.readers import read_graph
-from kgc.models.settings import DECODERS, MODELS
+from kgc.models.settings.defaults import choose_settings
+from kgc.models.settings.fields import DECODERS, MODELS
 from kgc.models.training.loop import Trainer, fit
 from kgc.models.training.predictor import LinkPredictor
 from kgc.models.training.seeding import seeded
+from kgc.readers.triples import read_graph
 from tests.graphs import clubs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

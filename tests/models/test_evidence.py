@@ -9,12 +9,12 @@ from scipy.optimize import approx_fprime
 
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import build_graph
-from kgc.models.reasoning import regression, standing
-from kgc.models.reasoning.evidence import BEST_PATH, Evidence
-from kgc.models.reasoning.hiding import Sampler
-from kgc.models.reasoning.paths import FEATURES
-from kgc.models.reasoning.regression import Examples, Fitter
-from kgc.models.reasoning.walks import NO_STEP
+from kgc.reasoning import regression
+from kgc.reasoning.evidence import BEST_PATH, Evidence
+from kgc.reasoning.hiding import Sampler
+from kgc.reasoning.paths import FEATURES
+from kgc.reasoning.regression import Examples, Fitter
+from kgc.reasoning.walks import NO_STEP
 from tests.rule_graphs import kin, plant
 
 
@@ -127,11 +127,3 @@ def test_a_regression_finds_the_odds_and_never_falls_where_it_must_rise():
     assert (np.diff(rising, axis=1) >= 0).all()
     doubled = Fitter(2, rising=1).plain(replace(true, weights=2 * true.weights), false)
     assert doubled(grid, 0) == pytest.approx(grid @ [2, -1] + np.log(2), abs=0.2)
-
-
-def test_a_standing_needs_only_the_best_scores():
-    scores = np.random.default_rng(0).normal(size=(1, 5000))
-    cut = np.where(scores < np.sort(scores)[0, -standing.RIVALS], -1e4, scores)
-    query, best = np.zeros((1, 2), int), np.argsort(-scores[0])[:10]
-    whole, short = (standing.Contest.of(query, x).features(0 * best, best) for x in (scores, cut))
-    np.testing.assert_allclose(whole, short)

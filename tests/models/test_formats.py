@@ -8,8 +8,8 @@ import pandas
 import pytest
 
 import kgc
-from kgc.models.graph.readers import read_triples
-from kgc.models.graph.text import Layout
+from kgc.readers.text import Layout
+from kgc.readers.triples import read_triples
 
 FACTS = [("kiln", "near", "007"), ("Zoë", "tends", "kiln"), ("12", "near", "kiln")]
 FRAME = pandas.DataFrame(FACTS, columns=["subject", "predicate", "object"])

@@ -5,9 +5,9 @@ import pytest
 
 import kgc
 from kgc.models.graph.graph import build_graph
-from kgc.models.graph.readers import read_triples
-from kgc.models.graph.streams import stream_triples
-from kgc.models.graph.text import Layout
+from kgc.readers.streams import stream_triples
+from kgc.readers.text import Layout
+from kgc.readers.triples import read_triples
 from tests.graphs import write
 
 OWNERS = [("Orme", "contrôle", "Saule"), ("Orme", "finance", "Aulne"), ("Saule", "finance", "Pin")]

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from kgc.models.design import draw_filters
-from kgc.models.encoders.linear import DenseConvolution, SparseConvolution
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import NeighbourRule, select_edges, wire_graph
-from kgc.models.settings import Architecture
+from kgc.models.nn.design import draw_filters
+from kgc.models.nn.linear import DenseConvolution, SparseConvolution
+from kgc.models.settings.fields import Architecture
 from tests.graphs import clubs
 from tests.peers import rgcn_conv_like
 

@@ -8,8 +8,8 @@ import pandas
 import pytest
 
 from kgc import InputError
-from kgc.models.graph.readers import read_graph, read_triples
-from kgc.models.graph.text import Layout
+from kgc.readers.text import Layout
+from kgc.readers.triples import read_graph, read_triples
 from tests.graphs import clubs, write
 
 FACTS = [
@@ -124,7 +124,7 @@ def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_text_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("kgc.models.graph.text.MAX_BYTES", 2**20)
+    monkeypatch.setattr("kgc.readers.text.MAX_BYTES", 2**20)
     (tmp_path / "g.gz").write_bytes(gzip.compress(b"a\tr\tb\n" * 2**20))
     with pytest.raises(InputError, match="more than 1 MiB"):
         read_triples(tmp_path / "g.gz")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from kgc.models.graph.graph import build_graph
-from kgc.models.reasoning.rulings import VALUES, Ruling, Rulings
-from kgc.models.reasoning.schema import Schema
+from kgc.reasoning.rulings import VALUES, Ruling, Rulings
+from kgc.reasoning.schema import Schema
 
 STAFF = [(f"p{k}", "boss", f"p{(k - 1) // 2}") for k in range(1, 13)]
 STAFF += [(f"p{k}", "speaks", f"l{j}") for k in range(6) for j in range(1 + k % 2)]

@@ -5,6 +5,7 @@ import torch
 from kgc.models.graph.answers import KnownAnswers
 from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.distance_gradients import differentiable_distances, plain_distances
+from kgc.models.scoring.query import Answers, Query
 from kgc.models.scoring.ranking import filtered_ranks
 from kgc.models.scoring.scorer import DecoderWeights, VectorScorer
 from tests.peers import pykeen_ranker
@@ -91,3 +92,18 @@ def test_ranks_equal_pykeens():
     ranks = filtered_ranks(scorer, triples[::3], KnownAnswers(triples, 3))
     assert (ranks % 1).any()
     np.testing.assert_array_equal(ranks, pykeen_ranker(scorer)(triples[::3], triples))
+
+
+@pytest.mark.parametrize("top", [1, 4, 30, 99])
+def test_a_query_gets_the_start_of_the_full_ranking(top):
+    rng = np.random.default_rng(top)
+    scores = rng.integers(6, size=(20, 30)).astype(np.float32)
+    candidates, facts = rng.random(30) < 0.8, rng.integers([20, 1, 30], size=(90, 3))
+    asked, named = np.column_stack([range(20), [0] * 20]), np.array([(3, 7), (0, 29)])
+    found = Answers.among(scores, Query(asked, top, candidates, [KnownAnswers(facts, 1)], named))
+    assert found.named.tolist() == [scores[3, 7], scores[0, 29]]
+    for row, line in enumerate(scores):
+        allowed = {*np.flatnonzero(candidates)} - {*facts[facts[:, 0] == row, 2]}
+        best = sorted(allowed, key=lambda entity: (-line[entity], entity))[:top]
+        assert found.best[row].tolist() == best + [-1] * (min(top, 30) - len(best))
+        assert found.scores[row, : len(best)].tolist() == line[best].tolist()

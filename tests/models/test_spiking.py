@@ -6,12 +6,13 @@ import pytest
 import torch
 from scipy.optimize import brentq
 
-from kgc.models.design import draw_filters, neighbour_rule, rounded
+from kgc.models.embedding.layers import InputSpikes, SpikingConvolution, TimeGrid
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
-from kgc.models.layers import InputSpikes, SpikingConvolution, TimeGrid
-from kgc.models.settings import Architecture
-from kgc.models.spiking import functions, reference
+from kgc.models.nn import plain_spiking as reference
+from kgc.models.nn import spiking as functions
+from kgc.models.nn.design import draw_filters, neighbour_rule, rounded
+from kgc.models.settings.fields import Architecture
 from tests.graphs import clubs
 
 BACKENDS = pytest.mark.parametrize("backend", [functions, reference])

@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch.nn import functional
 
-from kgc.models.defaults import choose_settings
-from kgc.models.encoders.sources import VectorTable
-from kgc.models.encoders.stack import float_vectors
 from kgc.models.graph.graph import build_graph
-from kgc.models.settings import Architecture, Objective
+from kgc.models.graph.wiring import wire_graph
+from kgc.models.nn.decoder import DecoderModule
+from kgc.models.nn.sources import VectorTable
+from kgc.models.nn.stack import float_vectors
+from kgc.models.settings.defaults import choose_settings
+from kgc.models.settings.fields import Architecture, Objective
 from kgc.models.training import losses, optimiser, sampling, softmax
-from kgc.models.training.decoder import DecoderModule
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 from kgc.models.training.sampling import Sampler
@@ -168,7 +169,8 @@ def test_some_entities_are_encoded_as_in_the_whole_graph(shape):
     predictor, some = predictor_of(build_graph(clubs(30, 4), []), **shape), np.array([77, 3, 40])
     with torch.no_grad():
         part = predictor.encode(some)[0]
-    np.testing.assert_allclose(part, float_vectors(predictor.trained())[some], atol=1e-5)
+    whole = float_vectors(predictor.match().embedding, wire_graph(predictor.graph, predictor.rule))
+    np.testing.assert_allclose(part, whole[some], atol=1e-5)
 
 
 def test_a_step_changes_only_its_entities_and_whom_they_hear():

@@ -14,8 +14,8 @@ import rdflib
 import torch
 
 import kgc
-from kgc.models.graph.readers import read_graph, read_triples
-from kgc.models.graph.text import Layout
+from kgc.readers.text import Layout
+from kgc.readers.triples import read_graph, read_triples
 
 FACTS = [("a", "r", "b"), ("b", "q", "c"), ("c", "r", "d")]
 PAIRS = [(s, "related_to", o) for s, _, o in FACTS]

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import kgc
-from kgc.models.settings import DECODERS, MODELS
+from kgc.models.settings.fields import DECODERS, MODELS
 from kgc.models.training.loop import Trainer
 from tests.graphs import clubs
 
@@ -62,7 +62,7 @@ def test_a_seed_repeats_and_another_differs(folder, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
     first, again, other = (
-        kgc.train(folder, seed=seed, epochs=5).first.weights for seed in (1, 1, 2)
+        kgc.train(folder, seed=seed, epochs=5).embedding.first.weights for seed in (1, 1, 2)
     )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
@@ -86,7 +86,8 @@ def test_ctrl_c_saves_and_resuming_ends_where_one_run_would(tmp_path, monkeypatc
     with pytest.raises(kgc.InputError, match="another graph"):
         kgc.train(clubs(2), resume=tmp_path / "m.pt")
     np.testing.assert_array_equal(
-        kgc.train(facts, resume=tmp_path / "m.pt").first.weights, whole.first.weights
+        kgc.train(facts, resume=tmp_path / "m.pt").embedding.first.weights,
+        whole.embedding.first.weights,
     )
 
 

@@ -9,14 +9,16 @@ import torch
 import kgc
 from kgc.models.graph.answers import KnownAnswers, as_queries
 from kgc.models.graph.graph import build_graph
-from kgc.models.settings import WaveSettings
+from kgc.models.nn.kernel_wave import KernelWave
+from kgc.models.nn.plain_wave import PlainWave
+from kgc.models.nn.wave import RULE, WaveModule
+from kgc.models.settings.fields import WaveSettings
+from kgc.models.terms.link import DirectLink
 from kgc.models.training import mixing, waves
-from kgc.models.wave.edges import wave_edges
-from kgc.models.wave.gradients import KernelWave
+from kgc.models.training.control import Control
+from kgc.models.wave.edges import edges_into, outgoing
+from kgc.models.wave.host import HostWave
 from kgc.models.wave.kernels import Constants
-from kgc.models.wave.module import RULE, WaveModule
-from kgc.models.wave.reference import PlainWave
-from kgc.models.wave.scoring import HostWave
 from kgc.models.wave.spec import Wave
 from tests.graphs import clubs, families
 from tests.peers import geometric_wave
@@ -25,6 +27,10 @@ from tests.peers import geometric_wave
 def random_graph(seed, entities=40, facts=90):
     rows = np.random.default_rng(seed).integers([entities, 3, entities], size=(facts, 3))
     return build_graph([(f"e{s}", f"r{r}", f"e{o}") for s, r, o in rows], [])
+
+
+def wave_edges(facts, entities, rule):
+    return edges_into(facts, np.arange(entities), rule)
 
 
 def shaken_module(graph, seed, **settings):
@@ -64,7 +70,7 @@ def test_a_wave_worked_by_hand():
     graph = build_graph([("a", "r", "b"), ("b", "r", "c")], [])
     gates = np.tile([4, 4, 0, 0, 0], (2, 3, 1))
     filters, mixing, caps = (
-        np.array([[5], [-5], [1]]),
+        np.array([[-5], [5], [1]]),
         np.array([[1, 3, 0, 0, 0]]),
         [[[70], [999]]] * 2,
     )
@@ -74,7 +80,9 @@ def test_a_wave_worked_by_hand():
     )
     # a sends 10. b sums 100 and is capped at 70, so its evidence is 105 and it sends 35; a's own 20
     # stays at the threshold. Then c sums 350, b hears 70 of itself, and a's -350 fires nothing.
-    scores = HostWave(wave, graph).answers(np.array([0]), np.array([0]))
+    scores = HostWave(wave, outgoing(wave_edges(graph.train_answers, 3, RULE))).answers(
+        np.array([0]), np.array([0])
+    )
     assert scores.tolist() == [[0, 105 + 105, 525]]
 
 
@@ -90,7 +98,7 @@ def test_the_edges_depend_on_the_facts_and_not_on_their_order():
 def test_gains_worked_by_hand():
     facts = np.array([(0, 0, k) for k in range(1, 5)] + [(5, 0, 1)])
     edges = wave_edges(KnownAnswers(facts, 1), 6, replace(RULE, exponent=0.5))
-    np.testing.assert_allclose(edges.gain[edges.source == 0], [8**-0.5, 0.5, 0.5, 0.5, 1])
+    np.testing.assert_allclose(edges.gain[edges.source == 0], [1, 8**-0.5, 0.5, 0.5, 0.5])
 
 
 def best(source, subject, relation, top):
@@ -111,7 +119,9 @@ def test_a_rule_carries_over_to_entities_that_training_never_saw(settings):
 def test_frozen_filters_stay_as_drawn():
     graph = random_graph(0)
     short, long, trained = (
-        waves.train_wave(graph, WaveSettings(frozen_wave=frozen, wave_steps=steps), None, seed=0)
+        waves.train_wave(
+            graph, WaveSettings(frozen_wave=frozen, wave_steps=steps), None, Control(), seed=0
+        )
         for frozen, steps in ((True, 1), (True, 9), (False, 9))
     )
     assert (short.filters == long.filters).all() and (short.gates != long.gates).any()
@@ -139,25 +149,15 @@ def test_only_sr_gcn_has_a_wave_by_default_and_never_in_the_papers_preset():
 
 
 def test_a_mix_moves_only_as_far_as_its_facts_support():
-    candidates, rng = np.array([(1, 0.1, 0), (1, 1, 0), (1, 1, -2)]), np.random.default_rng(0)
+    doubts, rng = (
+        np.array([mixing.DOUBT, mixing.DOUBT, mixing.MORE_DOUBT]),
+        np.random.default_rng(0),
+    )
     noise = rng.normal(0, 0.2, (400, 3))
     noise -= noise.mean(axis=0)
     gains = [(0, 0.01, 0.01), (0, 0.05, 0.055), (0, 0.05, 0.1)]
-    assert [mixing._supported(noise + gain, 0, candidates) for gain in gains] == [0, 1, 2]
-    assert mixing._supported((noise + gains[2])[:10], 0, candidates) == 0
-
-
-@pytest.mark.parametrize("real", [False, True])
-def test_relations_get_their_own_mix_only_where_it_holds_on_other_queries(real):
-    candidates, rng = np.zeros((10, 3)), np.random.default_rng(0)
-    queries, usual = (
-        np.stack([rng.permutation(2000), np.arange(2000) % 40], axis=1),
-        np.zeros(40, int),
-    )
-    ranks = rng.normal(0, 0.2, (2000, 10))
-    ranks[np.arange(2000), queries[:, 1] % 10] += 0.1 * real
-    assert mixing._by_relation(ranks, queries[:, 1], usual, candidates).any()
-    assert mixing._relations_differ(ranks, queries, usual, candidates) == real
+    assert [mixing._supported(noise + gain, 0, doubts) for gain in gains] == [0, 1, 2]
+    assert mixing._supported((noise + gains[2])[:10], 0, doubts) == 0
 
 
 def test_a_direct_link_counts_where_validation_facts_avoid_linked_pairs():
@@ -179,7 +179,7 @@ def test_a_direct_link_counts_where_validation_facts_avoid_linked_pairs():
     assert waves.unseen_facts_lie_apart(replace(graph, valid=graph.valid.repeat(3, axis=0)))
     assert not waves.unseen_facts_lie_apart(build_graph(clubs()[::2], clubs()[1::2]))
     linked, plain = (kgc.train(graph, epochs=20, direct_link=flag) for flag in (True, False))
-    assert linked.mix.link.any() and not plain.mix.link.any()
+    assert linked.part(DirectLink) and not plain.part(DirectLink)
     assert linked.summary["valid_mrr"] > plain.summary["valid_mrr"] + 0.1
     assert kgc.compile_model(linked).summary["valid_mrr_chip"] == pytest.approx(
         linked.summary["valid_mrr"], abs=0.02

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc.models.attributes.hints import Neighbourhoods
-from kgc.models.attributes.literals import read_literals
-from kgc.models.attributes.numbers import parse_numbers
-from kgc.models.attributes.options import EMBEDDINGS
-from kgc.models.graph.readers import read_graph
+from kgc.attributes.hints import Neighbourhoods
+from kgc.attributes.literals import read_literals
+from kgc.attributes.numbers import parse_numbers
+from kgc.attributes.options import EMBEDDINGS
+from kgc.readers.triples import read_graph
 from tests.graphs import clubs, write
 
 FACTS = clubs(8, 8)
@@ -202,7 +202,7 @@ def test_a_study_resumes_and_writes_means_and_plots(cli, vectors, tmp_path, monk
         float(rows[0]["mae_std"]) / 2**0.5
     )
     assert (tmp_path / "study/gain_by_optimiser.pdf").exists()
-    monkeypatch.setattr("kgc.models.attributes.embeddings.DIMENSION", 8)
+    monkeypatch.setattr("kgc.attributes.embeddings.DIMENSION", 8)
     assert cli("attributes", "study", "study.toml", "--json")["cells_computed"] == 4
 
 

@@ -127,9 +127,21 @@ def test_bad_input_exits_2_and_writes_nothing(cli, folder, tmp_path, command, me
     assert not list(tmp_path.iterdir())
 
 
-def test_a_shallow_model_says_why_it_does_not_compile(folder):
-    with pytest.raises(kgc.ChipError, match="nothing for a chip to compute"):
-        kgc.compile_model(kgc.train(folder, model="shallow", epochs=1))
+@pytest.mark.parametrize(("decoder", "place"), [("complex", "event"), ("transe", "host")])
+def test_a_table_goes_straight_into_the_match(cli, folder, decoder, place):
+    model = kgc.train(folder, model="shallow", decoder=decoder)
+    program = kgc.compile_model(model, "table.kgc")
+    result = cli("evaluate", "table.kgc", folder, "--json")
+    assert result["ran"] == {"embeddings": "host", "match": place}
+    assert result["mrr"] == pytest.approx(kgc.evaluate(model, folder)["mrr"], abs=0.02)
+    np.testing.assert_array_equal(kgc.embeddings(program)[1], kgc.embeddings(model)[1])
+    assert cli("verify", "table.kgc", "--json")["differing"] == 0
+    assert cli("report", "table.kgc", "-o", "report.html", "--json")["neurons"] == 0
+    assert "no embedding network" in cli("run", "table.kgc", code=2)
+    fact = "person0.0", "knows", "person1.1"
+    updated, _ = kgc.update(program, add=[fact])
+    before, after = (kgc.score(x, [fact])["results"][0]["score"] for x in (program, updated))
+    assert after == pytest.approx(before + 10, abs=0.1)
 
 
 def test_options_overrule_the_config(cli, folder, tmp_path):

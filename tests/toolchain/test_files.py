@@ -9,12 +9,13 @@ import pytest
 import torch
 
 import kgc
-from kgc import stored
+from kgc.attributes.head import Head
 from kgc.compile.program import Program
-from kgc.files import read_item
-from kgc.hardware.network import Population
-from kgc.models import design
-from kgc.models.attributes.head import Head
+from kgc.hardware.host import records
+from kgc.hardware.network.ir import Population
+from kgc.models.nn import design
+from kgc.storage import files
+from kgc.storage.files import read_item
 from tests.graphs import clubs
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -44,7 +45,7 @@ def test_stored_files_give_the_vectors_they_did_whatever_todays_constants(
 def test_a_stored_wave_gives_the_scores_it_did():
     program, pinned = kgc.load(FIXTURES / "v2-wave.kgc"), np.load(FIXTURES / "v2-wave.npz")
     for source, scores in ((program, pinned["chip"]), (program.model, pinned["float"])):
-        found = kgc.Session(source).scorer.answers(*pinned["queries"].T)
+        found = kgc.Session(source).snapshot.scorer.answers(*pinned["queries"].T)
         np.testing.assert_allclose(found, scores, atol=1e-4)
 
 
@@ -69,15 +70,15 @@ def test_a_head_and_an_interrupted_training_of_format_1_go_on():
 
 
 def test_a_field_that_a_file_lacks_takes_its_default(program):
-    header, arrays = stored.flatten(program.network.populations[0])
+    header, arrays = records.flatten(program.network.populations[0])
     del header["core"], header["neuron"]["inhibition_exponent"]
-    population = stored.restore(Population, header, arrays)
+    population = records.restore(Population, header, arrays)
     assert (population.core, population.neuron.inhibition_exponent) == (None, 0)
 
 
 def test_a_program_is_stored_whole(program):
-    header, arrays = stored.flatten(program)
-    again = stored.flatten(stored.restore(Program, header, arrays))
+    header, arrays = records.flatten(program)
+    again = records.flatten(records.restore(Program, header, arrays))
     np.testing.assert_equal(again, (header, arrays))
 
 
@@ -99,7 +100,7 @@ def test_a_truncated_or_damaged_file_is_refused(folder, tmp_path, name):
 def test_a_newer_format_asks_for_an_upgrade(model, program, tmp_path, monkeypatch):
     for item in (model, program):
         with monkeypatch.context() as patch:
-            patch.setattr(stored, "VERSION", 99)
+            patch.setattr(files, "VERSION", 99)
             kgc.save(item, tmp_path / "file")
         with pytest.raises(kgc.InputError, match="Upgrade kgc"):
             kgc.load(tmp_path / "file")
@@ -139,9 +140,9 @@ def test_a_full_disk_leaves_the_earlier_file(model, tmp_path):
 def test_a_kill_in_mid_write_leaves_the_earlier_file(tmp_path):
     (tmp_path / "t.csv").write_text("earlier")
     script = """
-import os, sys, kgc.outputs
+import os, sys, kgc.storage.outputs
 os.fsync = lambda _: os.kill(os.getpid(), 9)
-kgc.outputs.write_table(sys.argv[1], ["a"], [])
+kgc.storage.outputs.write_table(sys.argv[1], ["a"], [])
 """
     assert (
         subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], check=False).returncode

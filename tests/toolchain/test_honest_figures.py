@@ -8,11 +8,11 @@ import pytest
 
 import kgc
 from kgc.api.demonstration import EUROPE
-from kgc.compile.readout import Readout
-from kgc.models.design import neighbour_rule
+from kgc.compile.embedding.readout import Readout
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
-from kgc.models.settings import Architecture, Settings
+from kgc.models.nn.design import neighbour_rule
+from kgc.models.settings.fields import Architecture, Settings
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 from tests.graphs import clubs
@@ -100,7 +100,7 @@ def test_a_compile_that_loses_accuracy_takes_other_steps_or_is_refused(model, mo
 
         monkeypatch.setattr(Readout, "vectors", read)
 
-    exact, model = Readout.vectors, replace(model, wave=None, mix=None)
+    exact, model = Readout.vectors, replace(model, terms=[model.match])
     blurred({20})
     assert kgc.info(kgc.compile_model(model))["steps"] == 40
     blurred({20, 40, 80})

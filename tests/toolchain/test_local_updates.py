@@ -1,19 +1,16 @@
 """An update that works out only its neighbourhood, against working out everything."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import kgc
 from kgc.compile import mending
-from kgc.compile.answering.layout import with_any_match
 from kgc.hardware.chips.usage import placed_size
 from kgc.hardware.engines.engine import Engine
-from kgc.jobs import Workers
 from kgc.models.graph.graph import build_graph
-from kgc.runs import run_tiles
-from tests.graphs import chip_file, clubs
+from kgc.runtime.jobs import Workers
+from kgc.runtime.runs import run_tiles
+from tests.graphs import chip_file, clubs, with_embedding, with_link
 
 FACTS = clubs(30, 4)
 QUICK = {"dimension": 16, "epochs": 8, "wave_steps": 50, "validations": 1}
@@ -63,7 +60,7 @@ def trained():
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_session_answers_as_a_new_one_would(trained, tmp_path, settings, compiled):
     model = kgc.train(trained.graph, wave=True, **QUICK | settings) if settings else trained
-    model = replace(model, mix=replace(model.mix, link=model.mix.link * 0 - 2))
+    model = with_link(model, -2)
     session = kgc.Session(kgc.compile_model(model, tolerance=1) if compiled else model)
     for step, change in enumerate(changes(model.graph, 16)):
         everything(session)
@@ -71,12 +68,12 @@ def test_a_session_answers_as_a_new_one_would(trained, tmp_path, settings, compi
         if step % 4 == 3:
             ours = everything(session)
             fresh = reopened(session.model, tmp_path / "m.pt")
-            fresh = kgc.compile_model(fresh, steps=model.steps) if compiled else fresh
+            fresh = kgc.compile_model(fresh, steps=model.embedding.steps) if compiled else fresh
             np.testing.assert_allclose(ours, everything(kgc.Session(fresh)), atol=1e-4)
 
 
 def test_only_touched_tiles_and_cores_change_and_all_still_fit(trained, tmp_path, monkeypatch):
-    trained = replace(trained, mix=replace(trained.mix, link=trained.mix.link * 0 - 2))
+    trained = with_link(trained, -2)
     monkeypatch.setattr(mending, "FEW_ENTITIES", 0)
     limits = {"neurons": 200, "output_axons": 0, "input_axons": 500, "synapse_entries": 500}
     chip = chip_file(tmp_path / "chip.toml", "outputs = 60", cores=16, **limits)
@@ -89,11 +86,10 @@ def test_only_touched_tiles_and_cores_change_and_all_still_fit(trained, tmp_path
         stored = reopened(program, tmp_path / "p.kgc")
         sizes = [placed_size(network, stored.target) for _, network in stored.placed()]
         assert sum(size["synapses"] for size in sizes) == stored.summary["synapses"]
-        answering = with_any_match(stored.answering.network, 16)
-        assert placed_size(answering, stored.target) == stored.summary["query"]
+        assert placed_size(stored.answering.network, stored.target) == stored.summary["query"]
         if change is crowd:
             assert stored.summary["query"]["cores"] > before.summary["query"]["cores"]
-        fresh = kgc.compile_model(stored.model, steps=trained.steps)
+        fresh = kgc.compile_model(stored.model, steps=trained.embedding.steps)
         by_tile, whole = {}, kgc.run(stored, engine="event")
         for tile, outputs, _ in run_tiles(stored, Engine("event"), Workers(), hidden=True):
             tile.enter(stored.network, outputs, by_tile)
@@ -105,13 +101,15 @@ def test_only_touched_tiles_and_cores_change_and_all_still_fit(trained, tmp_path
 
 def test_an_update_from_an_older_release_is_worked_out_anew_by_the_next(trained):
     older = kgc.update(trained, add=[("new", "knows", "person0.0"), ("club0", "knows", "club5")])[0]
-    blank = np.concatenate([trained.first.weights, trained.first.blank])
-    older = replace(older.with_weights(blank), rule=trained.rule)
+    blank = np.concatenate([trained.embedding.first.weights, trained.embedding.first.blank])
+    older = with_embedding(
+        older, layers=trained.embedding.with_weights(blank).layers, rule=trained.embedding.rule
+    )
     later = {"add": [("person20.0", "knows", "person21.0")]}
     for source in (older, kgc.compile_model(older, tolerance=1)):
         session = kgc.Session(source)
         everything(session)
         session.update(**later)
-        assert not np.array_equal(session.model.first.weights, blank)
+        assert not np.array_equal(session.model.embedding.first.weights, blank)
         fresh = session.model if source is older else kgc.compile_model(session.model, tolerance=1)
         np.testing.assert_allclose(everything(session), everything(kgc.Session(fresh)), atol=1e-4)

@@ -57,7 +57,7 @@ def test_kernels_compile_where_no_cache_can_be_written():
     # Numba finds no place for the cache of a function that has no file.
     scope = {}
     exec("def double(x): return 2 * x", scope)
-    from kgc.jit import kernel
+    from kgc.hardware.host.jit import kernel
 
     assert kernel()(scope["double"])(4) == 8
 

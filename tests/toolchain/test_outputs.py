@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import kgc
-from kgc import outputs
+from kgc.storage import outputs
 from tests.graphs import clubs, write
 
 QUICK = "--epochs", "1", "--dimension", "8"

@@ -10,8 +10,9 @@ import tomli_w
 
 import kgc
 from kgc.models.graph.graph import build_graph
-from kgc.models.graph.readers import read_triples
-from kgc.models.reasoning import fitting
+from kgc.readers.triples import read_triples
+from kgc.reasoning import fitting
+from kgc.reasoning.calibration import Calibration
 from tests.conftest import INPUTS
 from tests.rule_graphs import university
 from tests.toolchain.test_reasoning import facts_of
@@ -40,7 +41,7 @@ def scored():
     random.Random(0).shuffle(facts)
     graph = build_graph(facts[300:], facts[:150])
     model = kgc.train(graph, epochs=20, dimension=32, wave=False)
-    assert model.calibration.by_score
+    assert model.part(Calibration).by_score
     return model, [fact for fact in facts[150:300] if all(map(graph.knows, fact))]
 
 
@@ -132,8 +133,8 @@ def test_rival_values_add_up_to_one_at_most(scored):
 
 def test_a_removed_facts_memorised_score_is_no_evidence(scored):
     model = scored[0]
-    trusting = replace(model.calibration.by_score, weights=np.array([[1.0], [0], [3], [0]]))
-    model = replace(model, calibration=replace(model.calibration, by_score=trusting))
+    trusting = replace(model.part(Calibration).by_score, weights=np.array([[1.0], [0], [3], [0]]))
+    model = model.with_part(replace(model.part(Calibration), by_score=trusting))
     facts = [x for x in map(model.graph.decode, model.graph.train) if x[1] == "plays"][:30]
     session = kgc.Session(kgc.update(model, remove=facts)[0])
     results = session.query(file=[(*fact[:2], "?") for fact in facts])["results"]
@@ -150,7 +151,7 @@ def test_p_values_of_true_facts_are_uniform_and_those_of_false_ones_low(
     model, hidden = scored
     if by_scores:
         monkeypatch.setattr(fitting, "FEWEST_FOR_CLAIMS", 100)
-        model = replace(model, calibration=None)
+        model = replace(model, attachments=[])
     session = kgc.Session(model)
     p_values = np.array([row["p_value"] for row in session.score(hidden)["results"]])
     assert [(p_values < x).mean() for x in (0.1, 0.5)] == pytest.approx([0.1, 0.5], abs=0.1)
@@ -244,11 +245,11 @@ def test_a_wrong_schema_is_refused_with_its_place(building, tmp_path, text, mess
 
 def test_an_update_stores_the_probabilities_of_a_model_that_has_none(scored, caplog):
     added = [("newcomer", "enrolled_in", "programme1")]
-    old = replace(kgc.update(scored[0], add=added)[0], calibration=None)
+    old = replace(kgc.update(scored[0], add=added)[0], attachments=[])
     late = chances(old, scored[1])
     assert "kgc update FILE -o FILE" in caplog.text
     upgraded = kgc.update(old)[0]
-    assert upgraded.calibration and chances(upgraded, scored[1]) == pytest.approx(late)
+    assert upgraded.part(Calibration) and chances(upgraded, scored[1]) == pytest.approx(late)
     assert np.mean(late) == pytest.approx(np.mean(chances(*scored)), abs=0.05)
     with pytest.raises(kgc.InputError, match="nothing to change"):
         kgc.update(upgraded)

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc.models import suggestion
-from kgc.models.graph.readers import read_triples
+from kgc.readers.triples import read_triples
+from kgc.reasoning import suggestion
 from tests.conftest import INPUTS
 from tests.rule_graphs import shop, spoiled
 
@@ -40,7 +40,7 @@ def test_a_narrow_search_finds_what_scoring_every_triple_does(company, monkeypat
     sizes = len(graph.entities), len(graph.relations), len(graph.entities)
     every = np.argwhere(np.ones(sizes, bool))
     every = every[~graph.contains(graph.known, every)]
-    best = every[np.argsort(-session._reasoner.probabilities(every))[:25]]
+    best = every[np.argsort(-session.snapshot.reasoner.probabilities(every))[:25]]
     assert {*facts_of(session.suggest(top=30)["results"])} >= {*map(graph.decode, best)}
 
 

@@ -11,7 +11,8 @@ from kgc.formatting import with_unit
 from kgc.hardware.chips.activity import count_activity
 from kgc.hardware.chips.target import Prices
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.network import Lif, Storage
+from kgc.hardware.network.ir import Storage
+from kgc.hardware.network.neurons import Lif
 from kgc.reporting import raster
 from kgc.reporting.embedding import run_figures
 from tests.graphs import chain, single_synapses, spikes_at

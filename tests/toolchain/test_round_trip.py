@@ -9,9 +9,9 @@ import pytest
 import rdflib
 
 import kgc
-from kgc.models.explanation import Chain, chains_to_show
-from kgc.models.graph.readers import read_triples
 from kgc.models.graph.spelling import near_spellings
+from kgc.readers.triples import read_triples
+from kgc.reasoning.explanation import Chain, chains_to_show
 from tests.conftest import INPUTS
 from tests.graphs import clubs, write
 

@@ -7,6 +7,8 @@ import pytest
 
 import kgc
 from kgc.hardware.engines import engine
+from kgc.models.terms.term import Sum
+from tests.toolchain.test_stored_answers import FIXTURES
 
 QUESTION = {"subject": "person0.0", "relation": "knows"}
 FACT = "person0.0", "knows", "person0.1"
@@ -51,3 +53,14 @@ def test_a_type_checker_sees_signatures_and_result_keys(tmp_path):
     found = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     lines = [line.split(":")[1] for line in found.stdout.splitlines() if ": error:" in line]
     assert lines == ["3", "4", "5"]
+
+
+def test_only_a_full_ranking_asks_for_all_scores(folder, monkeypatch):
+    """All else goes through `ask`, which a chip can answer with few spikes."""
+    session = kgc.Session(FIXTURES / "v2-linked.kgc")
+    every_score, calls = Sum.answers, []
+    monkeypatch.setattr(Sum, "answers", lambda *x: calls.append("all") or every_score(*x))
+    ask = Sum.ask
+    monkeypatch.setattr(Sum, "ask", lambda *x: calls.append("ask") or ask(*x))
+    session.query(**QUESTION), session.score([FACT]), session.suggest()
+    assert calls[:2] == ["ask", "all"] and calls == calls[:2] * (len(calls) // 2)

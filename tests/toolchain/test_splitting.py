@@ -9,7 +9,7 @@ import pytest
 import kgc
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.mirrors import has_mirror
-from kgc.models.graph.readers import SPLITS, read_triples
+from kgc.readers.triples import SPLITS, read_triples
 from tests.graphs import write
 
 INVERSES = {"trades": "trades", "sells_to": "buys_from"}

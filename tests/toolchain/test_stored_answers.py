@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.reasoning.calibration import Calibration
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 # New entities with one, several and no trained neighbours, and a change between trained ones.
@@ -58,6 +59,6 @@ def test_a_stored_file_answers_as_it_did(name, form, tmp_path):
     again = {f"{key} after": x for key, x in answers_of(kgc.Session(tmp_path / "again")).items()}
     for key, values in [*found.items(), *again.items()]:
         # A fit's last digits depend on the processor.
-        fitted_now = not program.model.calibration and key.startswith("p")
+        fitted_now = not program.model.part(Calibration) and key.startswith("p")
         expected = pinned[f"{name} {form} {key}"]
         np.testing.assert_allclose(values, expected, atol=0.05 if fitted_now else 1e-4, err_msg=key)

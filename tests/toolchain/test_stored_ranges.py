@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc import stored
+from kgc.attributes.head import Head
 from kgc.compile.program import Program
-from kgc.files import read_item
-from kgc.models.attributes.head import Head
+from kgc.hardware.host import records
+from kgc.storage.files import read_item
 from tests.graphs import clubs
 from tests.toolchain.test_files import FIXTURES
 
@@ -38,7 +38,7 @@ def numbers(part, path=()):
 
 def edits(item, seed):
     """For each number and each array: its name, and the item's parts with that one made extreme."""
-    header, arrays = stored.flatten(item)
+    header, arrays = records.flatten(item)
     header, rng = json.loads(json.dumps(header)), random.Random(seed)
     for (*parents, key), value in numbers(header):
         edited = copy.deepcopy(header)
@@ -71,7 +71,7 @@ def test_every_edited_number_is_refused_or_harmless(program, kind):
     item, refused = {"model": program.model, "program": program, "head": head}[kind], 0
     for name, header, arrays in edits(item, seed=0):
         try:
-            edited = stored.restore(type(item), header, arrays)
+            edited = records.restore(type(item), header, arrays)
         except Exception:  # `load` takes any failure here for damage.
             refused += 1
             continue
@@ -85,7 +85,7 @@ def test_every_edited_number_is_refused_or_harmless(program, kind):
 
 
 @pytest.mark.parametrize(
-    ("path", "value"), [("layers.1.pace_step", 0), ("mix.match", 3e38), ("wave.quantum", 0)]
+    ("path", "value"), [("layers.1.pace_step", 0), ("match.weights", 3e38), ("wave.quantum", 0)]
 )
 def test_a_value_out_of_range_exits_2(cli, program, path, value):
     model = copy.deepcopy(program.model)

@@ -4,7 +4,9 @@ import pickle
 import random
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import pytest
 import kgc
 from kgc.hardware.engines import supervisor
 from kgc.hardware.engines.engine import Engine
+from kgc.hardware.host.threads import Pool
 from tests.graphs import clubs, random_gated_network, random_stimuli, run_python, write
 
 PEOPLE = [f"person{club}.{k}" for club in range(6) for k in range(6)]
@@ -72,6 +75,31 @@ def test_queries_among_updates_see_one_whole_graph_and_no_update_is_lost(folder,
     assert len(states) > 2 and facts == tuple(added)
 
 
+@pytest.mark.parametrize("file", ["model.pt", "model.kgc"])
+def test_a_query_under_way_holds_up_neither_another_nor_an_update(folder, file, monkeypatch):
+    session, began, may_end = kgc.Session(folder / file), threading.Event(), threading.Event()
+    before, borrowed = ask(session, "person0.0"), Pool.borrowed
+
+    @contextmanager
+    def stalling_once(pool):
+        with borrowed(pool) as scratch:
+            if not began.is_set():
+                began.set()
+                assert may_end.wait(60)
+            yield scratch
+
+    monkeypatch.setattr(Pool, "borrowed", stalling_once)
+    with ThreadPoolExecutor(1) as pool:
+        stalled = pool.submit(ask, session, "person0.0")
+        assert began.wait(60)
+        assert ask(session, "person0.0") == before
+        session.update(add=[("person0.0", "knows", "Ada")])
+        assert "Ada" in ask(session, "person0.0")[0]["known"]
+        assert not stalled.done()
+        may_end.set()
+        assert stalled.result() == before
+
+
 def test_a_loaded_network_serves_several_threads():
     network = random_gated_network(0)
     stimuli = [random_stimuli(network, seed, runs=50) for seed in range(16)]
@@ -83,7 +111,7 @@ def test_a_loaded_network_serves_several_threads():
 
 def test_trainings_side_by_side_give_what_their_seeds_give():
     def weights(seed):
-        return kgc.train(clubs(2), epochs=3, wave=False, seed=seed).first.weights
+        return kgc.train(clubs(2), epochs=3, wave=False, seed=seed).embedding.first.weights
 
     np.testing.assert_equal(in_threads(weights, range(3)), [*map(weights, range(3))])
 

@@ -9,8 +9,9 @@ import pytest
 import kgc
 from kgc.api import sweeping
 from kgc.hardware.engines.event import simulate
-from kgc.hardware.faults import Faults
-from kgc.hardware.network import Graded, Input, Lif
+from kgc.hardware.engines.faults import Faults
+from kgc.hardware.network.ir import Input
+from kgc.hardware.network.neurons import Graded, Lif
 from tests.graphs import chain, single_synapses, spikes_at
 
 MANY = 4000
@@ -51,7 +52,11 @@ def test_jitter_adds_up_from_layer_to_layer():
 
 def test_each_synapse_has_a_noise_of_its_own():
     shared = single_synapses([(k, 0, 200) for k in range(MANY)], MANY)
-    network = chain(2, 1, (replace(shared, filter=shared.filter * 0), Graded()))
+    network = chain(
+        2,
+        1,
+        (replace(shared, edges=replace(shared.edges, filter=shared.edges.filter * 0)), Graded()),
+    )
     network, stimulus = replace(network, inputs=[Input("input", 1, 1, False)]), spikes_at(0)
     weights = Faults(weight_noise=0.1).run(network, stimulus)["layer1"]
     assert (weights.mean(), weights.std()) == pytest.approx((200, 20), abs=1)

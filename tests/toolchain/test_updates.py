@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc import stored
+from kgc.hardware.host import records as stored
 from kgc.models.graph.graph import build_graph
 from kgc.models.training.loop import Trainer
 from tests.conftest import INPUTS
@@ -41,7 +41,7 @@ def test_updating_a_program_equals_updating_its_model_and_compiling(model):
 
 def test_a_new_fact_takes_effect_at_a_capped_node_and_can_be_taken_back(model):
     town, fact = model.graph.entity.number("town0"), [("person1.0", "lives_in", "town0")]
-    assert (model.graph.train[:, 2] == town).sum() > model.rule.most
+    assert (model.graph.train[:, 2] == town).sum() > model.embedding.rule.most
     added = kgc.update(model, add=fact)[0]
     before, during, after = (
         kgc.embeddings(each)[1] for each in (model, added, kgc.update(added, remove=fact)[0])
@@ -198,5 +198,5 @@ def test_a_finished_model_trains_further_when_told_how_long(folder, model):
     with pytest.raises(kgc.InputError, match=r"has finished.*--epochs"):
         kgc.train(folder, resume=model)
     longer = kgc.train(folder, resume=model, epochs=2, wave_steps=2)
-    assert (longer.first.weights != model.first.weights).any()
+    assert (longer.embedding.first.weights != model.embedding.first.weights).any()
     assert longer.summary["valid_mrr"] > model.summary["valid_mrr"] - 0.05

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import kgc
-from kgc import stored
 from kgc.compile.passes import tiling
 from kgc.hardware.errors import EngineError
-from kgc.jobs import Workers
+from kgc.hardware.host import records as stored
+from kgc.runtime.jobs import Workers
 from tests.graphs import chip_file
 from tests.toolchain.test_attributes import study_plan
 

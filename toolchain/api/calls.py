@@ -7,20 +7,21 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from kgc import results
-from kgc.answers import Reading
 from kgc.compile.program import Program
-from kgc.fact_files import answer_rows, check_fact_output, write_rows
-from kgc.files import Source, load, save
-from kgc.hardware.faults import Faults
+from kgc.hardware.engines.faults import Faults
+from kgc.hardware.errors import InputError
+from kgc.hardware.synapses import require_expansion_memory
 from kgc.keywords import known_keywords
-from kgc.memory import require_expansion_memory
-from kgc.models.errors import InputError
-from kgc.models.graph.candidates import NameSource
-from kgc.models.graph.readers import TripleSource
-from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike, check_output, updating
-from kgc.session import Session
-from kgc.spikes import Spikes
+from kgc.models.model import TrainedModel
+from kgc.readers.candidates import NameSource
+from kgc.readers.text import Reading
+from kgc.readers.triples import TripleSource
+from kgc.runtime.session import Session
+from kgc.runtime.snapshot import Snapshot
+from kgc.runtime.spikes import Spikes
+from kgc.storage.fact_files import answer_rows, check_fact_output, write_rows
+from kgc.storage.files import Source, load, save
+from kgc.storage.outputs import PathLike, check_output, updating
 
 
 class Running(TypedDict, total=False):
@@ -91,7 +92,7 @@ def evaluate(
     if faulty := dead or jitter or weight_noise:
         if options.get("spikes") is not None:
             raise InputError("faults happen inside a new run. Leave out --spikes.")
-        options["spikes"] = _faulty_run(Session(source), faults)
+        options["spikes"] = _faulty_run(Session(source).snapshot, faults)
     session, reading = open_session(source, options)
     with session:
         result = session.evaluate(graph, split=split, candidates=candidates, **reading)
@@ -100,9 +101,9 @@ def evaluate(
     return result
 
 
-def _faulty_run(session: Session, faults: Faults) -> Spikes:
-    program = session.program
-    session.require_embedding()
+def _faulty_run(snapshot: Snapshot, faults: Faults) -> Spikes:
+    program = snapshot.program
+    snapshot.require_embedding_network()
     if faults.weight_noise:
         require_expansion_memory(program.network, "a weight for every synapse")
     return Spikes(program, faults.run(program.network, program.stimulus), "event")

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from kgc.compile.options import Options
 from kgc.compile.program import Program
-from kgc.files import Source, load, save
 from kgc.hardware.chips.target import load_target
-from kgc.hardware.errors import ChipError
+from kgc.hardware.errors import ChipError, InputError
 from kgc.hardware.lava.installation import lava_installed
-from kgc.jobs import Workers
+from kgc.hardware.synapses import LAVA_BYTES, require_expansion_memory
 from kgc.keywords import known_keywords
-from kgc.memory import LAVA_BYTES, require_expansion_memory
-from kgc.models.errors import InputError
-from kgc.outputs import PathLike, check_output
-from kgc.session import Session
+from kgc.runtime.jobs import Workers
+from kgc.runtime.session import Session
+from kgc.storage.files import Source, load, save
+from kgc.storage.outputs import PathLike, check_output
 
 if TYPE_CHECKING:
     from kgc.hardware.lava.graph import LavaGraph
@@ -65,9 +64,9 @@ def lava_graph(
         raise ChipError("this Python has no Lava. Run `kgc setup`, with KGC_LAVA_PYTHON unset.")
     from kgc.hardware.lava.graph import LavaGraph
 
-    session = Session(program)
-    session.require_embedding()
-    loaded, network = session.program, session.program.network
+    snapshot = Session(program).snapshot
+    snapshot.require_embedding_network()
+    loaded, network = snapshot.program, snapshot.program.network
     if per_chip or tile is not None:
         tiles = len(loaded.all_tiles)
         if (tile is None and tiles > 1) or (tile or 0) not in range(tiles):

@@ -9,8 +9,8 @@ from kgc.api.compiling import compile_model
 from kgc.api.describing import report
 from kgc.api.training import train
 from kgc.keywords import known_keywords
-from kgc.outputs import PathLike, check_unnamed, output_folder, write_files
 from kgc.results import Demo
+from kgc.storage.outputs import PathLike, check_unnamed, output_folder, write_files
 
 EUROPE = Path(__file__).parents[1] / "data" / "europe.tsv"
 MADE = "model.pt", "model.kgc", "spikes.npz", "report.html"

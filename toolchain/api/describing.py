@@ -7,24 +7,23 @@ from typing import Any, Unpack
 import numpy as np
 
 from kgc import results
-from kgc.answers import Reading
 from kgc.api.calls import Asking, open_session
 from kgc.api.training import graph_summary
 from kgc.compile.constants import constants
 from kgc.compile.program import Program
-from kgc.files import Source, is_stored
+from kgc.hardware.errors import InputError
 from kgc.keywords import known_keywords
-from kgc.labels import with_labels
-from kgc.models.errors import InputError
-from kgc.models.graph.readers import TripleSource, is_path, read_graph
-from kgc.models.graph.text import Layout
-from kgc.models.reasoning.rulings import Rulings
-from kgc.models.reasoning.schema import Schema
 from kgc.models.scoring.ranking import validation_mrr
-from kgc.outputs import PathLike, check_output, check_unnamed, output_folder, write_files
+from kgc.readers.text import Layout, Reading
+from kgc.readers.triples import TripleSource, is_path, read_graph
+from kgc.reasoning.rulings import Rulings
+from kgc.reasoning.schema import Schema
 from kgc.results import Figures, Info
-from kgc.schema_files import describe, write_schema
-from kgc.session import Session
+from kgc.runtime.labels import with_labels
+from kgc.runtime.session import Session
+from kgc.storage.files import Source, is_stored
+from kgc.storage.outputs import PathLike, check_output, check_unnamed, output_folder, write_files
+from kgc.storage.schema_files import describe, write_schema
 
 
 @known_keywords()
@@ -48,10 +47,10 @@ def info(source: TripleSource | Source, **reading: Unpack[Reading]) -> Info:
     described: Info = {"kind": "model", **model.summary, **counts}
     described["triples_rejected"] = len(model.graph.rejected)
     if isinstance(session.source, Program):
-        described = {**described, "kind": "program", **session.summary()}
+        described = {**described, "kind": "program", **session.snapshot.summary}
         described["constants"] = constants(session.source)
     elif "valid_mrr" not in described:
-        described["valid_mrr"] = validation_mrr(session.scorer, model.graph)
+        described["valid_mrr"] = validation_mrr(session.snapshot.scorer, model.graph)
         described["valid_mrr_facts"] = model.graph.held_out_name
     if model.resume_state:
         described["interrupted"] = True
@@ -109,7 +108,7 @@ def report(
         session, reading = open_session(source, options.copy())
         ranked = None if graph is None else (graph, split, Layout(**reading))
         name = str(source) if is_path(source) else f"program {k}"
-        reports.append(measure(name, session, entity if k == 1 else None, ranked))
+        reports.append(measure(name, session.snapshot, entity if k == 1 else None, ranked))
     first = reports[0]
     if output or folder:
         from kgc.reporting.page import render_page

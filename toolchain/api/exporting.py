@@ -18,14 +18,16 @@ from kgc.compile.exporters.chain import as_chain
 from kgc.compile.exporters.sparse import SIMULATORS, network_arrays, script_for
 from kgc.compile.options import EXPORTS, Job
 from kgc.compile.program import Program
-from kgc.fact_files import check_fact_output, is_rdf, write_graph
-from kgc.files import Source, load
-from kgc.hardware.network import Network, first_steps
+from kgc.hardware.errors import InputError, unknown_name
+from kgc.hardware.network.ir import Network, first_steps
+from kgc.hardware.synapses import require_expansion_memory
 from kgc.keywords import known_keywords
-from kgc.memory import require_expansion_memory
-from kgc.models.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.outputs import (
+from kgc.results import Exported
+from kgc.runtime.session import Session
+from kgc.storage.fact_files import check_fact_output, is_rdf, write_graph
+from kgc.storage.files import Source, load, load_model
+from kgc.storage.outputs import (
     PathLike,
     atomic_folder,
     atomic_write,
@@ -35,8 +37,6 @@ from kgc.outputs import (
     table_bytes,
     write_files,
 )
-from kgc.results import Exported
-from kgc.session import Session
 
 # Memory for each synapse of a sparse export.
 EXPORT_BYTES = 70
@@ -66,7 +66,7 @@ def export(
     inputs = source, running.get("spikes")
     if format == "facts":
         check_fact_output(output, *inputs)
-        return _export_facts(Session(source).model.graph, output)
+        return _export_facts(load_model(source).graph, output)
     if format in SUFFIXES and os.path.isdir(output):
         check_unnamed(_earlier_tiles(Path(output)), *inputs, force=force)
     else:
@@ -75,7 +75,7 @@ def export(
     check_unnamed([beside] if beside else [], *inputs, force=force)
     if format == "embeddings":
         return _export_vectors(Session(source, **running), output, beside)
-    Session(loaded := load(source)).require_embedding()
+    Session(loaded := load(source)).snapshot.require_embedding_network()
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
     if program.network.spiking:
         network, stimulus = as_chain(program.network, program.stimulus, program.target)
@@ -180,7 +180,7 @@ def _export_vectors(session: Session, output: PathLike, beside: Path | None) -> 
         files[beside] = _vector_table(beside, "relation", relations, both.reshape(len(both), -1))
         exported["relations_path"] = str(beside)
     write_files(files)
-    return {**exported, "engine": session.embedded_by}
+    return {**exported, "engine": session.snapshot.embedded().engine}
 
 
 def _vector_table(path: PathLike, kind: str, names: list[str], vectors: np.ndarray) -> bytes:

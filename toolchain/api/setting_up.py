@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kgc.hardware.chips.link import Board
 from kgc.hardware.engines.supervisor import supervised
 from kgc.hardware.errors import ChipError, EngineError
 from kgc.hardware.lava.installation import (
@@ -10,8 +11,9 @@ from kgc.hardware.lava.installation import (
     named_python,
     unusable_python,
 )
-from kgc.hardware.link import Board
-from kgc.hardware.network import SILENT, Input, Lif, Network, Population, Projection
+from kgc.hardware.network.edges import Edges
+from kgc.hardware.network.ir import SILENT, Input, Network, Population, Projection
+from kgc.hardware.network.neurons import Lif
 from kgc.keywords import known_keywords
 from kgc.results import Setup
 
@@ -41,17 +43,5 @@ def _trial_network() -> Network:
     """One node, whose neurons each hear the input through one of the weights."""
     weights, first = np.array([[[*FIRST_SPIKE_BY_WEIGHT]]]), np.zeros(1, np.int64)
     neurons = Population("neurons", HALVING, first, np.ones(weights.shape[1:], bool))
-    projection = Projection(
-        "input",
-        "input",
-        "neurons",
-        starts=np.arange(2),
-        source=first,
-        filter=first,
-        gain=np.ones(1, np.float32),
-        shifts=first[None],
-        levels=weights,
-        offset=0,
-        span=1,
-    )
+    projection = Projection.of_matrices("input", "input", "neurons", Edges.one_each(first), weights)
     return Network(8, [Input("input", 1, 1)], [neurons], [projection], ["neurons"])

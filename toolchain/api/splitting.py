@@ -6,22 +6,22 @@ from typing import Unpack
 
 import numpy as np
 
-from kgc.answers import Reading
 from kgc.api.training import open_graph
 from kgc.formatting import as_exact_text
+from kgc.hardware.errors import InputError
 from kgc.keywords import known_keywords
-from kgc.models.errors import InputError
-from kgc.models.graph.first_row import header_doubt
+from kgc.models.graph.facts import Triple
 from kgc.models.graph.graph import Graph, spare_triples
 from kgc.models.graph.mirrors import pair_groups
 from kgc.models.graph.names import essence
-from kgc.models.graph.readers import LABELS_FILE, MARKED_HEADER, SPLITS, TripleSource, split_files
-from kgc.models.graph.rows import Rows, Triple
-from kgc.models.graph.tables import HEADER_DEPTH
-from kgc.models.graph.text import Layout
-from kgc.models.graph.titles import HEADER_WORDS, names_both_ends
-from kgc.outputs import PathLike, check_unnamed, output_folder, table_bytes, write_files
+from kgc.readers.first_row import header_doubt
+from kgc.readers.rows import Rows
+from kgc.readers.tables import HEADER_DEPTH
+from kgc.readers.text import Layout, Reading
+from kgc.readers.titles import HEADER_WORDS, names_both_ends
+from kgc.readers.triples import LABELS_FILE, MARKED_HEADER, SPLITS, TripleSource, split_files
 from kgc.results import Split
+from kgc.storage.outputs import PathLike, check_unnamed, output_folder, table_bytes, write_files
 
 # Names that a plain line would turn into a formula, a comment, another format or several cells.
 _AWKWARD = re.compile(r"""^['"=+\-@#%<{\[*]|[\t\r\n]""")

@@ -14,17 +14,16 @@ import tomli_w
 from kgc.api.trials import TOO_SHORT, Trials
 from kgc.compile.options import Options
 from kgc.hardware.chips.target import Target, load_target
-from kgc.hardware.errors import ChipError
-from kgc.jobs import backend, fill, graph_key
+from kgc.hardware.errors import ChipError, InputError
 from kgc.keywords import known_keywords
-from kgc.models.errors import InputError
-from kgc.models.graph.readers import TripleSource
-from kgc.models.graph.text import Layout
-from kgc.models.settings import CONCERNS
-from kgc.outputs import PathLike, table_bytes
-from kgc.result_folder import TABLE, ResultFolder
+from kgc.models.settings.fields import CONCERNS
+from kgc.readers.text import Layout
+from kgc.readers.triples import TripleSource
 from kgc.results import Sweep, SweepPoint
-from kgc.session import Session
+from kgc.runtime.jobs import backend, fill, graph_key
+from kgc.runtime.session import Session
+from kgc.storage.outputs import PathLike, table_bytes
+from kgc.storage.result_folder import TABLE, ResultFolder
 
 type Changes = dict[str, Any]
 MOST_POINTS = 120
@@ -141,7 +140,7 @@ def _measure(trials: Trials, changes: Changes, target: Target) -> bytes | None:
         if not (model := trials.train(changes)):
             return None
         program = compile_program(model, target, Options())
-        figures: Any = {**program.summary, **embedding_figures(Session(program))}
+        figures: Any = {**program.summary, **embedding_figures(Session(program).snapshot)}
     except (InputError, ChipError) as error:
         return json.dumps({"reason": str(error)}).encode()
     return json.dumps(

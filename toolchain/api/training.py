@@ -8,30 +8,31 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from kgc.compile.options import Job, Options
-from kgc.files import Source, archive_kind, is_stored, read_toml, save
 from kgc.hardware.chips.target import load_target
-from kgc.hardware.errors import ChipError
+from kgc.hardware.errors import ChipError, InputError
+from kgc.hardware.host.memory import naming_lack_of_memory
 from kgc.keywords import known_keywords
-from kgc.memory import naming_lack_of_memory, require_training_memory
-from kgc.models.defaults import choose_settings
-from kgc.models.errors import InputError
+from kgc.models.graph.facts import Triple
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.names import unbracketed
-from kgc.models.graph.readers import TripleSource, is_path, read_graph
-from kgc.models.graph.rows import Triple
-from kgc.models.graph.text import PLAIN, Layout
-from kgc.models.reasoning.rulings import Rulings
-from kgc.models.settings import CONCERNS, Architecture, Settings, check_fields
-from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike, check_output
+from kgc.models.model import TrainedModel
+from kgc.models.settings.defaults import choose_settings
+from kgc.models.settings.fields import CONCERNS, Architecture, Settings, check_fields
+from kgc.progress import stage_bars
+from kgc.readers.text import PLAIN, Layout
+from kgc.readers.triples import TripleSource, is_path, read_graph
+from kgc.reasoning.fitting import calibrate, calibrate_again
+from kgc.reasoning.rulings import Rulings
 from kgc.results import GraphSummary, TrainSummary
-from kgc.schema_files import read_rulings
-from kgc.session import Session
+from kgc.storage.files import Source, archive_kind, is_stored, load_model, read_toml, save
+from kgc.storage.outputs import PathLike, check_output
+from kgc.storage.schema_files import read_rulings
 
 
 class TrainingInterrupted(KeyboardInterrupt):
@@ -75,20 +76,20 @@ def train(
     _check_sources_stay(output, graph, resume)
     layout = Layout.taken_from(settings)
     preset, chosen = chosen_settings(preset, config, settings)
-    earlier, rulings = None, Rulings()
+    earlier, rulings = None, None
     job = Job(load_target(str(chip)), [], Options(max_chips=max_chips))
     if resume and max_chips:
         raise InputError("--resume keeps the earlier sizes. Leave out --max-chips.")
     if resume:
-        earlier = Session(resume).model
-        final = Settings.of(**earlier.settings)
-        rulings = earlier.rulings
+        earlier = load_model(resume)
+        final = Settings.stored(earlier.settings)
+        rulings = earlier.part(Rulings)
         if is_stored(graph):
             from kgc.models.training.carrying import settled
 
-            updated = earlier if graph is resume else Session(graph).model
+            updated = earlier if graph is resume else load_model(graph)
             loaded = settled(updated.graph, final.schedule.seed)
-            rulings = updated.rulings
+            rulings = updated.part(Rulings)
         else:
             loaded = open_graph(graph, final.schedule.seed, layout)
         further = _learns_further(earlier, loaded, chosen)
@@ -100,24 +101,27 @@ def train(
         rulings = read_rulings(schema, loaded)
     if progress and "first_fact" in loaded.notes:
         print("The first fact, as read:", loaded.notes["first_fact"], file=sys.stderr)
-    require_training_memory(loaded, final)
+    from kgc.models.training.control import Control
+    from kgc.models.training.memory import require_training_memory
     from kgc.models.training.stages import train_further, train_model
 
+    require_training_memory(loaded, final)
     start = time.perf_counter()
-    with _catching_interrupt() as interrupted:
-        control: Any = {"device": device, "progress": progress, "should_stop": interrupted.is_set}
+    with _catching_interrupt() as interrupted, stage_bars(progress) as report:
+        control = Control(device, report, interrupted.is_set)
         if earlier and further:
-            model = train_further(earlier, loaded, final, chosen, **control)
+            attach = partial(calibrate_again, earlier)
+            model = train_further(earlier, loaded, final, chosen, control, attach)
         else:
-            model = train_model(loaded, final, earlier, **control)
+            model = train_model(loaded, final, control, calibrate, earlier)
     summary: TrainSummary = {
         "model": final.architecture.model,
-        "decoder": model.decoder.name if model.decoder else "none",
+        "decoder": model.match.decoder.name if model.match else "none",
         **graph_summary(model.graph if further else loaded),
         **model.summary,
         "seconds": time.perf_counter() - start,
     }
-    model = replace(model, summary=summary, rulings=rulings)
+    model = replace(model.with_part(rulings) if rulings else model, summary=summary)
     if output:
         save(model, output)
     if model.resume_state:
@@ -181,7 +185,7 @@ def _fitting_settings(graph: Graph, preset: str, chosen: dict[str, Any], job: Jo
     usual = choose_settings(graph, preset, chosen)
     if not job.options.max_chips:
         return usual
-    from kgc.compile.answering.fitting import as_options, fitting_sizes
+    from kgc.compile.answering.sizing import as_options, fitting_sizes
 
     sizes = fitting_sizes(graph, usual, job, frozenset(chosen))
     if sizes is None:
@@ -207,7 +211,7 @@ def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any])
             "--resume: that model's training has finished, on these very facts. To train it "
             "further, give the --epochs or --wave-steps to add; to start anew, leave out --resume."
         )
-    settings = Settings.of(**earlier.settings).flat()
+    settings = Settings.stored(earlier.settings).flat()
     fixed = (
         {*vars(Architecture()), "wave", "channels", "hops", "gain_exponent"}
         if further

@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kgc.api.training import chosen_settings, open_graph
-from kgc.memory import require_training_memory
-from kgc.models.defaults import choose_settings
-from kgc.models.errors import InputError
+from kgc.hardware.errors import InputError
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.readers import TripleSource
-from kgc.models.graph.text import Layout
-from kgc.models.settings import Settings
-from kgc.models.trained import TrainedModel
-from kgc.outputs import PathLike
+from kgc.models.model import TrainedModel
+from kgc.models.settings.defaults import choose_settings
+from kgc.models.settings.fields import Settings
+from kgc.models.training.control import Control
+from kgc.models.training.memory import require_training_memory
+from kgc.readers.text import Layout
+from kgc.readers.triples import TripleSource
+from kgc.storage.outputs import PathLike
 
 TOO_SHORT = "one training takes longer than --minutes. Raise it, or lower --epochs."
 
@@ -71,8 +72,7 @@ class Trials:
             return None
         graph, settings = replace(self.graph, set_aside=False), self.settings(changes)
         require_training_memory(graph, settings)
-        control: Any = {"device": self.device, "progress": False, "should_stop": self.over}
-        model = train_model(graph, settings, None, calibrated=False, **control)
+        model = train_model(graph, settings, Control(self.device, should_stop=self.over))
         return None if model.resume_state else model
 
     def config(self, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,15 +7,15 @@ import numpy as np
 import tomli_w
 
 from kgc.api.trials import TOO_SHORT, Trials
-from kgc.jobs import backend, results_of
+from kgc.hardware.errors import InputError
 from kgc.keywords import known_keywords
-from kgc.models.errors import InputError
-from kgc.models.graph.readers import TripleSource
-from kgc.models.graph.text import Layout
-from kgc.models.settings import CONCERNS
-from kgc.outputs import PathLike, atomic_write, check_output
+from kgc.models.settings.fields import CONCERNS
 from kgc.progress import progress_bar
+from kgc.readers.text import Layout
+from kgc.readers.triples import TripleSource
 from kgc.results import Tuning
+from kgc.runtime.jobs import backend, results_of
+from kgc.storage.outputs import PathLike, atomic_write, check_output
 
 # Each setting's range, and whether it is searched on a logarithmic scale.
 SPACE = {

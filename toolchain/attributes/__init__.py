@@ -1,6 +1,5 @@
-"""`kgc attributes`: predict node attributes from embeddings."""
+"""`kgc attributes`: predict node attributes from embeddings. Names load on first use."""
 
-from kgc.attributes.grid import study
-from kgc.attributes.heads import predict, train
+import lazy_loader
 
-__all__ = ["predict", "study", "train"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,14 +10,14 @@ from typing import Any
 import joblib
 import numpy as np
 
+from kgc.attributes.embeddings import embedding_settings, train_embedding
+from kgc.attributes.head import fit_head
 from kgc.attributes.plan import Cell, Recipe, read_plan
-from kgc.jobs import backend, fill, graph_key
 from kgc.keywords import known_keywords
-from kgc.models.attributes.embeddings import embedding_settings, train_embedding
-from kgc.models.attributes.head import fit_head
-from kgc.outputs import PathLike, table_bytes
-from kgc.result_folder import TABLE, ResultFolder
 from kgc.results import Study
+from kgc.runtime.jobs import backend, fill, graph_key
+from kgc.storage.outputs import PathLike, table_bytes
+from kgc.storage.result_folder import TABLE, ResultFolder
 
 METRICS = ("mae", "mse", "rmse", "accuracy", "cross_entropy")
 

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 
 from kgc.api.training import open_graph
+from kgc.attributes.embeddings import train_embedding
+from kgc.attributes.head import Head, check_column, fit_head
+from kgc.attributes.literals import Column, Literals, read_literals
+from kgc.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.attributes.vectors import given_vectors
-from kgc.files import read_item, save
 from kgc.keywords import known_keywords
-from kgc.labels import with_labels
-from kgc.models.attributes.embeddings import train_embedding
-from kgc.models.attributes.head import Head, check_column, fit_head
-from kgc.models.attributes.literals import Column, Literals, read_literals
-from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
-from kgc.models.graph.readers import TripleSource
-from kgc.models.graph.text import Layout
-from kgc.models.scoring.similarity import alike_in_roles
-from kgc.models.settings import check_fields
-from kgc.outputs import PathLike, check_output, write_table
+from kgc.models.settings.fields import check_fields
+from kgc.readers.text import Layout
+from kgc.readers.triples import TripleSource
+from kgc.reasoning.similarity import alike_in_roles
 from kgc.results import Predictions
-from kgc.spikes import Spikes
+from kgc.runtime.labels import with_labels
+from kgc.runtime.spikes import Spikes
+from kgc.storage.files import read_item, save
+from kgc.storage.outputs import PathLike, check_output, write_table
 
 
 @known_keywords(Layout, HeadSettings)

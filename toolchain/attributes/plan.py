@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from kgc.api.training import open_graph
+from kgc.attributes.embeddings import uses_literals
 from kgc.attributes.heads import target_column
+from kgc.attributes.literals import LITERAL_ROLES, Column, Literals, read_literals
+from kgc.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.attributes.vectors import given_vectors
-from kgc.files import read_toml
-from kgc.models.attributes.embeddings import uses_literals
-from kgc.models.attributes.literals import LITERAL_ROLES, Column, Literals, read_literals
-from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
-from kgc.models.errors import InputError, unknown_name
+from kgc.hardware.errors import InputError, unknown_name
+from kgc.models.graph.facts import Triple
 from kgc.models.graph.graph import Graph, Triples
-from kgc.models.graph.readers import read_triples
-from kgc.models.graph.rows import Triple
-from kgc.models.settings import check_fields
+from kgc.models.settings.fields import check_fields
+from kgc.readers.triples import read_triples
+from kgc.storage.files import read_toml
 
 # Each may stand at the top of the file, or in one graph's table.
 DEFAULTS: dict[str, Any] = {

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from kgc.files import archive_kind
+from kgc.attributes.numbers import parse_numbers
+from kgc.attributes.options import EMBEDDINGS
 from kgc.formatting import from_text
-from kgc.models.attributes.numbers import parse_numbers
-from kgc.models.attributes.options import EMBEDDINGS
-from kgc.models.errors import InputError, unknown_name
+from kgc.hardware.errors import InputError, unknown_name
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.readers import is_path, only_file
-from kgc.models.graph.rows import Row
-from kgc.models.graph.text import PLAIN, Layout, read_rows
-from kgc.session import Session
+from kgc.readers.rows import Row
+from kgc.readers.text import PLAIN, Layout, read_rows
+from kgc.readers.triples import is_path, only_file
+from kgc.runtime.session import Session
+from kgc.storage.files import archive_kind
 
 
 def given_vectors(
@@ -27,7 +27,7 @@ def given_vectors(
         names, rows, notes = _read_table(Path(source), graph, layout)
     else:
         session = Session(source, **running)
-        (names, rows), notes = session.embeddings(), {"engine": session.embedded_by}
+        (names, rows), notes = session.embeddings(), {"engine": session.snapshot.embedded().engine}
     numbers = np.array([graph.entity.find(name) for name in names])
     found = numbers >= 0
     if not found.any():

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import Field, fields
 from typing import Any
 
+from kgc.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.compile.options import EXPORTS, OPTIONAL, TARGETS
-from kgc.models.attributes.options import EMBEDDINGS, HeadSettings
-from kgc.models.settings import CONCERNS, PRESETS
+from kgc.models.settings.fields import CONCERNS, PRESETS
 
 POSITIONALS = {
     "graph": "a triples file, or a folder with train, valid and test files",

@@ -12,10 +12,9 @@ from typing import Any
 
 import kgc
 from kgc.cli.arguments import CONFIG, build_parser
-from kgc.hardware.errors import ChipError, EngineError
-from kgc.memory import naming_lack_of_memory
-from kgc.models.errors import InputError
-from kgc.outputs import check_unnamed, open_descriptor
+from kgc.hardware.errors import ChipError, EngineError, InputError
+from kgc.hardware.host.memory import naming_lack_of_memory
+from kgc.storage.outputs import check_unnamed, open_descriptor
 
 DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 type Result = Mapping[str, Any]
@@ -71,7 +70,7 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
 
         return show_report(result, by)
     if "labels" in result:
-        from kgc.labels import as_labelled
+        from kgc.runtime.labels import as_labelled
 
         result = as_labelled(result, result["labels"])
     if command == "evaluate" and not by:

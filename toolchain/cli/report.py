@@ -8,8 +8,8 @@ from tabulate import tabulate
 
 from kgc.cli.display import table
 from kgc.formatting import cell
-from kgc.labels import as_labelled
 from kgc.reporting import lines
+from kgc.runtime.labels import as_labelled
 
 LEAST_MEANING = 40
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from kgc.api.calls import open_session
 from kgc.cli.display import claim_row, named_cell
-from kgc.labels import as_labelled, with_labels
-from kgc.models.errors import InputError
+from kgc.hardware.errors import InputError
+from kgc.runtime.labels import as_labelled, with_labels
 
 
 def score_stream(source: str, as_json: bool, **options: Any) -> None:
@@ -20,7 +20,7 @@ def score_stream(source: str, as_json: bool, **options: Any) -> None:
     with session:
         results = session.score_stream(sys.stdin.buffer, **rest)
         if as_json:
-            print(json.dumps(session.ran)[:-1] + ', "results": [', flush=True)
+            print(json.dumps(session.snapshot.ran)[:-1] + ', "results": [', flush=True)
         try:
             for number, result in enumerate(results):
                 if as_json:

@@ -10,15 +10,15 @@ from kgc.hardware.chips import cost
 from kgc.hardware.chips.activity import Activity, PopulationActivity, count_activity
 from kgc.hardware.chips.target import Prices, Target
 from kgc.hardware.chips.usage import core_usage
-from kgc.hardware.network import SILENT, Network, Population
-from kgc.hardware.readers import COLLECTORS, LATCHES
-from kgc.memory import require_expansion_memory
-from kgc.models.errors import InputError
+from kgc.hardware.errors import InputError
+from kgc.hardware.network.edges import Edges
+from kgc.hardware.network.ir import SILENT, Network, Population
+from kgc.hardware.network.readers import COLLECTORS, LATCHES
+from kgc.hardware.synapses import require_expansion_memory
+from kgc.models.embedding.layers import Convolution
 from kgc.models.graph.graph import Graph
-from kgc.models.graph.wiring import Wiring
-from kgc.models.layers import Convolution
 from kgc.results import Figures, RunFigures
-from kgc.session import Session
+from kgc.runtime.snapshot import Snapshot
 
 # A wave alone has no embedding network to run.
 NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key not in ("layer", "population")}
@@ -28,12 +28,12 @@ NO_RUN |= {"layers": [], "by_relation": [], "by_entity": [], "by_core": []}
 type Run = tuple[Network, Activity]
 
 
-def embedding_figures(session: Session) -> Figures:
-    program, graph = session.program, session.model.graph
+def embedding_figures(snapshot: Snapshot) -> Figures:
+    program, graph = snapshot.program, snapshot.model.graph
     whole, prices = program.network, program.target.prices
     if not whole.populations:
         return NO_RUN | {"cost_basis": prices.basis}
-    spikes, runs, cores = session.spikes("inspect"), [], []
+    spikes, runs, cores = snapshot.spikes("inspect"), [], []
     if len(spikes.outputs) < len(whole.populations):
         raise InputError("a board gives the last layer's spikes alone. Use --engine event.")
     for number, (tile, network) in enumerate(program.placed()):
@@ -53,7 +53,7 @@ def embedding_figures(session: Session) -> Figures:
     }
 
 
-def _multiply_adds(layer: Convolution, wiring: Wiring) -> int:
+def _multiply_adds(layer: Convolution, wiring: Edges) -> int:
     return int(np.count_nonzero(layer.filters.weights, axis=(1, 2))[wiring.filter].sum())
 
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from kgc.compile.program import Program
-from kgc.evaluation import facts_to_rank, ranking
-from kgc.hardware.network import Network
-from kgc.labels import with_labels
+from kgc.hardware.network.ir import Network
 from kgc.models.graph.answers import KnownAnswers
-from kgc.models.graph.readers import TripleSource
-from kgc.models.graph.text import Layout
 from kgc.models.scoring.ranking import ranks_and_ties
-from kgc.models.scoring.scorer import VectorScorer
+from kgc.models.scoring.scorer import Scorer
+from kgc.readers.text import Layout
+from kgc.readers.triples import TripleSource
 from kgc.reporting.embedding import embedding_figures
 from kgc.reporting.queries import query_figures
 from kgc.results import Figures
-from kgc.session import Session
-from kgc.spikes import Spikes
+from kgc.runtime.evaluation import facts_to_rank, ranking
+from kgc.runtime.labels import with_labels
+from kgc.runtime.snapshot import Snapshot
+from kgc.runtime.spikes import Spikes
 
 FROM_COMPILER = "chip chips cores tiles steps steps_run valid_mrr_float valid_mrr_chip"
 FROM_EVALUATE = "mrr hits@1 hits@3 hits@10 mrr_facts"
@@ -29,14 +29,14 @@ FROM_EVALUATE = "mrr hits@1 hits@3 hits@10 mrr_facts"
 class Report:
     """The accuracy is that of `facts`, with the other `known` answers left out."""
 
-    session: Session
+    snapshot: Snapshot
     figures: Figures
     facts: np.ndarray
     known: KnownAnswers
 
     @property
     def program(self) -> Program:
-        return self.session.program
+        return self.snapshot.program
 
     @property
     def network(self) -> Network:
@@ -44,13 +44,21 @@ class Report:
 
     @property
     def spikes(self) -> Spikes:
-        return self.session.spikes("inspect")
+        return self.snapshot.spikes("inspect")
 
     @cached_property
-    def float_match(self) -> VectorScorer:
-        from kgc.models.encoders.stack import float_vectors
+    def float_match(self) -> Scorer:
+        from kgc.models.nn.stack import float_vectors
 
-        return self.program.model.match(float_vectors(self.program.model))
+        return self.match(
+            float_vectors(self.snapshot.require_embedding(), self.program.model.wiring)
+        )
+
+    def match(self, vectors: np.ndarray) -> Scorer:
+        """Give the match alone, on these vectors."""
+        model = self.program.model
+        assert model.match
+        return model.match.scorer(model.context(vectors))
 
     @property
     def timed(self) -> bool:
@@ -60,18 +68,18 @@ class Report:
 
 def measure(
     name: str,
-    session: Session,
+    snapshot: Snapshot,
     entity: str | None = None,
     ranked: tuple[TripleSource, str | None, Layout] | None = None,
 ) -> Report:
     """`ranked` is a graph for the accuracy, with its split and layout. `entity` asks the query."""
-    program, graph = session.program, session.model.graph
-    summary: Any = {"tiles": int(bool(program.network.populations)), **session.summary()}
+    program, graph = snapshot.program, snapshot.model.graph
+    summary: Any = {"tiles": int(bool(program.network.populations)), **snapshot.summary}
     figures: Any = {"program": name, **{key: summary[key] for key in FROM_COMPILER.split()}}
     figures["valid_mrr_facts"] = summary["mrr_facts"]
-    figures |= embedding_figures(session)
-    # A board would answer `session.scorer`'s queries, and a report asks none of it.
-    scorer = program.simulated_scorer(session.match("inspect"))
+    figures |= embedding_figures(snapshot)
+    # A board would answer `snapshot.scorer`'s queries, and a report asks none of it.
+    scorer = program.simulated_scorer(snapshot.host("inspect"))
     if ranked:
         facts, known, notes = facts_to_rank(graph, *ranked)
         evaluation = ranking(graph, facts, *ranks_and_ties(scorer, facts, known), notes)
@@ -79,5 +87,5 @@ def measure(
     else:
         facts, known = graph.held_out, graph.known_answers
         figures |= {"mrr": summary["valid_mrr_chip"], "mrr_facts": summary["mrr_facts"]}
-    figures["query"] = query_figures(session, scorer, entity)
-    return Report(session, with_labels(graph, figures), facts, known)
+    figures["query"] = query_figures(snapshot, scorer, entity)
+    return Report(snapshot, with_labels(graph, figures), facts, known)

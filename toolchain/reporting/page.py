@@ -7,11 +7,11 @@ import jinja2
 from matplotlib.figure import Figure
 
 from kgc.formatting import cell, figure, title
-from kgc.labels import as_labelled
 from kgc.reporting import lines
 from kgc.reporting.figures import Report
 from kgc.reporting.plots import as_bytes
 from kgc.reporting.raster import raster_data
+from kgc.runtime.labels import as_labelled
 
 
 def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) -> str:

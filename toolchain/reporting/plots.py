@@ -14,10 +14,10 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
 from kgc.hardware.chips.target import RESOURCES
-from kgc.hardware.network import SILENT
-from kgc.locks import Lock
+from kgc.hardware.host.locks import Lock
+from kgc.hardware.network.ir import SILENT
 from kgc.models.scoring.ranking import affordable, evenly, filtered_ranks, mean_reciprocal
-from kgc.models.settings import Architecture
+from kgc.models.settings.fields import Architecture
 from kgc.reporting.figures import Report
 from kgc.reporting.lines import names_of
 from kgc.results import SweepPoint
@@ -109,7 +109,8 @@ def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
     neutral = report.program.readout.times and report.program.readout.times.neutral
     for step in steps:
         waiting = ((spikes < 0) | (spikes > step)) & (step < last)
-        scorer = report.program.match(np.where(waiting, SILENT if neutral else step + 1, spikes))
+        so_far = np.where(waiting, SILENT if neutral else step + 1, spikes)
+        scorer = report.match(report.program.vectors(so_far))
         scores.append(mean_reciprocal(filtered_ranks(scorer, triples, known)))
     return steps, scores
 
@@ -132,13 +133,13 @@ def _float_against_chip(report: Report) -> Figure:
     triples = evenly(report.facts, 2000)
     exact = report.float_match.facts(triples)
     axes.axline((exact.mean(), exact.mean()), slope=1, color=GREY, linewidth=1)
-    chip = report.program.match(report.spikes.first_spike).facts(triples)
+    chip = report.match(report.snapshot.embedded().vectors).facts(triples)
     axes.scatter(exact, chip, s=8, alpha=0.6, linewidths=0, zorder=3, rasterized=True)
     return figure
 
 
 def _entity_map(report: Report) -> Figure:
-    graph, vectors = report.program.model.graph, report.session.embeddings()[1].astype(float)
+    graph, vectors = report.program.model.graph, np.asarray(report.snapshot.vectors(), float)
     centred = vectors - vectors.mean(axis=0)
     variance, directions = np.linalg.eigh(centred.T @ centred)
     points, share = centred @ directions[:, :-3:-1], variance[::-1] / max(variance.sum(), 1e-12)

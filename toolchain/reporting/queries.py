@@ -4,18 +4,20 @@ import time
 
 import numpy as np
 
-from kgc.answers import named
-from kgc.compile.answering.asking import ChipScorer
-from kgc.compile.answering.layout import ANSWER, WAVE_POPULATIONS
+from kgc.compile.lowering.term import ANSWER
+from kgc.compile.lowering.wave import RELAYS, SUMS
 from kgc.hardware.chips import cost
 from kgc.hardware.chips.queries import count_traffic
 from kgc.hardware.engines.pushing import Pushing, Rasters
+from kgc.hardware.network.ir import Network
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
+from kgc.models.scoring.query import Query
 from kgc.models.scoring.ranking import affordable
 from kgc.models.scoring.scorer import Scorer
+from kgc.reasoning.answers import named
 from kgc.results import Hop, QueryFigures, ShownQuery
-from kgc.session import Session
+from kgc.runtime.snapshot import Snapshot
 
 # Among very many entities, fewer facts are measured: for about so many scores, down to so many.
 MEASURED_FACTS, MEASURED_SCORES, FEWEST_MEASURED = 100, 10**7, 20
@@ -23,24 +25,27 @@ SHOWN_NAMES, SHOWN_ANSWERS = 3, 5
 COUNTED = ("spikes", "active_fraction", "wave_active_fraction", "synaptic_events")
 
 
-def query_figures(session: Session, scorer: Scorer, entity: str | None = None) -> QueryFigures:
+def query_figures(snapshot: Snapshot, scorer: Scorer, entity: str | None = None) -> QueryFigures:
     """`scorer` is the simulated program. Where the chip does no part, its figures are zero."""
-    program, graph = session.program, session.model.graph
+    program, graph = snapshot.program, snapshot.model.graph
     facts = affordable(graph.held_out, graph, MEASURED_SCORES, FEWEST_MEASURED, MEASURED_FACTS)
     queries = as_queries(facts, len(graph.relations))[:, :2]
-    routes = {"floating point": session.model.scorer(session.match("inspect"))}
+    routes: dict[str, Scorer] = {"floating point": snapshot.host("inspect")}
     sizes, fact = program.summary.get("query", {}), _shown_fact(graph, entity)
     counts, costs, rasters = [np.zeros(len(COUNTED))], [{"static": 0.0, "seconds": 0.0}], {}
-    if isinstance(scorer, ChipScorer):
-        engine = Pushing(scorer.network)
+    if program.answering:
+        encoder = program.encoder(snapshot.host())
+        engine = Pushing(encoder.network)
         routes["event"], counts, costs = scorer, [], []
         rasters, *runs = (
-            engine.rasters(scorer.encode(query[:1], query[1:2]).stimuli)
+            engine.rasters(encoder.encode(query[:1], query[1:2]).stimuli)
             for query in (fact, *queries)
         )
-        for run, traffic in zip(runs, count_traffic(scorer.network, runs), strict=True):
+        for run, traffic in zip(runs, count_traffic(encoder.network, runs), strict=True):
             counts.append(
-                np.array([traffic.spikes.sum(), *_active(scorer, run), traffic.events.sum()])
+                np.array(
+                    [traffic.spikes.sum(), *_active(encoder.network, run), traffic.events.sum()]
+                )
             )
             costs.append(cost.costs(traffic, program.target.prices))
     seconds = {name: _seconds(each, queries) for name, each in routes.items()}
@@ -57,10 +62,10 @@ def query_figures(session: Session, scorer: Scorer, entity: str | None = None) -
     }
 
 
-def _active(chip: ChipScorer, rasters: Rasters) -> tuple[float, float]:
+def _active(network: Network, rasters: Rasters) -> tuple[float, float]:
     """The share of the neurons that fire: of all, and of the wave's."""
-    everywhere = [each.name for each in chip.network.populations]
-    in_wave = [name for name in everywhere if name in WAVE_POPULATIONS]
+    everywhere = [each.name for each in network.populations]
+    in_wave = [name for name in everywhere if name in (SUMS, RELAYS)]
 
     def share(names: list[str]) -> float:
         neurons = sum(rasters[name].shape[1] for name in names)
@@ -90,13 +95,14 @@ def _shown_fact(graph: Graph, entity: str | None) -> np.ndarray:
 
 def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -> ShownQuery:
     """Other answers that the graph holds are left out, as `query` does."""
-    scores = scorer.answers(fact[:1], fact[1:2])[0]
-    _, known = graph.known_answers.cells(fact[:1], fact[1:2])
-    best = np.argsort(-scores, kind="stable")
-    best = best[~np.isin(best, known) | (best == fact[2])][:SHOWN_ANSWERS]
+    candidates = np.ones(len(graph.entities), bool)
+    candidates[graph.known_answers.cells(fact[:1], fact[1:2])[1]] = False
+    candidates[fact[2]] = True
+    (found,) = scorer.ask(Query(fact[None, :2], min(SHOWN_ANSWERS, candidates.sum()), candidates))
+    best = zip(found.best[0], found.scores[0].tolist(), strict=True)
     hops: list[Hop] = []
     # The sums of hop k fire in step 2k.
-    for hop, fired in enumerate(rasters["sums"][2:-1:2] if "sums" in rasters else (), 1):
+    for hop, fired in enumerate(rasters[SUMS][2:-1:2] if SUMS in rasters else (), 1):
         spikes = fired.toarray().reshape(len(graph.entities), -1).sum(axis=1)
         loudest = np.argsort(-spikes, kind="stable")[:SHOWN_NAMES]
         names = [graph.entities[k] for k in loudest if spikes[k]]
@@ -106,5 +112,5 @@ def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -
         **named(graph, fact),
         "hops": hops,
         "answers_firing": _firing(rasters, ANSWER) if rasters else 0,
-        "answers": [{"entity": graph.entities[k], "score": float(scores[k])} for k in best],
+        "answers": [{"entity": graph.entities[k], "score": score} for k, score in best],
     }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from kgc.hardware.network import Population, Projection, first_steps
+from kgc.hardware.network.ir import Population, Projection, first_steps
 from kgc.hardware.synapses import expand
 from kgc.reporting.figures import Report
 from kgc.reporting.plots import BLUE, GREY, RED, new_plot, plain
@@ -44,8 +44,8 @@ def _pack(report: Report, nodes: np.ndarray) -> dict[str, Any]:
     # Steps are stored plus one, so that silence is zero.
     arrays = {"fired": spikes.first_spike[nodes] + 1}
     for k, (p, sent) in enumerate(inputs):
-        heard, source = np.unique(p.source, return_inverse=True)
-        arrays |= {f"starts{k}": p.starts, f"source{k}": source, f"filter{k}": p.filter}
+        heard, source = np.unique(p.edges.source, return_inverse=True)
+        arrays |= {f"starts{k}": p.edges.starts, f"source{k}": source, f"filter{k}": p.edges.filter}
         arrays |= {f"shifts{k}": p.shifts, f"sent{k}": sent[heard, p.offset :][:, : p.span] + 1}
         sender = network.groups[p.sender]
         owners.append(sender.entity[heard] if isinstance(sender, Population) else nodes[:0])

@@ -48,7 +48,7 @@ class Matrix:
 
 @dataclass
 class Route:
-    """How the host reaches a board of this `generation`, as in `kgc.hardware.link.Link`."""
+    """How the host reaches a board of this `generation`, as in `kgc.hardware.chips.link.Link`."""
 
     generation: int
     adapters: bool

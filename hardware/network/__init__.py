@@ -1,0 +1,1 @@
+"""The integer network that every engine runs: its neurons, edges and number formats."""

@@ -1,1 +1,0 @@
-"""Predicting node attributes from embeddings, after Sola Espinosa (2022)."""

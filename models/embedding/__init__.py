@@ -1,0 +1,1 @@
+"""An embedding as plain values, and its kernels. Needs no torch."""

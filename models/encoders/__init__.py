@@ -1,1 +1,0 @@
-"""Torch modules that turn a graph into one vector per entity."""

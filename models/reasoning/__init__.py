@@ -1,1 +1,0 @@
-"""What is probably true of a graph: its regularities, its schema, and probabilities."""

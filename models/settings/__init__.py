@@ -1,0 +1,1 @@
+"""Training settings, the kinds of model, and the defaults for a graph."""

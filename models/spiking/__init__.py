@@ -1,1 +1,0 @@
-"""First spikes of non-leaky integrate-and-fire neurons, with gradients."""

@@ -1,0 +1,4 @@
+from .grid import study
+from .heads import predict, train
+
+__all__ = ["predict", "study", "train"]

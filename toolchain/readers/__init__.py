@@ -1,0 +1,1 @@
+"""Reading the graphs and lists that users bring."""

@@ -1,0 +1,150 @@
+"""Reading RDF through rdflib: facts between resources, and literal values."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import urljoin
+
+from kgc.hardware.errors import InputError
+from kgc.hardware.host.locks import Lock
+from kgc.models.graph.facts import Triple
+from kgc.models.graph.graph import Triples
+from kgc.models.graph.names import clean
+from kgc.readers.iris import NAMESPACE, from_iri
+from kgc.readers.text import UNPACKERS, File, not_read, read_bytes
+
+FORMATS = {"ttl": "turtle", "nt": "nt", "nq": "nquads", "trig": "trig", "n3": "n3"}
+FORMATS |= {"jsonld": "json-ld", "rdf": "xml", "xml": "xml", "owl": "xml"}
+OTHER_XML = {b"Ontology": "OWL/XML", b"graphml": "GraphML", b"gexf": "GEXF"}
+LABELS = (
+    "http://www.w3.org/2004/02/skos/core#prefLabel",
+    "http://www.w3.org/2000/01/rdf-schema#label",
+    "http://schema.org/name",
+    "https://schema.org/name",
+    "http://xmlns.com/foaf/0.1/name",
+    "http://www.w3.org/2004/02/skos/core#altLabel",
+)
+_LABEL = re.compile(r"(?:_:|nodeID=.)([\w.-]*[\w-])")
+# How to make each parser keep the labels of blank nodes. Turtle's have no such option.
+_LABELS = {"bnode_context": SimpleNamespace(get=lambda label, _: label)}
+_KEEP_LABELS: dict[str, Any] = {"nt": _LABELS, "nquads": _LABELS, "xml": {"preserve_bnode_ids": 1}}
+_PATCHING = Lock()
+
+
+def ending(file: File) -> str:
+    """The file's suffix beneath that of its compression, without the dot."""
+    suffixes = [s for s in PurePath(file.name.lower()).suffixes if s not in UNPACKERS]
+    return "".join(suffixes[-1:])[1:]
+
+
+def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
+    """A blank node bears the file's digest, unless it has a label and `shares_labels(digest)`."""
+    import rdflib
+    from rdflib.plugins.parsers.notation3 import BadSyntax
+    from rdflib.plugins.stores.memory import Memory
+
+    class Recorder(Memory):
+        """Keeps the file's order, as rdflib's own varies between runs."""
+
+        def add(self, triple: Any, context: Any, quoted: bool = False) -> None:
+            statements.extend([] if quoted else [triple])
+
+    statements: list[Any] = []
+    data, form = read_bytes(file).removeprefix(b"\xef\xbb\xbf"), FORMATS[ending(file)]
+    root = re.search(rb"<([\w:]+)[\s>]", data) if form == "xml" else None
+    if root and root[1] in OTHER_XML:
+        raise not_read(file, OTHER_XML[root[1]])
+    if form == "xml" and re.match(rb"(?i)(\s|#.*\n)*@?(prefix|base) ", data):
+        form = "turtle"
+    graph = rdflib.Graph(Recorder(), bind_namespaces="core")
+    try:
+        if form == "json-ld":
+            json.loads(data, object_hook=_refuse_remote_context)
+        with _mended_parsers():
+            graph.parse(data=data, format=form, publicID="file:///", **_KEEP_LABELS.get(form, {}))
+    except Exception as error:  # Each of rdflib's parsers has errors of its own.
+        if form != "xml" and re.search(rb"\{\||<<", data):
+            raise not_read(file, "RDF-star, with statements about statements") from error
+        cause = f"line {error.lines + 1}: {error._why}" if isinstance(error, BadSyntax) else error
+        raise InputError(f"{file} cannot be read as {form}: {cause!s:.300}") from error
+    digest = hashlib.sha256(data).hexdigest()[:8]
+    labels = set(_LABEL.findall(data.decode(errors="ignore")))
+    scope = "" if shares_labels(digest) else f"@{digest}"
+    unlabelled: dict[str, str] = {}
+
+    def blank(node: str) -> str:
+        if node in labels:
+            return node + scope
+        return unlabelled.setdefault(node, f"{len(unlabelled)}@{digest}")
+
+    read = sort_statements(statements, graph.namespaces(), blank)
+    return replace(read, origin=str(file), digest=digest)
+
+
+@contextmanager
+def _mended_parsers() -> Iterator[None]:
+    """Have rdflib keep Turtle's blank labels, resolve `..` anywhere, and need no spaces in NT."""
+    from unittest.mock import patch
+
+    from rdflib import BNode
+    from rdflib.plugins.parsers import notation3, ntriples
+
+    with _PATCHING:
+        usual = notation3.join
+
+        def join(base: str, iri: str) -> str:
+            dotted = re.match(r"(?![\w+.-]+:)([^?#]*/)?\.\.?([/?#]|$)", iri)
+            resolved = urljoin(base, iri) if dotted else iri
+            return usual(base, resolved + "#" * (iri.endswith("#") != resolved.endswith("#")))
+
+        with (
+            patch.object(notation3.SinkParser, "anonymousNode", lambda _, label: BNode(label)),
+            patch.object(notation3, "join", join),
+            patch.object(ntriples, "r_wspaces", ntriples.r_wspace),
+        ):
+            yield
+
+
+def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:
+    given = [node.get("@context"), node.get("@import")]
+    for part in given:
+        if isinstance(part, str):
+            raise ValueError(f"kgc fetches nothing, so paste the context {part} into the file.")
+        given += part if isinstance(part, list) else []
+    return node
+
+
+def sort_statements(
+    statements: Iterable, namespaces: Iterable = (), blank: Callable[[str], str] = str
+) -> Triples:
+    """Part facts from literal values and labels."""
+    from rdflib import BNode, Literal, URIRef
+
+    def name_of(term: Any) -> str:
+        if isinstance(term, BNode):
+            return f"_:{blank(str(term))}"
+        return from_iri(clean(term)) if isinstance(term, URIRef) else clean(term)
+
+    facts: list[Triple] = []
+    prefixes = {prefix: str(iri) for prefix, iri in namespaces if str(iri) != NAMESPACE}
+    read = Triples(facts, prefixes=prefixes)
+    labels = []
+    for terms in statements:
+        s, r, o = map(name_of, terms[:3])
+        if isinstance(terms[2], Literal):
+            read.literals.append((s, r, terms[2].toPython()))
+            if r in LABELS and o:
+                foreign = (terms[2].language or "en").partition("-")[0] != "en"
+                labels.append((foreign, LABELS.index(r), s, o))
+        else:
+            facts.append((s, r, o))
+    for *_, name, label in sorted(labels):
+        known = read.labels.setdefault(name, [])
+        known += [] if label in known else [label]
+    return replace(read, notes={"literals": len(read.literals)})

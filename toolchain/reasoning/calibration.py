@@ -1,0 +1,121 @@
+"""The stored model of probabilities.
+
+A triple's *odds* are the facts that look like it when they are hidden, for each absent triple that
+looks so. If a graph has lost true facts at random, one for every n that it holds, then an absent
+triple is true with the chance odds / n (Elkan and Noto 2008).
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from kgc.hardware.host.records import Share, Span, Unit, require, within
+from kgc.models.graph.answers import KnownAnswers
+from kgc.models.graph.graph import Graph
+from kgc.models.model import Attachment
+from kgc.reasoning import standing
+from kgc.reasoning.evidence import BEST_PATH, BEST_RULE, FEATURES, RISING, Evidence
+from kgc.reasoning.paths import PathRules
+from kgc.reasoning.regression import Examples, Regression
+from kgc.reasoning.traits import Traits
+
+Array = np.ndarray
+# A stated triple has four features before its evidence: its log odds by the rules, and those
+# against `Evidence.rival_odds`.
+LEADING_RIVALS, STATED = [1, 3], 4
+# A claim has two log odds and the standings of both its queries before those.
+BY_ALL, SOUNDNESS, BY_RULES = 0, 1, 2 + 2 * standing.FEATURES
+CLAIM_RISING, CLAIM_FEATURES = BY_RULES + STATED + RISING, BY_RULES + STATED + FEATURES
+
+
+@dataclass(frozen=True)
+class Calibration(Attachment):
+    """`by_rules` gives a triple's log odds from its evidence, and `by_score` corrects them.
+
+    `held_for_each` is each relation's n. `soundness` tells facts from errors. `unseen` describes
+    true facts as claims: with their standings if it is `scored`, and else with zeros for those.
+
+    Gaps of one kind, such as boxes without their type, need not show in a whole relation. So a
+    missing only value has `local_share` of its chance from a graph whose n is `locally_held`.
+    `trust` is the odds that a stated fact is right, before any evidence. An answer whose chance is
+    `negligible` from its query's end is not judged from the other.
+    """
+
+    tag: ClassVar[str] = "calibration"
+    rules: PathRules
+    traits: Traits
+    by_rules: Regression
+    held_for_each: Annotated[Array, Span(1, 1e9)]
+    soundness: list[Regression]
+    unseen: Examples
+    by_score: Regression | None = None
+    scored: bool = False
+    local_share: Share = 0.75
+    locally_held: Unit = 8.0
+    trust: Unit = 10.0
+    negligible: Share = 0.005
+
+    def check(self) -> None:
+        relations = len(self.rules.starts) - 1
+        require(self.held_for_each.shape == (relations,), "the rules are of other relations")
+        sizes = [(len(x.weights) - STATED, len(x.biases)) for x in self.soundness]
+        sizes += [(len(self.by_rules.weights), len(self.by_rules.biases))]
+        fitting = len(sizes) > 1 and {*sizes} == {(FEATURES, relations)}
+        require(fitting, "a regression has other sizes")
+        if self.by_score or self.scored:
+            assert self.by_score
+            size = len(self.by_score.weights), len(self.by_score.biases)
+            require(size == (1 + standing.FEATURES, 1), "a regression has other sizes")
+        require(self.unseen.features.shape[1:] == (CLAIM_FEATURES,), "an example has another size")
+        require(within(self.unseen.relations, 0, relations), "an example has no relation")
+
+    def check_against(self, graph: Graph) -> None:
+        sizes = len(self.held_for_each), len(self.traits.starts) - 1
+        require(
+            sizes == (len(graph.relations), graph.trained_entities),
+            "the rules are of another graph",
+        )
+
+    def with_score(self, by_rules: Array, standings: Array) -> Array:
+        """Correct log odds by the triples' standings, if validation facts have shown how."""
+        return self.by_score(np.column_stack([by_rules, standings])) if self.by_score else by_rules
+
+    def fact_odds(self, evidence: Evidence, facts: Array) -> Array:
+        """The log odds of each fact against an error, if those were equally common."""
+        features = stated(self.by_rules, evidence, facts)
+        own = features[:, STATED + BEST_PATH], features[:, STATED + BEST_RULE] / 2
+        leads = np.logaddexp(0, -features[:, LEADING_RIVALS]).T - np.logaddexp(0, own)
+        # Of two facts that disagree, suspect the one whose correction the graph can name.
+        rivals_lead = leads.max(axis=0).clip(min=0)
+        return self._soundness(features, facts[:, 1]) - rivals_lead
+
+    def _soundness(self, features: Array, relations: Array) -> Array:
+        """The least trusting regression counts: for an error, that is the one not fitted on it."""
+        return np.min([each(features, relations) for each in self.soundness], axis=0)
+
+    def described(self, evidence: Evidence, triples: Array, standings: Array | None) -> Array:
+        """Describe claims by their evidence, and by the standings of `Evidence.both_ways`."""
+        features = stated(self.by_rules, evidence, triples)
+        by_all = features[:, 0]
+        leading = following = np.zeros((len(features), standing.FEATURES))
+        if self.scored and standings is not None:
+            leading, following = np.split(standings, 2)
+            by_all = self.with_score(by_all, leading)
+        columns = by_all, self._soundness(features, triples[:, 1]), leading, following, features
+        return np.column_stack(columns).astype(np.float32)
+
+
+def stated(by_rules: Regression, evidence: Evidence, triples: Array) -> Array:
+    """The features of triples that somebody has stated, and that may be errors."""
+    features = evidence.features(triples)
+    columns = by_rules(features, triples[:, 1]), -evidence.rival_odds(triples), features
+    return np.column_stack(columns)
+
+
+def counted_facts(graph: Graph) -> KnownAnswers:
+    """The facts that rules are counted on: those that the graph held when it was trained."""
+    if graph.learned is None and not graph.added:
+        return graph.known_answers
+    facts = np.concatenate([graph.trained_facts, graph.validation_facts])
+    return KnownAnswers(facts, len(graph.relations))

@@ -1,0 +1,1 @@
+"""A loaded model or program, and the engines that run it."""

@@ -1,0 +1,1 @@
+"""The files that kgc writes, and how it opens its own again."""
