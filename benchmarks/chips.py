@@ -21,7 +21,7 @@ from kgc.hardware.network.ir import first_steps
 from kgc.reporting.embedding import embedding_figures
 
 FAULTS = [("dead", x) for x in (0, 0.01, 0.05)] + [("jitter", 0.5), ("weight_noise", 0.05)]
-TRADEOFFS = [{}, {"drive": False}, {"steps": 12}, {"silent_band": 2}]
+TRADEOFFS = [{}, {"drive": False}, {"steps": 12}]
 TRADEOFFS += [{"message_time": 0.84}, {"message_time": 0.84, "steps": 32}, {"message_time": 0.9}]
 
 

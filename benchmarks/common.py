@@ -1,7 +1,7 @@
 """What the benchmarks share: arguments, cached models, timing and output."""
 
 import argparse
-import hashlib
+import functools
 import json
 import os
 import statistics
@@ -13,13 +13,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
+import torch
 from tabulate import tabulate
 
-import kgc.compile
-import kgc.hardware
-import kgc.models
+import kgc
+from kgc.api.training import chosen_settings
 from kgc.formatting import cell
+from kgc.hardware.host.records import flatten
+from kgc.models.nn.threads import follow_torch
+from kgc.models.settings.defaults import choose_settings
+from kgc.readers.triples import read_graph
 
 type Row = dict[str, Any]
 BANDS = 0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0
@@ -37,29 +42,50 @@ class Workspace:
         return self.graphs or usual
 
     def model(self, graph: str, **settings: Any) -> Path:
-        """Trained anew whenever the graph's files, the settings or kgc's models have changed."""
-        chosen = sorted(({"seed": 0, "model": "sr-gcn"} | settings).items())
-        key = _digest(chosen, self.data / graph, Path(kgc.models.__path__[0]))
-        path = self.models / f"{Path(graph).name}-{key}.pt"
+        """Train a model, unless one is kept from the same data, settings and arithmetic."""
+        loaded = read_graph(self.data / graph, settings.get("seed", 0))
+        preset, given = chosen_settings(settings.get("preset"), None, _without_preset(settings))
+        chosen = choose_settings(loaded, preset, given).flat()
+        key = joblib.hash((loaded.entities, loaded.known, chosen, _probe(**settings)[0]))
+        path = self.models / f"{Path(graph).name}-{key[:12]}.pt"
         if not path.exists():
             kgc.train(self.data / graph, path, **settings)
         return path
 
     def program(self, graph: str, **settings: Any) -> Path:
         model = self.model(graph, **settings)
-        key = _digest(model.name, *(Path(p.__path__[0]) for p in (kgc.compile, kgc.hardware)))
-        path = self.models / f"{Path(graph).name}-{key}.kgc"
+        key = joblib.hash((model.name, _probe(**settings)[1]))
+        path = self.models / f"{Path(graph).name}-{key[:12]}.kgc"
         if not path.exists():
             kgc.compile_model(model, path)
         return path
 
 
-def _digest(label: object, *folders: Path) -> str:
-    digest = hashlib.sha256(repr(label).encode())
-    for file in (file for folder in folders for file in sorted(folder.rglob("*"))):
-        if file.is_file() and "__pycache__" not in file.parts:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:12]
+def _without_preset(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name != "preset"}
+
+
+@functools.cache
+def _probe(**settings: Any) -> tuple[str, str]:
+    """Train and compile briefly on a random graph, and digest the model's and program's arrays.
+
+    An edit of kgc that changes these has changed its arithmetic. The graph is just large enough
+    for a step to sample its candidates, as on a large one.
+    """
+    rows = np.random.default_rng(0).integers([1500, 4, 1500], size=(3000, 3))
+    facts = [(f"e{subject}", f"r{relation}", f"e{target}") for subject, relation, target in rows]
+    brief = {"seed": 0, "dimension": 16, "epochs": 1, "batch_size": 128, "candidates": 256}
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    model = kgc.train(facts, **settings | brief | {"wave_steps": 4})
+    torch.set_num_threads(threads)
+    follow_torch()
+    return _digest(model), _digest(kgc.compile_model(model, tolerance=1))
+
+
+def _digest(item: Any) -> str:
+    """Digest what a file would hold in arrays, whatever their names and order."""
+    return joblib.hash(sorted(map(joblib.hash, flatten(item)[1].values())))
 
 
 def main(*parts: Callable[[Workspace], Iterable[Row]]) -> None:

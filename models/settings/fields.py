@@ -49,7 +49,6 @@ class Architecture:
         False, "an entity's weights feed its output neurons, with no relay between"
     )
     message_time: float = number(0.3, "when a message neuron at rest fires, with drive", 0.1, 0.9)
-    silent_band: int = number(0, "steps either side of rest that become silence, with drive", 0, 64)
 
     steps: int = number(64, "time steps in the window", 8, 1024)
     tau: float = number(1.0, "synaptic time constant", 0.05, 4)
@@ -124,7 +123,6 @@ class Objective:
     blank_rate: float = number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
     absent_rate: float = number(0.04, "share of entities that strangers replace in a step", 0, 1)
     silence_penalty: float = number(1.0, "push on first-layer neurons that fire late or never")
-    spike_penalty: float = number(0.0, "reward for earlier output spikes")
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,7 @@ def timing(settings: Settings, encoding: Encoding) -> Tensor | float:
         watched, deadline = [last], architecture.steps - 2
     weight = objective.silence_penalty / sum(steps.shape[1] for steps in watched)
     overdue = [_Excess.apply(steps, deadline, weight / len(steps)) for steps in watched]
-    loss = sum(overdue[1:], overdue[0])
-    if objective.spike_penalty:
-        resting = design.resting_time(architecture, len(encoding.spikes))
-        late = torch.relu(last / architecture.steps - resting)
-        loss = loss + objective.spike_penalty * late.sum(1).mean()
-    return loss
+    return sum(overdue[1:], overdue[0])
 
 
 def weighted_cubes(table: Tensor, parts: int, weights: Tensor) -> Tensor:

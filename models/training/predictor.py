@@ -78,17 +78,7 @@ class LinkPredictor(nn.Module):
         vectors, spikes = self.stack(own, messages, part.wirings)
         if self.settings.architecture.drive:
             spikes[0] = messages
-        vectors = self._banded(vectors, part.strangers) if driven else vectors
         return Encoding(part.strangers, vectors, spikes, latent, first)
-
-    def _banded(self, vectors: Tensor, strangers: int) -> Tensor:
-        """Values within the silent band become zero, and gradients pass straight through."""
-        shape = self.settings.architecture
-        if not (shape.drive and shape.silent_band):
-            return vectors
-        within = vectors.detach().abs() < (shape.silent_band + 0.5) * shape.time_scale / shape.steps
-        within[:strangers] = False
-        return vectors - vectors.detach() * within
 
     def loss(self, batch: np.ndarray) -> Tensor:
         """The loss of a step on these rows of the training triples."""

@@ -198,9 +198,3 @@ def test_inhibition_leaves_the_first_spike_and_no_other():
     free, once = (simulate(each, spikes_at(0, 5, 9))["layer1"] for each in both)
     assert free.most_spikes > 10
     assert (once.most_spikes, once.output) == (1, free.output)
-
-
-def test_the_spike_penalty_makes_spikes_earlier(folder, program):
-    hurried = kgc.compile_model(kgc.train(folder, spike_penalty=3.0))
-    assert hurried.network.steps < program.network.steps
-    assert first_spikes(hurried).mean() < first_spikes(program).mean()

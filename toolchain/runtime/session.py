@@ -1,9 +1,8 @@
 """A loaded model or program that answers many calls, by name."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, Self, Unpack, cast
 
@@ -15,8 +14,7 @@ from kgc.hardware.errors import InputError
 from kgc.hardware.host.locks import Lock
 from kgc.keywords import known_keywords
 from kgc.models.graph.answers import KnownAnswers
-from kgc.models.graph.facts import Triple
-from kgc.models.graph.graph import Graph, Triples
+from kgc.models.graph.graph import Triples
 from kgc.models.model import TrainedModel
 from kgc.models.scoring.ranking import ranks_and_ties
 from kgc.models.terms.match import Match
@@ -26,15 +24,14 @@ from kgc.readers.text import Layout, Reading
 from kgc.readers.triples import TripleSource, is_path, read_triples
 from kgc.reasoning import answers, claims, suggestion
 from kgc.reasoning.calibration import Calibration
-from kgc.reasoning.explanation import chain_effects, chains_to_show, fact_effects
-from kgc.reasoning.judging import Judge
-from kgc.reasoning.reasoner import Reasoner
 from kgc.reasoning.rulings import Rulings
 from kgc.reasoning.schema import Schema
-from kgc.runtime import verification
+from kgc.runtime import checking, verification
 from kgc.runtime.evaluation import facts_to_rank, ranking, with_a_candidate
+from kgc.runtime.explaining import explain
 from kgc.runtime.jobs import Workers
 from kgc.runtime.labels import with_labels
+from kgc.runtime.shares import in_shares
 from kgc.runtime.snapshot import Runtime, Snapshot
 from kgc.runtime.spikes import Spikes, saved_spikes
 from kgc.runtime.traces import traces
@@ -196,7 +193,7 @@ class Session:
         candidates: NameSource = None,
         **reading: Unpack[Reading],
     ) -> results.Evaluation:
-        """Filtered ranking of a folder's split (its test file by default), or of one file."""
+        """Rank the facts of a folder's split (its test file by default), or of one file."""
         snapshot = self.snapshot
         own, layout = snapshot.model.graph, Layout(**reading)
         allowed = read_candidates(candidates, own, layout)
@@ -259,12 +256,13 @@ class Session:
         if triples is None:
             if negatives is not None:
                 raise InputError("--negatives is for given claims. An audit takes none.")
-            return _audit(snapshot, relation, top, progress)
+            rows = checking.audit(snapshot, relation, top, progress)
+            ran = snapshot.ran["ran"] | {term.tag: "host" for term in snapshot.model.terms}
+            return _result(snapshot, engine=snapshot.embedded_by, ran=ran, results=rows)
         if relation is not None:
             raise InputError("--relation is for an audit. Leave it out, or leave out the claims.")
-        false = _negatives(snapshot.model.graph, negatives, layout)
-        judging = partial(_judged, _known_among(graph, false))
-        rows = [*chain(*in_shares(snapshot, judging, read_triples(triples, layout, graph).facts))]
+        false = checking.read_negatives(graph, negatives, layout)
+        rows = checking.judged(snapshot, read_triples(triples, layout, graph).facts, false)
         rows = claims.least_plausible(rows) if least_plausible_first else rows
         return _result(snapshot, **snapshot.ran, results=rows[: top or None])
 
@@ -277,27 +275,18 @@ class Session:
         **reading: Unpack[Reading],
     ) -> Iterator[results.ScoredFact]:
         """Judge a table's lines, each before the next is read, and by the graph as it then is."""
-        snapshot = self.snapshot
         if is_path(lines):
             raise InputError("a stream is an open file or other lines. For a path, call `score`.")
         layout = Layout(**reading)
-        false = _negatives(snapshot.model.graph, negatives, layout)
-
-        @lru_cache(maxsize=1)
-        def judge(reasoner: Reasoner) -> Judge:
-            return Judge(reasoner, _known_among(reasoner.graph, false))
-
-        def judged(claim: Triple) -> results.ScoredFact:
-            return claims.judged(judge(self.snapshot.reasoner), [claim])[0]
-
-        judge(snapshot.reasoner)
-        return map(judged, stream_triples(lines, layout, lambda name: self.model.graph.knows(name)))
+        false = checking.read_negatives(self.model.graph, negatives, layout)
+        triples = stream_triples(lines, layout, lambda name: self.model.graph.knows(name))
+        return checking.judged_in_turn(lambda: self.snapshot, triples, false)
 
     @known_keywords()
     def suggest(
         self, *, top: int = 20, relation: str | int | None = None, progress: bool = False
     ) -> results.Suggestions:
-        """The most probable missing facts; with `top` 0, all that are more likely than not."""
+        """List the most probable missing facts; with `top` 0, all that are more likely than not."""
         snapshot = self.snapshot
         _check_top(top)
         graph = snapshot.model.graph
@@ -313,19 +302,17 @@ class Session:
 
     @known_keywords()
     def schema(self) -> results.Schema:
-        """What kgc believes of each relation, with the counts behind it."""
+        """Tell what kgc believes of each relation, with the counts behind it."""
         snapshot = self.snapshot
-        return _result(
-            snapshot,
-            **describe(Schema(snapshot.model.graph, snapshot.model.part(Rulings) or Rulings())),
-        )
+        rulings = snapshot.model.part(Rulings) or Rulings()
+        return _result(snapshot, **describe(Schema(snapshot.model.graph, rulings)))
 
     @known_keywords()
     def similar(self, entity: str | int, *, top: int = 10) -> results.Similar:
-        """The entities most like this one in their roles, their facts and their vectors."""
-        snapshot = self.snapshot
-        from kgc.reasoning.similarity import similarities
+        """List the entities most like this one in their roles, their facts and their vectors."""
+        from kgc.reasoning.similarity import similarities  # It needs SciPy.
 
+        snapshot = self.snapshot
         _check_top(top)
         graph = snapshot.model.graph
         number = graph.entity.number(entity)
@@ -333,106 +320,28 @@ class Session:
         order = np.argsort(-alike, kind="stable")
         others = order[order != number][: top or None]
         rows = [{"entity": graph.entities[k], "similarity": float(alike[k])} for k in others]
-        return _result(snapshot, engine=_embedded_by(snapshot), results=rows)
+        return _result(snapshot, engine=snapshot.embedded_by, results=rows)
 
     @known_keywords()
     def explain(
         self, subject: str | int, relation: str | int, object: str | int, *, top: int = 0
     ) -> results.Explanation:
-        """The chains of facts behind a triple; and how much its score falls without each fact."""
+        """List the chains of facts behind a triple, and how much its score falls without each."""
         snapshot = self.snapshot
         _check_top(top)
         graph, entity = snapshot.model.graph, snapshot.model.graph.entity.number
         triple = np.array([entity(subject), graph.relation.number(relation), entity(object)])
-        if not (snapshot.model.convolutions or snapshot.model.wave):
-            raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
-        host = snapshot.host("inspect")
-        effects = fact_effects(host, triple, snapshot.embed)
-        chains = chain_effects(snapshot.model, host, triple, effects)
-        shortest = [chain for chain in chains if chain.shortest]
-
-        def fact(row: int) -> results.Fact:
-            return answers.named(graph, graph.train[row])
-
-        rows = sorted(effects, key=lambda row: (-effects[row], row))[: top or None]
-        on_board = snapshot.is_compiled and snapshot.engine("answer").on_board
-        return _result(
-            snapshot,
-            **answers.named(graph, triple),
-            score=float((host if on_board else snapshot.scorer).facts(triple[None])[0]),
-            engine=snapshot.engine("inspect").name if snapshot.is_compiled else "torch",
-            shortest_length=len(shortest[0].rows) if shortest else None,
-            shortest_help=any(chain.helps for chain in shortest),
-            paths=[
-                {
-                    "edges": [*map(fact, chain.rows)],
-                    "effect": chain.effect,
-                    "shortest": chain.shortest,
-                }
-                for chain in chains_to_show(chains, top)
-            ],
-            edges=[{**fact(row), "effect": effects[row]} for row in rows],
-        )
+        return _result(snapshot, **explain(snapshot, triple, top))
 
 
 def _result(snapshot: Snapshot, **parts: Any) -> Any:
     return with_labels(snapshot.model.graph, parts)
 
 
-def _embedded_by(snapshot: Snapshot) -> str:
-    return snapshot.embedded().engine if snapshot.model.match else "host"
-
-
-def in_shares[T](snapshot: Snapshot, work: Callable[[Snapshot, Any], T], items: Any) -> list[T]:
-    """Do the `work` on shares of the items, each in a worker; or here, on all of them."""
-    workers = snapshot.runtime.workers
-    if not (workers.elsewhere and len(items)):
-        return [work(snapshot, items)]
-    if snapshot.embeds_on_chip:
-        snapshot.spikes()  # The workers share this run.
-    return workers.in_shares(partial(_then_closing, work, snapshot), items)
-
-
-def _then_closing[T](work: Callable[[Snapshot, Any], T], snapshot: Snapshot, items: Any) -> T:
-    with closing(snapshot):
-        return work(snapshot, items)
-
-
-def _audit(
-    snapshot: Snapshot, relation: str | int | None, top: int, progress: bool
-) -> results.Scores:
-    snapshot.host("inspect")  # An audit asks nothing of a board.
-    graph, facts = snapshot.model.graph, snapshot.model.graph.known
-    if relation is not None:
-        facts = facts[facts[:, 1] == graph.relation.number(relation)]
-    chances = np.concatenate(in_shares(snapshot, partial(_audited, progress), facts))
-    order = np.argsort(chances, kind="stable")[: top or None]
-    scores = np.concatenate(in_shares(snapshot, _scored_on_host, facts[order]))
-    rows = claims.audited(snapshot.reasoner, facts[order], chances[order], scores)
-    ran = snapshot.ran["ran"] | {term.tag: "host" for term in snapshot.model.terms}
-    return _result(snapshot, engine=_embedded_by(snapshot), ran=ran, results=rows)
-
-
-def _negatives(graph: Graph, source: TripleSource, layout: Layout) -> Sequence[Triple] | None:
-    if source is None:
-        return None
-    false = read_triples(source, layout, graph)
-    if not len(false.numbered(graph)):
-        raise InputError("--negatives holds no triples.")
-    return false.facts
-
-
-def _known_among(graph: Graph, triples: Sequence[Triple] | None) -> np.ndarray | None:
-    """The numbers of those triples whose entities no update has taken away, if there are any."""
-    numbers = graph.encode(triples or [])
-    numbers = numbers[(numbers >= 0).all(axis=1)]
-    return numbers if len(numbers) else None
-
-
 def _ranked(
     known: KnownAnswers, excluded: np.ndarray, snapshot: Snapshot, facts: np.ndarray
 ) -> np.ndarray:
-    """Ranks and ties, by direction and fact."""
+    """Give the ranks and ties, by direction and fact."""
     return np.reshape(ranks_and_ties(snapshot.scorer, facts, known, excluded=excluded), (2, 2, -1))
 
 
@@ -440,20 +349,6 @@ def _answered(
     top: int, include_known: bool, allowed: np.ndarray, snapshot: Snapshot, asked: np.ndarray
 ) -> list[results.AnsweredQuery]:
     return answers.answer_queries(snapshot.reasoner, asked, top, include_known, allowed)
-
-
-def _judged(
-    negatives: np.ndarray | None, snapshot: Snapshot, facts: Sequence[Triple]
-) -> list[results.ScoredFact]:
-    return claims.judged(Judge(snapshot.reasoner, negatives), facts)
-
-
-def _audited(progress: bool, snapshot: Snapshot, facts: np.ndarray) -> np.ndarray:
-    return claims.chances_of_facts(snapshot.reasoner, facts, progress)
-
-
-def _scored_on_host(snapshot: Snapshot, facts: np.ndarray) -> np.ndarray:
-    return snapshot.host().facts(facts)
 
 
 def _searched(

@@ -199,6 +199,10 @@ class Snapshot:
 
         return self._embedded.get(embed)
 
+    @property
+    def embedded_by(self) -> str:
+        return self.embedded().engine if self.model.match else "host"
+
     def vectors(self, job: str = "answer") -> np.ndarray | None:
         """Give the vectors that the decoder scores, if the model has any."""
         match = self.model.match
@@ -251,7 +255,7 @@ class Snapshot:
                 "engine": "torch",
                 "ran": where | {term.tag: "host" for term in self.model.terms},
             }
-        engine = self.engine("answer").name if self._answering else where["embeddings"]
+        engine = self.engine("answer").name if self._answering else self.embedded_by
         return {"engine": engine, "ran": where | self._compiled.parts(engine)}
 
     @property
