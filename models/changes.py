@@ -85,7 +85,7 @@ def _without(graph: Graph, facts: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _in_order(graph: Graph, added: np.ndarray, kept: np.ndarray, fresh: np.ndarray) -> Graph:
-    """Learned facts take their old places; new entities and facts go by their names."""
+    """Put learned facts in their old places, and order new entities and facts by their names."""
     learned, first_new = graph.trained_facts, graph.trained_entities
     any_removed = len(kept) < len(learned)
     back = graph.contains(learned, fresh) if any_removed else np.zeros(len(fresh), bool)

@@ -32,7 +32,7 @@ FILL = 0.98
 def fitting_sizes(
     graph: Graph, settings: Settings, job: Job, fixed: frozenset[str] = frozenset()
 ) -> dict[str, Any] | None:
-    """The settings to change, none of them `fixed`; None if no change would do.
+    """Find the settings to change, none of them `fixed`; or None if no change would do.
 
     The match and the wave shrink alike. The wave goes where it would have too few channels.
     """
@@ -41,7 +41,8 @@ def fitting_sizes(
         return {}
     matches = shape.kind.embeds and isinstance(DECODERS[shape.decoder], Bilinear)
     usual = {"dimension": shape.dimension * matches, "channels": wave.channels * wave.wave}
-    sizes, room = dict(usual), FILL * job.options.max_chips * job.target.cores
+    sizes = dict(usual)
+    room = FILL * job.options.max_chips * job.target.cores
     while any(sizes.values()) and (need := _cores(graph, settings, job, room, **sizes)) > room:
         # Small steps, since the two do not shrink at the same rate.
         share, before = max(room / need, 0.75), dict(sizes)
@@ -75,7 +76,8 @@ def _cores(
 
 def _fullest(graph: Graph, settings: Settings, dimension: int, channels: int) -> Network:
     """Build the answer network as it would be if no weight were zero."""
-    entities, weights = len(graph.entities), np.ones(2 * len(graph.relations))
+    entities = len(graph.entities)
+    weights = np.ones(2 * len(graph.relations))
     parts = [dot_product(entities, dimension)] if dimension else []
     if channels:
         wave = WaveModule(graph, replace(settings.wave, channels=channels)).spec()

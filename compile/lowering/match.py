@@ -79,7 +79,8 @@ class _MatchEncoder(Encoder):
         self._longest = max(square, 1) ** 0.5
 
     def loaded(self, network: Network) -> Network:
-        placed, (entities, dimension) = network.projection(Match.tag), self._levels.shape
+        placed = network.projection(Match.tag)
+        (entities, dimension) = self._levels.shape
         synapses = replace(
             placed,
             edges=replace(placed.edges, filter=np.arange(entities)),

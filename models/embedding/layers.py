@@ -77,7 +77,7 @@ class FirstLayer(Tagged):
     blank: Reals
 
     def unsilenced(self) -> np.ndarray:
-        """The weights as they were trained, before any neuron was silenced."""
+        """Give the weights as they were trained, before any neuron was silenced."""
         return self.weights
 
     def width_after(self, width: int) -> int:
@@ -151,7 +151,7 @@ class GraphLayer(Tagged):
         return self.width
 
     def bank(self, loop: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The self-loop's shifts and weights, without empty diagonals; or the other filters'."""
+        """Give the shifts and weights of the neighbours' filters, or of the `loop`'s."""
         shifts, weights = self.filters.shifts, self.filters.weights
         if not loop:
             return shifts[:-1], weights[:-1]
@@ -159,16 +159,16 @@ class GraphLayer(Tagged):
         return shifts[-1:, diagonals], weights[-1:, diagonals]
 
     def heard(self, loop: bool) -> tuple[int, int]:
-        """The first of a node's neurons that the self-loop or a neighbour hears, and how many."""
+        """Give the first of a node's neurons that the `loop` or a neighbour hears, and how many."""
         messages = 0 if loop else self.message_neurons
         return self.width * bool(messages), messages or self.width
 
     def sources(self, before: Array, wiring: Edges) -> tuple[Array, Edges]:
-        """The layer before as rows of this one's width: message neurons get rows of their own."""
+        """Cut the layer before into rows of this one's width. Message neurons get their own."""
         return self.stacked(before[:, : self.width], before[:, self.width :], wiring)
 
     def stacked(self, own: Array, messages: Array, wiring: Edges) -> tuple[Array, Edges]:
-        """The same, where the wiring's neighbours are rows of `messages`."""
+        """Stack the nodes' `own` rows on their `messages`, and point neighbours' edges at those."""
         if not self.message_neurons:
             return own, wiring
         repeated = join([messages] * (self.width // self.message_neurons), 1)

@@ -30,24 +30,24 @@ def convolve(vectors: Array, edges: tuple, shifts: Array, weights: Array) -> Arr
 
 @kernel()
 def filter_gradient(gradient: Array, vectors: Array, edges: tuple, shifts: Array) -> Array:
-    """The gradient of `convolve` with respect to its weights."""
+    """Compute the gradient of `convolve` with respect to its weights."""
     starts, source, filters, gain = edges
     width = vectors.shape[1]
     result = np.zeros((*shifts.shape, width), np.float32)
     doubled = np.concatenate((vectors, vectors), axis=1)
     for node in range(len(starts) - 1):
-        pull = gradient[node]
+        upstream = gradient[node]
         for edge in range(starts[node], starts[node + 1]):
             f, share = filters[edge], gain[edge]
             for tap in range(shifts.shape[1]):
                 total, vector = result[f, tap], doubled[source[edge], shifts[f, tap] :]
                 for i in range(width):
-                    total[i] += share * pull[i] * vector[i]
+                    total[i] += share * upstream[i] * vector[i]
     return result
 
 
 def transposed(shifts: Array, weights: Array) -> tuple[Array, Array]:
-    """The diagonals of each filter's transpose."""
+    """Give the diagonals of each filter's transpose."""
     width = weights.shape[2]
     columns = (np.arange(width) - shifts[..., None]) % width
     return -shifts % width, np.take_along_axis(weights, columns, axis=2)

@@ -45,7 +45,7 @@ def _scan(arrivals: Array, growth: Array, step: Array, z_out: Array, inverse: Ar
 
 @kernel(inline="always")
 def _settle(waiting: Array, z_end: float, z_out: Array, inverse: Array) -> None:
-    """From the charge in `z_out` and the moment in `inverse`."""
+    """Turn the charge in `z_out` and the moment in `inverse` into what their names say."""
     for i in range(len(waiting)):
         charge, moment = z_out[i], inverse[i]
         z = z_end if waiting[i] else moment / max(charge - ONE, np.float32(1e-6))
@@ -54,7 +54,7 @@ def _settle(waiting: Array, z_end: float, z_out: Array, inverse: Array) -> None:
 
 
 def input_forward(weights: Array, unit: float, input_steps: Array, growth: Array) -> tuple:
-    """First layer: `weights` (nodes x inputs x width) times `unit` on fixed input spikes."""
+    """Find first spikes on fixed inputs, through `unit` * `weights` (nodes x inputs x width)."""
     steps = len(growth) - 2
     order = np.argsort(input_steps, kind="stable")
     arrivals = np.append(input_steps[order] + 1, steps)
@@ -69,7 +69,7 @@ def input_forward(weights: Array, unit: float, input_steps: Array, growth: Array
 def _input_crossings(
     weights: Array, unit: np.float32, order: Array, arrivals: Array, growth: Array
 ) -> tuple:
-    """Between two arrivals a potential only rises or only falls, so it is looked at once."""
+    """Find each threshold crossing. Between two arrivals a potential only rises or only falls."""
     nodes, inputs, width = weights.shape
     silent = np.ones((nodes, width), np.float32)
     z_out, inverse = np.zeros_like(silent), np.zeros_like(silent)
@@ -88,13 +88,13 @@ def _input_crossings(
 
 @parallel_kernel()
 def input_backward(
-    pull: Array, step: Array, z_out: Array, input_steps: Array, growth: Array
+    upstream: Array, step: Array, z_out: Array, input_steps: Array, growth: Array
 ) -> Array:
-    """Gradient of the weights, given pull = tau * unit * gradient / moment."""
+    """Compute the weights' gradient, given upstream = tau * unit * gradient / moment."""
     nodes, width = step.shape
     gradient = np.empty((nodes, len(input_steps), width), np.float32)
     for node in prange(nodes):
-        fired, z, force = step[node], z_out[node], pull[node]
+        fired, z, force = step[node], z_out[node], upstream[node]
         for j in range(len(input_steps)):
             row, sent, z_in = gradient[node, j], input_steps[j], growth[input_steps[j] + 1]
             for i in range(width):
@@ -106,7 +106,7 @@ def input_backward(
 def convolution_forward(
     sent: Array, edges: tuple, bank: tuple, pace: tuple, growth: Array
 ) -> tuple:
-    """One add per synapse: neuron i hears neuron i + shift of each source, whose row repeats.
+    """Find first spikes. Neuron i hears neuron i + shift of each source, whose row repeats.
 
     `pace` is the step of one more spike, and its weights (nodes x width; or no rows, for none).
     """
@@ -144,8 +144,10 @@ def convolution_forward(
 
 
 @parallel_kernel()
-def convolution_backward(pull: Array, step: Array, sent: Array, edges: tuple, bank: tuple) -> Array:
-    """Sum weight * pull over each source's causal synapses. Edges are sorted by source."""
+def convolution_backward(
+    upstream: Array, step: Array, sent: Array, edges: tuple, bank: tuple
+) -> Array:
+    """Sum weight * upstream over each source's causal synapses. Edges are sorted by source."""
     starts, target, filters, gain = edges
     shifts, levels, scales = bank
     (nodes, heard), width = sent.shape, levels.shape[2]
@@ -158,7 +160,7 @@ def convolution_backward(pull: Array, step: Array, sent: Array, edges: tuple, ba
             for i in range(heard):
                 again[i] = row[i]
         for edge in range(starts[node], starts[node + 1]):
-            fired, force, f = step[target[edge]], pull[target[edge]], filters[edge]
+            fired, force, f = step[target[edge]], upstream[target[edge]], filters[edge]
             share, scale = gain[edge], scales[f]
             for tap in range(shifts.shape[1]):
                 level, shift = levels[f, tap], shifts[f, tap]

@@ -19,12 +19,12 @@ Array = np.ndarray
 
 
 def as_queries(triples: Array, relations: int) -> Array:
-    """Rows of (anchor, relation, answer): each triple for its object, then each for its subject."""
+    """Give rows of (anchor, role, answer): each triple for its object, then for its subject."""
     return np.concatenate([triples, triples[:, ::-1] + [0, relations, 0]])
 
 
 def as_facts(queries: Array, relations: int) -> Array:
-    """The triple that each row of `as_queries` stands for."""
+    """Give the triple that each row of `as_queries` stands for."""
     return np.where(queries[:, 1:2] < relations, queries, queries[:, ::-1] - [0, relations, 0])
 
 
@@ -60,12 +60,13 @@ class KnownAnswers:
     """The rows of `as_queries`, each as one number, sorted. A row's relation is also its role."""
 
     def __init__(self, triples: Array, relations: int) -> None:
-        self.relations, self._roles = relations, 2 * relations
+        self.relations = relations
+        self._roles = 2 * relations
         self._bits = (62 - self._roles.bit_length()) // 2
         self._codes = self._sorted_codes(triples)
 
     def __len__(self) -> int:
-        """The number of facts."""
+        """Count the facts."""
         return len(self._codes) // 2
 
     def _sorted_codes(self, triples: Array) -> Array:
@@ -81,15 +82,17 @@ class KnownAnswers:
         return (anchors.astype(np.int64, copy=False) * self._roles + roles) << self._bits
 
     def changed(self, gone: Array, fresh: Array) -> KnownAnswers:
-        """Without some triples that it has, and with others. Nothing is sorted again."""
-        changed, codes, arriving = copy.copy(self), self._codes, self._sorted_codes(fresh)
+        """Give the index without some of its triples, and with others. Nothing is sorted again."""
+        changed = copy.copy(self)
+        codes = self._codes
+        arriving = self._sorted_codes(fresh)
         if len(gone):
             codes = np.delete(codes, np.searchsorted(codes, self._sorted_codes(gone)))
         changed._codes = np.insert(codes, np.searchsorted(codes, arriving), arriving)
         return changed
 
     def cells(self, anchors: Array, relations: Array) -> tuple[Array, Array]:
-        """The (query, entity) positions of all known answers to these queries."""
+        """List the (query, entity) of all known answers to these queries."""
         queries, positions = run_members(*self._runs(anchors, relations, 1))
         return queries, self._codes[positions] & (2**self._bits - 1)
 
@@ -101,26 +104,26 @@ class KnownAnswers:
         return among(codes, self._codes)
 
     def rows_of(self, anchors: Array) -> tuple[Array, Array, Array]:
-        """For all rows of these anchors, in order: the anchor's place, the role and the answer."""
+        """List all rows of these anchors, in order: the anchor's place, the role and the answer."""
         places, positions = run_members(*self._runs(anchors, 0, self._roles))
         codes = self._codes[positions]
         roles = (codes >> self._bits) - anchors[places] * self._roles
         return places, roles, codes & (2**self._bits - 1)
 
     def neighbours(self, anchors: Array) -> tuple[Array, Array]:
-        """The (place, entity) of those that share a fact with an anchor, once for each fact."""
+        """List the (place, entity) at the other end of each of the anchors' facts, loops apart."""
         places, _, others = self.rows_of(anchors)
         apart = others != anchors[places]
         return places[apart], others[apart]
 
     def queries(self) -> tuple[Array, Array, Array]:
-        """The anchor, relation and number of answers of every query that has any; by anchor."""
+        """List the anchor, role and number of answers of every query that has any, by anchor."""
         keys, counts = _distinct_keys(self._codes, self._bits)
         anchors = keys // self._roles
         return anchors, keys - anchors * self._roles, counts
 
     def links(self, entities: int) -> Links:
-        """The same rows, for kernels to walk."""
+        """Give the same rows in the form that kernels walk."""
         starts = np.searchsorted(self._codes, self._first_codes(np.arange(entities + 1), 0))
         return Links(self._codes, starts, self._bits, self._roles)
 

@@ -26,22 +26,23 @@ def shortest_chains(graph: Graph, triple: Array) -> list[Array]:
 
 
 def chains_between(graph: Graph, triple: Array, longest: int) -> list[Array]:
-    """Chains from the subject to the object, through no entity twice, and not by the triple itself.
+    """Find chains of other facts from a triple's subject to its object, through no entity twice.
 
     A chain is its steps: step k follows training row k, and step k + rows goes against it.
     """
     start, goal, entities = triple[0], triple[2], len(graph.entities)
-    source, target = graph.train[:, ::2].T.ravel(), graph.train[:, ::-2].T.ravel()
+    source = graph.train[:, ::2].T.ravel()
+    target = graph.train[:, ::-2].T.ravel()
     kind = np.concatenate([graph.train[:, 1], graph.train[:, 1] + len(graph.relations)])
     usable = np.flatnonzero(np.tile((graph.train != triple).any(axis=1), 2))
-    steps, facts = (
-        usable[np.argsort(source[usable], kind="stable")],
-        np.bincount(source, minlength=entities),
-    )
+    steps = usable[np.argsort(source[usable], kind="stable")]
+    facts = np.bincount(source, minlength=entities)
     distance = np.where(np.arange(entities) == goal, 0, longest)
     for k in range(1, longest):
         distance[target[(distance[source] == k - 1) & (distance[target] > k)]] = k
-    chains, visited, found = np.empty((1, 0), np.int64), np.array([[start]]), []
+    chains = np.empty((1, 0), np.int64)
+    visited = np.array([[start]])
+    found = []
     for left in range(longest - 1, -1, -1):
         near = steps[distance[target[steps]] <= left]
         starts, here = run_starts(source[near], entities), visited[:, -1]
@@ -50,7 +51,8 @@ def chains_between(graph: Graph, triple: Array, longest: int) -> list[Array]:
         chains = np.column_stack([chains[chain], near[position]])
         visited = np.column_stack([visited[chain], target[near[position]]])
         order = _varied_first(kind[chains], np.log(facts[visited]).sum(axis=1))
-        arrived, fresh = visited[:, -1] == goal, (visited[:, :-1] != visited[:, -1:]).all(axis=1)
+        arrived = visited[:, -1] == goal
+        fresh = (visited[:, :-1] != visited[:, -1:]).all(axis=1)
         found += list(chains[order[(arrived & fresh)[order]][:MOST_FINISHED]])
         going = order[(fresh & ~arrived)[order]][:MOST_GOING]
         chains, visited = chains[going], visited[going]
@@ -58,7 +60,7 @@ def chains_between(graph: Graph, triple: Array, longest: int) -> list[Array]:
 
 
 def _varied_first(kinds: Array, crowding: Array) -> Array:
-    """An order in which sequences of relations take turns, each with its least crowded chain."""
+    """Order chains so that sequences of relations take turns, the least crowded chain first."""
     pattern = np.zeros(len(kinds), np.int64)
     for column in kinds.T:
         pattern = np.unique(pattern * (kinds.max(initial=0) + 1) + column, return_inverse=True)[1]

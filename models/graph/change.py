@@ -69,7 +69,7 @@ class Change:
         return self._between(self.old.valid, self.new.valid)
 
     def embedded_anew(self, convolutions: int) -> Array:
-        """The entities whose vectors may differ. A new entity's first layer follows its facts."""
+        """List the entities whose vectors may differ. A new one's first layer follows its facts."""
         changed = self.ends[self.ends >= self.new.trained_entities]
         for _ in range(convolutions):
             listeners = self.new.train_answers.neighbours(changed)[1]

@@ -17,7 +17,8 @@ class Facts(Sequence[Triple]):
     """Triples of names, held as `numbers` into `names`."""
 
     def __init__(self, names: list[str], numbers: Array) -> None:
-        self.names, self.numbers = names, numbers
+        self.names = names
+        self.numbers = numbers
 
     @classmethod
     def of(cls, triples: Iterable[Triple]) -> Facts:
@@ -49,12 +50,13 @@ class Facts(Sequence[Triple]):
         return isinstance(other, Sequence) and [*self] == [*other]
 
     def names_in(self, columns: int | slice) -> list[str]:
-        """Each once, in the order in which they appear."""
+        """List the names in these columns, each once, in the order in which they appear."""
         return [self.names[k] for k in self._appearing(columns).tolist()]
 
     def looked_up(self, columns: int | slice, find: Callable[[str], int]) -> Array:
-        """What `find` gives for each cell of these columns."""
-        found, used = np.zeros(len(self.names), np.int32), self._appearing(columns)
+        """Apply `find` to each cell of these columns."""
+        found = np.zeros(len(self.names), np.int32)
+        used = self._appearing(columns)
         found[used] = [find(self.names[k]) for k in used.tolist()]
         return found[self.numbers[:, columns]]
 
@@ -64,7 +66,7 @@ class Facts(Sequence[Triple]):
 
 
 def first_places(keys: Array, count: int) -> Array:
-    """Where each of the keys below `count` first appears, in rising order."""
+    """Find where each of the keys below `count` first appears, in rising order."""
     first = np.full(count, len(keys), np.int32)
     np.minimum.at(first, keys, np.arange(len(keys), dtype=np.int32))
     return np.sort(first[first < len(keys)])

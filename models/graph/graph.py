@@ -128,7 +128,7 @@ class Graph:
         require(numbered and len(self.train), "the triples do not fit the names")
 
     def knows(self, name: str) -> bool:
-        """Whether this is a name of one of the entities or relations."""
+        """Tell whether this is a name of one of the entities or relations."""
         return bool(self.entity.meanings(name) or self.relation.meanings(name))
 
     def encode(self, triples: Iterable[Triple]) -> np.ndarray:
@@ -140,7 +140,7 @@ class Graph:
         return numbers
 
     def own_labels(self, *given: Labels) -> Labels:
-        """Those that are of the graph's names. A name keeps the first that it is given."""
+        """Keep the labels of the graph's own names. A name keeps the first that it is given."""
         labels = ChainMap(*given)
         names = (*self.entities, *self.relations) if labels else ()
         return {name: labels[name] for name in names if name in labels}
@@ -150,7 +150,7 @@ class Graph:
         return self.entities[subject], self.relations[relation], self.entities[target]
 
     def keys(self, triples: np.ndarray) -> np.ndarray:
-        """One integer per triple, for set operations."""
+        """Give each triple one integer, for set operations."""
         subjects, relations, objects = triples.T
         queries = subjects.astype(np.int64) * len(self.relations) + relations
         return queries * len(self.entities) + objects
@@ -165,7 +165,7 @@ class Graph:
         return among(keys, np.sort(pooled))
 
     def distinct(self, triples: np.ndarray) -> np.ndarray:
-        """The triples without repeats, in their first order."""
+        """Drop repeated triples, and keep their first order."""
         keys = self.keys(triples)
         ordered = np.sort(keys)
         suspects = np.flatnonzero(among(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
@@ -195,7 +195,7 @@ class Triples:
         return f"{self.origin}, {place}"
 
     def numbered(self, graph: Graph) -> np.ndarray:
-        """The triples as numbers; an unknown name is an error that suggests known ones."""
+        """Number the triples. An unknown name is an error that suggests known ones."""
         numbers = graph.encode(self.facts)
         for index, column in np.argwhere(numbers < 0)[:1]:
             vocabulary = graph.relation if column == 1 else graph.entity

@@ -47,7 +47,7 @@ def first_from(codes: np.ndarray, begin: int, end: int, code: int) -> int:
 
 @helper()
 def span(links: Links, entity: int, role: int) -> tuple[int, int]:
-    """Where an entity's links of one role begin and end."""
+    """Find where an entity's links of one role begin and end."""
     code, end = (entity * links.roles + role) << links.bits, links.starts[entity + 1]
     begin = first_from(links.codes, links.starts[entity], end, code)
     if begin == end or role_at(links, entity, begin) != role:

@@ -9,7 +9,7 @@ Array = np.ndarray
 
 
 def pair_groups(facts: Array, entities: int) -> Array:
-    """Each fact's group, from 0 on. The facts of a pair that is linked both ways share one."""
+    """Number the facts' groups from 0. The facts of a pair that is linked both ways share one."""
     subjects, _, objects = facts.astype(np.int64, copy=False).T
     pairs = np.minimum(subjects, objects) * entities + np.maximum(subjects, objects)
     _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
@@ -19,7 +19,7 @@ def pair_groups(facts: Array, entities: int) -> Array:
 
 
 def has_mirror(graph: Graph, facts: Array, among: Array) -> Array:
-    """Whether each fact's pair is turned round `among` others, under its relation or an inverse.
+    """Tell whether each fact is turned round `among` others, under its relation or an inverse.
 
     Two relations are inverses if more than half of the facts of one are turned round in the other.
     """
@@ -36,7 +36,7 @@ def has_mirror(graph: Graph, facts: Array, among: Array) -> Array:
 
 
 def _turned_round(graph: Graph, facts: Array, among: Array) -> tuple[Array, Array]:
-    """For each of `among` that turns a fact's pair round: that fact's place, and the relation."""
+    """Give the fact's place and the relation, wherever one `among` others turns a fact round."""
     keys = among[:, 2] * len(graph.entities) + among[:, 0]
     order = np.argsort(keys)
     wanted = np.where(

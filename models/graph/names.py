@@ -17,7 +17,7 @@ _BRACKETED_IRI = re.compile(r"<([A-Za-z][A-Za-z0-9+.-]*:[^\s<>]+)>")
 
 
 def clean(name: Any) -> str:
-    """One spelling for a name, however it was typed. 1.0 is "1", and a missing value is ""."""
+    """Give a name one spelling, however it was typed. 1.0 is "1", and a missing value is ""."""
     if not isinstance(name, str):
         name = name.item() if hasattr(name, "item") else name
         whole = isinstance(name, float) and name.is_integer()
@@ -34,12 +34,12 @@ def unbracketed(name: str) -> str:
 
 
 def essence(name: str) -> str:
-    """A name without its case, punctuation and width, for matching keywords."""
+    """Strip a name of its case, punctuation and width, for matching keywords."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def spelled_alike(names: Sequence[str], known: Iterable[str] = ()) -> str:
-    """An example of names that differ only in case, width or a full stop. They stay different."""
+    """Give an example of names that differ only in case, width or a full stop, if there is one."""
 
     def folded(name: str) -> str:
         return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
@@ -62,8 +62,10 @@ class Vocabulary:
     def __init__(
         self, kind: str, names: Sequence[str], prefixes: dict[str, str], labels: Labels
     ) -> None:
-        self.kind, self.names = kind, names
-        self._prefixes, self._labels = prefixes, labels
+        self.kind = kind
+        self.names = names
+        self._prefixes = prefixes
+        self._labels = labels
         self._numbers = {name: number for number, name in enumerate(names)}
 
     @cached_property
@@ -87,13 +89,13 @@ class Vocabulary:
         return self._aliases.get(clean(name), [])
 
     def find(self, name: str) -> int:
-        """The name's number; or -1, also for a label that several share."""
+        """Give the name's number; or -1, also for a label that several share."""
         if (number := self._numbers.get(name)) is not None:
             return number
         return numbers[0] if len(numbers := self.meanings(name)) == 1 else -1
 
     def expand(self, name: str) -> str:
-        """The spelling under which a name is stored."""
+        """Give the spelling under which a name is stored."""
         name = clean(name)
         prefix, colon, rest = name.partition(":")
         return self._prefixes[prefix] + rest if colon and prefix in self._prefixes else name
@@ -109,7 +111,7 @@ class Vocabulary:
         return numbers[0]
 
     def shown(self, name: str) -> str:
-        """For people: a label that means only this name, or else the name with its prefix."""
+        """Give a label that means only this name, or else the name with its prefix."""
         own = [self._numbers.get(name)]
         labels = (label for label in self._labels.get(name, ()) if self.meanings(label) == own)
         return next(labels, None) or self._prefixed(name)

@@ -162,7 +162,7 @@ def with_gains(edges: Edges, relations: int, rule: NeighbourRule) -> Edges:
     averaged = edges.gain == 0
     shares = np.where(averaged, 1 / np.bincount(mean, averaged)[mean].clip(min=1), edges.gain)
     if not averaged.all():
-        # Parallel edges become one synapse, which has room for a gain of 1.
+        # Parallel edges become one synapse, which holds a gain of 1.
         shares /= parallel_gain(replace(edges, gain=shares)).clip(min=1)
     if steps := rule.gain_steps:
         shares = np.floor(shares * steps + 1e-9).clip(min=1) / steps

@@ -31,7 +31,7 @@ def _sums(table: Tensor, bags: Edges) -> Tensor:
 
 
 def weighted_rows(table: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
-    """For each line of `chosen`, the sum of those rows times their `weights`."""
+    """Sum, for each line of `chosen`, those rows times their `weights`."""
     used = np.flatnonzero(weights.numpy())
     line = used // chosen.shape[1]
     source, gain = chosen.numpy().ravel()[used], weights.numpy().ravel()[used]

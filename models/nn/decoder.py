@@ -17,8 +17,10 @@ REFLEXIVE_PACE = 5
 class DecoderModule(nn.Module):
     def __init__(self, graph: Graph, architecture: Architecture, spread: float) -> None:
         super().__init__()
-        self.architecture, self.formula = architecture, DECODERS[architecture.decoder]
-        self.relations, width = len(graph.relations), architecture.dimension
+        self.architecture = architecture
+        self.formula = DECODERS[architecture.decoder]
+        self.relations = len(graph.relations)
+        width = architecture.dimension
         count = self.relations * (2 if architecture.inverse_relations else 1)
         shape = count, *self.formula.row_shape(width)
         if len(shape) == 3:

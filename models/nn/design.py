@@ -13,7 +13,7 @@ from kgc.models.graph.wiring import NeighbourRule, parallel_gain, self_filter
 from kgc.models.settings.fields import Architecture
 
 LARGEST_WEIGHT = LOIHI.mixed_sign_weight[1]
-# Parallel edges are rounded one by one and then merged; this leaves room for the rounding.
+# Parallel edges are rounded one by one and then merged; this allows for the rounding.
 MERGE_HEADROOM = 0.875
 # The paper draws first-layer weights from N(0.2, 1); this many thresholds cover them.
 NORMAL_WEIGHT_LIMIT = 4.0
@@ -53,7 +53,7 @@ def neighbour_rule(architecture: Architecture) -> NeighbourRule:
 def design_layers(
     architecture: Architecture, relations: int, wiring: Edges, seed: int
 ) -> list[layers.Layer]:
-    """The first layer has no weights yet."""
+    """Make an architecture's layers. The first has no weights yet."""
     kind, unknown = architecture.kind, np.empty(0)
     stack: list[layers.Layer] = [layers.Vectors(unknown, unknown)]
     if kind.spiking_input:
@@ -65,10 +65,12 @@ def design_layers(
         if architecture.drive:
             stack.append(_driven(architecture, filters, wiring))
         elif kind.convolution == "spiking":
-            whole, grid = rounded(filters, wiring), _input_spikes(architecture).grid
+            whole = rounded(filters, wiring)
+            grid = _input_spikes(architecture).grid
             stack.append(layers.SpikingConvolution(whole, messages, grid, LOIHI.quantum))
         else:
-            hidden, dense = depth < architecture.convolutions - 1, architecture.filters == "dense"
+            hidden = depth < architecture.convolutions - 1
+            dense = architecture.filters == "dense"
             frozen = kind.convolution == "frozen"
             graph_layers.append(layers.Convolution(filters, messages, hidden, dense, frozen))
     if kind.spiking_input:
@@ -88,7 +90,7 @@ def _input_spikes(architecture: Architecture) -> layers.InputSpikes:
 def _driven(
     architecture: Architecture, filters: layers.Filters, wiring: Edges
 ) -> layers.SpikingConvolution:
-    """A blank entity's drives are the same whole number as its message neurons' weights."""
+    """Make a convolution with drives. A blank entity's equal its message neurons' weights."""
     first = _input_spikes(architecture)
     resting = LOIHI.quantum * round(LARGEST_WEIGHT / LATENCY_RANGE / LOIHI.quantum)
     unit = relay_weight(architecture) / resting
@@ -106,7 +108,7 @@ def _driven(
 
 
 def ramp(architecture: Architecture) -> float:
-    """How long a convolution's neuron at rest charges. With drives, it fires in mid-step."""
+    """Tell how long a convolution's neuron at rest charges. With drives, it fires in mid-step."""
     if not architecture.drive:
         return resting_time(architecture, 1)
     whole = round(DRIVEN_REST * architecture.steps) - _input_spikes(architecture).pace_step - 1
@@ -114,7 +116,7 @@ def ramp(architecture: Architecture) -> float:
 
 
 def spike_times(architecture: Architecture, layer: int) -> layers.SpikeTimes:
-    """Each layer waits half a step on average for the next step to begin."""
+    """Make the readout of a spiking layer. Each layer waits half a step on average for the next."""
     steps, scale = architecture.steps, architecture.time_scale
     if architecture.drive and layer > 1:
         delay = _input_spikes(architecture).pace_step + 0.5
@@ -127,25 +129,25 @@ def input_times(architecture: Architecture) -> np.ndarray:
 
 
 def resting_time(architecture: Architecture, layer: int) -> float:
-    """When a blank entity's neurons fire in this layer; layers share the window."""
+    """Tell when a blank entity's neurons fire in this layer. The layers share the window."""
     if architecture.drive:
         return architecture.message_time if layer == 1 else DRIVEN_REST
     return layer / (architecture.spiking_layers + SPARE_DELAYS)
 
 
 def resting_weight(architecture: Architecture) -> float:
-    """The weight, equal on all inputs, that makes a first-layer neuron fire at its resting time."""
+    """Find the weight, equal on all inputs, with which a first-layer neuron fires at rest."""
     elapsed = np.maximum(resting_time(architecture, 1) - input_times(architecture), 0)
     return float(1 / (1 - np.exp(-elapsed / architecture.tau)).sum())
 
 
 def relay_weight(architecture: Architecture) -> float:
-    """The total weight with which a convolution fires one resting delay after its inputs."""
+    """Find the total weight with which a convolution fires one resting delay after its inputs."""
     return 1 / (1 - math.exp(-ramp(architecture) / architecture.tau))
 
 
 def input_unit(architecture: Architecture) -> float:
-    """Thresholds per integer unit of a first-layer weight."""
+    """Give the thresholds that one integer unit of a first-layer weight stands for."""
     if architecture.input_law == "normal":
         return NORMAL_WEIGHT_LIMIT / LARGEST_WEIGHT
     return LATENCY_RANGE * resting_weight(architecture) / LARGEST_WEIGHT
@@ -176,7 +178,7 @@ def draw_filters(
 
 
 def _balanced_weights(noise: np.ndarray, architecture: Architecture) -> np.ndarray:
-    """Pairs of opposite weights beside a one-to-one self-loop.
+    """Draw pairs of opposite weights, beside a one-to-one self-loop.
 
     A neuron's weights then add up to the same whatever its node's edges are, so that only the
     neighbours' spike times move it, never their number.
@@ -205,7 +207,8 @@ def rounded(filters: layers.Filters, wiring: Edges) -> layers.Filters:
         unit, excess = unit * excess, 1
     exponent = math.ceil(math.log2(max(excess, 1)))
     scales = np.empty(len(filters.weights), np.float32)
-    scales[:-1], scales[-1] = LOIHI.quantum * unit, LOIHI.quantum * unit * 2**exponent
+    scales[:-1] = LOIHI.quantum * unit
+    scales[-1] = LOIHI.quantum * unit * 2**exponent
     levels = np.rint(filters.weights * (filters.scales / scales)[:, None, None])
     return layers.Filters(filters.shifts, levels, scales)
 

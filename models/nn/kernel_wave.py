@@ -13,10 +13,10 @@ from kgc.hardware.network.edges import Edges
 from kgc.models.nn.plain_wave import Parameters
 from kgc.models.wave.edges import outgoing
 from kgc.models.wave.kernels import (
+    Batch,
     Constants,
     Gradients,
-    Lesson,
-    Scratch,
+    WaveScratch,
     Weights,
     wave_gradients,
 )
@@ -27,12 +27,12 @@ class KernelWave:
         self.k = constants
         self.routes = outgoing(edges).arrays(np.uint32)
         sizes = edges.nodes, constants.hops, constants.channels
-        self.scratch = [Scratch.of(*sizes) for _ in range(torch.get_num_threads())]
+        self.scratch = [WaveScratch.of(*sizes) for _ in range(torch.get_num_threads())]
 
     def loss(
         self, p: Parameters, facts: Tensor, odds: Tensor, price: float
     ) -> tuple[Tensor, float]:
-        """As `PlainWave.loss`."""
+        """Compute what `PlainWave.loss` does."""
         c = self.k.channels
         readout = p.gates[:, 1:, c:] @ p.mixing[:, c:].T * float(self.k.scale * self.k.unit)
         with torch.no_grad():
@@ -44,18 +44,21 @@ class KernelWave:
         self, p: Parameters, readout: Tensor, facts: Tensor, odds: Tensor, price: float
     ) -> tuple[float, float, list[Tensor]]:
         filters, mixing, gates, caps, itself = (part.detach().numpy() for part in p)
-        c, threads, width = len(mixing), len(self.scratch), lanes.whole_rows(len(mixing))
+        c = len(mixing)
+        threads = len(self.scratch)
+        width = lanes.whole_rows(len(mixing))
         backward = (as_rows(lanes.padded(x, width)) for x in (readout.numpy(), mixing[:, :c].T))
-        lesson = Lesson(facts.numpy(), odds.numpy(), itself, np.float32(price), *backward)
+        batch = Batch(facts.numpy(), odds.numpy(), itself, np.float32(price), *backward)
         by_thread = [lanes.zeros((threads, len(x), width)) for x in (filters, mixing)]
         by_query = [lanes.zeros((*caps.shape[:2], width)) for _ in range(3)]
-        for_itself, weights = np.zeros_like(itself), Weights.of(filters, mixing, gates, caps)
+        for_itself = np.zeros_like(itself)
+        weights = Weights.of(filters, mixing, gates, caps)
 
         def work(thread: int) -> tuple[float, float]:
             rows = map(as_rows, [*(part[thread] for part in by_thread), *by_query])
             own = self.scratch[thread], Gradients(*rows, itself=for_itself)  # type: ignore[misc]
             queries = np.arange(thread, len(facts), threads)
-            return wave_gradients(queries, *own, self.k, self.routes, weights, lesson)
+            return wave_gradients(queries, *own, self.k, self.routes, weights, batch)
 
         loss, events = np.sum(in_threads(work, threads), axis=0).tolist()
         arrays = [part[..., :c] for part in (*(x.sum(axis=0) for x in by_thread), *by_query)]
@@ -71,5 +74,5 @@ class _WithGradients(torch.autograd.Function):
         return torch.tensor(value)
 
     @staticmethod
-    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *(gradient * pull for gradient in ctx.gradients)
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(gradient * upstream for gradient in ctx.gradients)

@@ -19,7 +19,8 @@ class _Convolve(torch.autograd.Function):
     def forward(
         ctx: Any, vectors: Tensor, weights: Tensor, shifts: np.ndarray, wiring: Edges
     ) -> Tensor:
-        values, diagonals = vectors.detach().contiguous().numpy(), weights.detach().numpy()
+        values = vectors.detach().contiguous().numpy()
+        diagonals = weights.detach().numpy()
         ctx.state, ctx.wiring = (values, diagonals, shifts), wiring
         return torch.from_numpy(convolve(values, wiring.arrays(), shifts, diagonals))
 
@@ -27,14 +28,14 @@ class _Convolve(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         values, diagonals, shifts = ctx.state
         wiring: Edges = ctx.wiring
-        pull = gradient.contiguous().numpy()
+        upstream = gradient.contiguous().numpy()
         backwards = transposed(shifts, diagonals)
         for_vectors = torch.from_numpy(
-            convolve(pull, wiring.turned(len(values)).arrays(), *backwards)
+            convolve(upstream, wiring.turned(len(values)).arrays(), *backwards)
         )
         if not ctx.needs_input_grad[1]:
             return for_vectors, None, None, None
-        for_weights = filter_gradient(pull, values, wiring.arrays(), shifts)
+        for_weights = filter_gradient(upstream, values, wiring.arrays(), shifts)
         return for_vectors, torch.from_numpy(for_weights), None, None
 
 
@@ -52,7 +53,7 @@ class SparseConvolution(nn.Module):
         return self.plain(vectors, wiring)
 
     def plain(self, vectors: Tensor, wiring: Edges) -> Tensor:
-        """The same in plain torch, for GPUs."""
+        """Convolve in plain torch, for GPUs."""
         arrays = wiring.target, wiring.source, wiring.filter, wiring.gain, self.shifts
         target, source, chosen, gain, shifts = (torch.tensor(a).to(vectors.device) for a in arrays)
         width = vectors.shape[1]
@@ -118,12 +119,13 @@ class _GroupProducts(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
         rows, matrices = ctx.saved_tensors
-        pulls, for_rows = gradient.split(ctx.sizes), torch.empty_like(rows)
-        _multiply(pulls, matrices.mT.unbind(), for_rows.split(ctx.sizes))
+        upstreams = gradient.split(ctx.sizes)
+        for_rows = torch.empty_like(rows)
+        _multiply(upstreams, matrices.mT.unbind(), for_rows.split(ctx.sizes))
         if not ctx.needs_input_grad[1]:
             return for_rows, None, None
         for_matrices = torch.empty_like(matrices)
-        _multiply(rows.T.split(ctx.sizes, 1), pulls, for_matrices.unbind())
+        _multiply(rows.T.split(ctx.sizes, 1), upstreams, for_matrices.unbind())
         return for_rows, for_matrices, None
 
 

@@ -9,7 +9,7 @@ from kgc.models.embedding.spiking_kernels import LEAST_SLOPE
 
 
 def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
-    """First-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
+    """Compute first-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
     arrival = torch.as_tensor(layer.input_steps + 1, device=weights.device)
     incoming, grid = weights * layer.unit, layer.grid
     histogram = weights.new_zeros(len(weights), grid.steps + 2, weights.shape[2])
@@ -22,7 +22,7 @@ def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
 def convolution_spikes(
     sent: Tensor, drives: Tensor, wiring: Edges, layer: SpikingConvolution
 ) -> Tensor:
-    """The next layer's spike steps from those of the layer before. `drives` are in thresholds."""
+    """Compute a layer's spike steps from those of the one before. `drives` are in thresholds."""
     filters, grid, paced = layer.filters, layer.grid, layer.pace_step + 1
     arrays = wiring.target, *wiring.arrays()[1:], filters.shifts, filters.weights, filters.scales
     tensors = (torch.as_tensor(array, device=sent.device) for array in arrays)

@@ -27,26 +27,32 @@ class PlainWave:
         self.source, self.target, self.filter, self.gain = (
             torch.tensor(array, device=device) for array in arrays
         )
-        self.k, self.nodes = constants, edges.nodes
+        self.k = constants
+        self.nodes = edges.nodes
         self.edge_counts = self.source.bincount(minlength=self.nodes)
 
     def deliver(self, sent: Tensor, weights: Tensor, shown: Tensor) -> Tensor:
-        """The sums (nodes x queries x channels), over the edges that each query is `shown`."""
+        """Sum what arrives (nodes x queries x channels) over the edges that are `shown`."""
         arriving = sent.index_select(0, self.source) * weights[:, None] * shown[..., None]
         return torch.zeros_like(sent).index_add(0, self.target, arriving)
 
     def spread(self, p: Parameters, facts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Scores (queries x nodes) with each fact hidden; the events; and their smooth cost."""
+        """Score queries x nodes with each fact hidden.
+
+        Also gives the events, and their smooth cost.
+        """
         k, c, queries = self.k, self.k.channels, torch.arange(len(facts), device=facts.device)
         exact = p.filters.index_select(0, self.filter) * self.gain[:, None]
-        weights, shown = float(k.quantum) * _through(exact.round(), exact), self._shown(facts)
+        weights = float(k.quantum) * _through(exact.round(), exact)
+        shown = self._shown(facts)
         sent = p.gates.new_zeros(self.nodes, len(facts), c)
         sent[facts[:, 0], queries] = self._relayed(float(k.start) * p.gates[:, 0, :c])
         scores = p.gates.new_zeros(self.nodes, len(facts))
         scores[facts[:, 0], queries] = p.itself
         events = cost = p.gates.new_zeros(())
         for hop in range(k.hops):
-            sums, threshold = self.deliver(sent, weights, shown), float(k.sum_threshold)
+            sums = self.deliver(sent, weights, shown)
+            threshold = float(k.sum_threshold)
             over, firing = sums - p.caps[:, hop] > threshold, sums > threshold
             capped = torch.where(over, p.caps[:, hop], _through(sums * firing, sums.relu()))
             edge_events = 2 * self.edge_counts[:, None, None]
@@ -62,7 +68,7 @@ class PlainWave:
     def loss(
         self, p: Parameters, facts: Tensor, odds: Tensor, price: float
     ) -> tuple[Tensor, float]:
-        """The summed cross-entropy, whose gradient includes the price of events; and the events."""
+        """Sum the cross-entropy, whose gradient includes the events' price; and count those."""
         scores, events, cost = self.spread(p, facts)
         loss = torch.nn.functional.cross_entropy(scores + odds.log(), facts[:, 2], reduction="sum")
         return loss + price * (cost - cost.detach()), float(events)
@@ -70,7 +76,9 @@ class PlainWave:
     def _shown(self, facts: Tensor) -> Tensor:
         subject, relation, answer = facts.T
         inverse = opposite(relation, self.k.relations)
-        source, kind, target = self.source[:, None], self.filter[:, None], self.target[:, None]
+        source = self.source[:, None]
+        kind = self.filter[:, None]
+        target = self.target[:, None]
         forth = (source == subject) & (kind == inverse) & (target == answer)
         return ~(forth | ((source == answer) & (kind == relation) & (target == subject)))
 
@@ -81,7 +89,7 @@ class PlainWave:
 
 
 def _through(value: Tensor, smooth: Tensor) -> Tensor:
-    """`value`, with the gradient of `smooth`."""
+    """Give `value`, with the gradient of `smooth`."""
     return value.detach() + (smooth - smooth.detach())
 
 

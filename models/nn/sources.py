@@ -17,7 +17,7 @@ EVERY_COLUMN = slice(0, None)
 
 
 @dataclass(frozen=True)
-class Loan:
+class Lookup:
     """A copy of some entities' `columns`. Its gradient is as small as it is."""
 
     entities: np.ndarray
@@ -25,7 +25,7 @@ class Loan:
     latent: Tensor
 
 
-class Source(nn.Module):
+class EntityWeights(nn.Module):
     """`latent` has a row for each entity. Training keeps each column within its `bounds`."""
 
     latent: nn.Parameter
@@ -37,17 +37,17 @@ class Source(nn.Module):
         bounds[0], bounds[1] = low, high
         self.register_buffer("bounds", bounds, persistent=False)
         self.latent = nn.Parameter(start.clamp_(*bounds))
-        self.loans: list[Loan] = []
+        self.lookups: list[Lookup] = []
 
     def forward(self) -> Tensor:
         return self.weights(self.latent, EVERY_COLUMN)
 
-    def lend(self, entities: np.ndarray, columns: slice) -> Tensor:
-        """The optimiser takes the loans back."""
+    def look_up(self, entities: np.ndarray, columns: slice) -> Tensor:
+        """Copy some entities' columns for a step. The optimiser takes the copy's gradient."""
         index = torch.as_tensor(entities, device=self.latent.device)
         latent = self.latent.detach()[..., columns].index_select(0, index)
         if torch.is_grad_enabled():
-            self.loans.append(Loan(entities, columns, latent.requires_grad_()))
+            self.lookups.append(Lookup(entities, columns, latent.requires_grad_()))
         return latent
 
     def weights(self, latent: Tensor, columns: slice) -> Tensor:
@@ -60,13 +60,13 @@ class Source(nn.Module):
         self.latent.data[entities] = weights
 
 
-class VectorTable(Source):
+class VectorTable(EntityWeights):
     def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
         start = torch.randn(entities, architecture.first_width).mul_(spread)
         super().__init__(start, -math.inf, math.inf)
 
 
-class InputWeights(Source):
+class InputWeights(EntityWeights):
     """Weights from the input neurons, as the even integers that the chip will hold.
 
     A spike time falls like 1 / weight, which Adam handles badly. The latency law trains

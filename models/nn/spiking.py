@@ -14,7 +14,8 @@ from kgc.models.embedding.layers import InputSpikes, SpikingConvolution
 class _Input(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, layer: InputSpikes) -> Tensor:
-        values, times = weights.detach().contiguous(), (layer.input_steps, layer.grid.growth)
+        values = weights.detach().contiguous()
+        times = (layer.input_steps, layer.grid.growth)
         step, z_out, inverse = kernels.input_forward(values.numpy(), layer.unit, *times)
         ctx.state = step, z_out, inverse, layer.grid.tau * layer.unit, times
         return torch.from_numpy(step)
@@ -22,8 +23,8 @@ class _Input(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         step, z_out, inverse, factor, times = ctx.state
-        pull = (torch.from_numpy(inverse) * gradient).mul_(factor).numpy()
-        return torch.from_numpy(kernels.input_backward(pull, step, z_out, *times)), None
+        upstream = (torch.from_numpy(inverse) * gradient).mul_(factor).numpy()
+        return torch.from_numpy(kernels.input_backward(upstream, step, z_out, *times)), None
 
 
 class _Convolution(torch.autograd.Function):
@@ -42,27 +43,27 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
         spikes, step, z_out, inverse, wiring, bank, layer = ctx.state
-        grid, pull = layer.grid, (torch.from_numpy(inverse) * gradient).numpy()
+        grid, upstream = layer.grid, (torch.from_numpy(inverse) * gradient).numpy()
         last_heard = np.minimum(step, grid.steps - 1)
         outgoing = wiring.turned(len(spikes)).arrays()
-        total = kernels.convolution_backward(pull, last_heard, spikes, outgoing, bank)
+        total = kernels.convolution_backward(upstream, last_heard, spikes, outgoing, bank)
         z_in = torch.from_numpy(spikes).add(1).div_(grid.tau).exp_()
         for_drives = None
         if layer.pace_step:
             paced = kernels.input_backward(
-                pull, step, z_out, np.array([layer.pace_step]), grid.growth
+                upstream, step, z_out, np.array([layer.pace_step]), grid.growth
             )
             for_drives = torch.from_numpy(paced[:, 0]).mul_(grid.tau)
         return z_in.mul_(torch.from_numpy(total)), for_drives, None, None
 
 
 def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
-    """First-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
+    """Compute first-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
     return _Input.apply(weights, layer)
 
 
 def convolution_spikes(
     sent: Tensor, drives: Tensor, wiring: Edges, layer: SpikingConvolution
 ) -> Tensor:
-    """The next layer's spike steps from those of the layer before. `drives` are in thresholds."""
+    """Compute a layer's spike steps from those of the one before. `drives` are in thresholds."""
     return _Convolution.apply(sent, drives, wiring, layer)

@@ -23,7 +23,7 @@ class LayerModule(nn.Module):
         self.layer = layer
 
     def spec(self) -> layers.Layer:
-        """The layer with its present parameters."""
+        """Give the layer with its present parameters."""
         return self.layer
 
 
@@ -89,13 +89,13 @@ class LayerStack(nn.Module):
         self._registered = nn.ModuleList(self.layers)
 
     def first_layer(self, weights: Tensor, own: bool) -> Tensor:
-        """What the nodes' `own` neurons give, or else their message neurons."""
+        """Compute what the nodes' `own` neurons give, or else their message neurons."""
         return self.layers[0](weights, own) if weights.shape[-1] else weights.flatten(1)
 
     def forward(
         self, own: Tensor, messages: Tensor, wirings: Sequence[Edges]
     ) -> tuple[Tensor, list[Tensor]]:
-        """The vectors, and what each spiking layer gave. Each convolution has a wiring."""
+        """Compute the vectors, and each spiking layer's steps. Each convolution has a wiring."""
         given, waiting = [own], list(wirings)
         for module in self.layers[1:]:
             if isinstance(module.layer, layers.GraphLayer):

@@ -25,7 +25,7 @@ def follow_torch() -> None:
 
 @contextlib.contextmanager
 def short_spins() -> Iterator[None]:
-    """For programs that loaded OpenMP before kgc.
+    """Keep OpenMP from spinning for long, in a program that loaded it before kgc.
 
     GNU OpenMP spins only briefly once it manages more threads than there are processors, so idle
     teams are kept until the block ends.

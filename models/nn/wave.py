@@ -57,8 +57,9 @@ class WaveModule(nn.Module):
         self.constrain()
 
     def forward(self, asked: Tensor) -> Parameters:
-        """The whole numbers for queries with these relations."""
-        gates, caps = rows(self.gates, asked), rows(self.log_caps, asked).exp()
+        """Give the whole numbers for queries with these roles."""
+        gates = rows(self.gates, asked)
+        caps = rows(self.log_caps, asked).exp()
         mixing = self.mixing * (MIXING_PACE * LEVELS)
         exact = self.filters * LEVELS, mixing, gates * self.formats, caps * SUM
         filters, mixing, gates, caps = (x.detach().round() + (x - x.detach()) for x in exact)

@@ -25,7 +25,7 @@ def join(parts: Sequence[Array], axis: int) -> Array:
 
 
 def l1_distances(anchors: Array, gaps: Array, candidates: Array, symmetric: bool) -> Array:
-    """sum |(candidate - anchor) - gap| for all pairs; `symmetric` takes |candidate - anchor|."""
+    """Sum |(candidate - anchor) - gap| for all pairs; `symmetric` takes |candidate - anchor|."""
     if isinstance(anchors, np.ndarray):
         from kgc.models.scoring.distance_kernels import distances
 

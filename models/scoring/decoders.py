@@ -15,21 +15,21 @@ class Decoder(ABC):
 
     @abstractmethod
     def inverse(self, table: Array) -> Array:
-        """The rows that score (o, r, s) as `table` scores (s, r, o)."""
+        """Give the rows that score (o, r, s) as `table` scores (s, r, o)."""
 
     @abstractmethod
     def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
-        """Scores (queries x candidates) of candidates (n x width) shared by all queries."""
+        """Score candidates (n x width) that all queries share, as queries x n."""
 
     @abstractmethod
     def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
-        """Scores (queries x n) of each query's own candidates (queries x n x width)."""
+        """Score each query's own candidates (queries x n x width), as queries x n."""
 
 
 class Bilinear(Decoder):
     @abstractmethod
     def project(self, anchors: Array, parameters: Array) -> Array:
-        """The vector whose dot product with a candidate is its score."""
+        """Give the vector whose dot product with a candidate is its score."""
 
     def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
         return self.project(anchors, rows(table, asked)) @ candidates.T

@@ -18,8 +18,10 @@ class _Distances(torch.autograd.Function):
         return torch.from_numpy(distance_kernels.distances(*ctx.arguments))
 
     @staticmethod
-    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = distance_kernels.distance_gradients(pull.contiguous().numpy(), *ctx.arguments)
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = distance_kernels.distance_gradients(
+            upstream.contiguous().numpy(), *ctx.arguments
+        )
         return *map(torch.from_numpy, gradients), None
 
 

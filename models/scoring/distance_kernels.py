@@ -26,16 +26,16 @@ def distances(anchors: Array, gaps: Array, candidates: Array, symmetric: bool) -
 
 
 @kernel(inline="always")
-def _signs(apart: float, gap: float, pull: float, symmetric: bool) -> tuple[float, float]:
-    """`pull` times the derivative of one term by `apart` and by `-gap`."""
+def _signs(apart: float, gap: float, upstream: float, symmetric: bool) -> tuple[float, float]:
+    """Multiply `upstream` by one term's derivatives by `apart` and by `-gap`."""
     flipped = symmetric and apart < 0
-    outer = pull if (-apart if flipped else apart) > gap else -pull
+    outer = upstream if (-apart if flipped else apart) > gap else -upstream
     return (-outer if flipped else outer), outer
 
 
 @parallel_kernel(fastmath=True)
 def distance_gradients(
-    pull: Array, anchors: Array, gaps: Array, candidates: Array, symmetric: bool
+    upstream: Array, anchors: Array, gaps: Array, candidates: Array, symmetric: bool
 ) -> tuple[Array, Array, Array]:
     for_anchors, for_gaps = np.zeros_like(anchors), np.zeros_like(gaps)
     for_candidates = np.zeros_like(candidates)
@@ -43,7 +43,7 @@ def distance_gradients(
         anchor, gap = anchors[query], gaps[query]
         by_anchor, by_gap = for_anchors[query], for_gaps[query]
         for column in range(len(candidates)):
-            candidate, force = candidates[column], pull[query, column]
+            candidate, force = candidates[column], upstream[query, column]
             for i in range(len(anchor)):
                 inner, outer = _signs(candidate[i] - anchor[i], gap[i], force, symmetric)
                 by_anchor[i] -= inner
@@ -51,7 +51,7 @@ def distance_gradients(
     for column in prange(len(candidates)):
         candidate, total = candidates[column], for_candidates[column]
         for query in range(len(anchors)):
-            anchor, gap, force = anchors[query], gaps[query], pull[query, column]
+            anchor, gap, force = anchors[query], gaps[query], upstream[query, column]
             for i in range(len(anchor)):
                 total[i] += _signs(candidate[i] - anchor[i], gap[i], force, symmetric)[0]
     return for_anchors, for_gaps, for_candidates

@@ -17,7 +17,7 @@ JUDGED_SCORES, FEWEST_JUDGED = 5 * 10**8, 500
 def filtered_ranks(
     scorer: Scorer, triples: np.ndarray, known: KnownAnswers, handicap: np.ndarray | None = None
 ) -> np.ndarray:
-    """The rank of each triple's object, then of each subject, with `handicap` off its score.
+    """Rank each triple's object, then each subject, with `handicap` taken off its score.
 
     A tie counts as the mean of its best and worst rank.
     """
@@ -31,7 +31,7 @@ def ranks_and_ties(
     handicap: np.ndarray | None = None,
     excluded: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The filtered ranks, and whether each answer ties. `excluded` entities are no rivals."""
+    """Give the filtered ranks, and whether each answer ties. `excluded` entities are no rivals."""
     ahead, level = np.empty((2, 2 * len(triples)))
     for queries, rivals, row, truth in contests(scorer, triples, known):
         if excluded is not None:
@@ -42,7 +42,7 @@ def ranks_and_ties(
 
 
 def leads(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarray:
-    """How far each answer scores above its best rival; 0 where it has none."""
+    """Measure how far each answer scores above its best rival; 0 where it has none."""
     ahead = np.empty(2 * len(triples))
     for queries, rivals, row, truth in contests(scorer, triples, known):
         ahead[queries] = truth - rivals.max(axis=1)[row]
@@ -52,7 +52,7 @@ def leads(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarra
 def contests(
     scorer: Scorer, triples: np.ndarray, known: KnownAnswers
 ) -> Iterator[tuple[np.ndarray, ...]]:
-    """Batches of: query numbers, the rivals' scores, each query's row of those, and its answer's.
+    """Yield batches of query numbers, rivals' scores, each query's row, and its answer's score.
 
     The rivals are the answers that are not `known`.
     """
@@ -72,7 +72,7 @@ def contests(
 
 @kernel()
 def _rivals(scores: np.ndarray, row: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """How many score higher, and how many the same. A score that is not a number wins nothing."""
+    """Count those that score higher, and the same. A score that is not a number wins nothing."""
     rivals = np.empty((2, len(row)))
     for query in range(len(row)):
         line, score, ahead, level = scores[row[query]], truth[query], 0, 0
@@ -88,21 +88,21 @@ def mean_reciprocal(ranks: np.ndarray) -> float:
 
 
 def evenly(facts: np.ndarray, most: int | None) -> np.ndarray:
-    """All the facts, or `most` of them from all over."""
+    """Take all the facts, or `most` of them from all over."""
     return facts[np.arange(most) * len(facts) // most] if most and len(facts) > most else facts
 
 
 def affordable(facts: np.ndarray, graph: Graph, scores: int, fewest: int, most: int) -> np.ndarray:
-    """Each fact costs a score for every entity: as many as give about these `scores`."""
+    """Take as many facts as cost about these `scores`. Each costs one for every entity."""
     return evenly(facts, min(most, max(scores // len(graph.entities), fewest)))
 
 
 def judged_facts(graph: Graph, most: int = sys.maxsize) -> np.ndarray:
-    """Held-out facts to rank."""
+    """Choose the held-out facts to rank."""
     return affordable(graph.held_out, graph, JUDGED_SCORES, FEWEST_JUDGED, most)
 
 
 def validation_mrr(scorer: Scorer, graph: Graph, most: int = sys.maxsize) -> float:
-    """Filtered by the facts that the graph holds; test triples count as wrong answers."""
+    """Rank held-out facts, filtered by those of the graph. Test triples count as wrong answers."""
     known = graph.known_answers
     return mean_reciprocal(filtered_ranks(scorer, judged_facts(graph, most), known))

@@ -38,7 +38,7 @@ DRIVEN_SCALE = 0.875
 
 
 def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Settings:
-    """The preset's values for this graph, overruled by those in `chosen`."""
+    """Give the preset's values for this graph, overruled by those in `chosen`."""
     if preset not in PRESETS:
         raise unknown_name("--preset", preset, PRESETS)
     check_fields(chosen, *CONCERNS)
@@ -52,8 +52,9 @@ def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Set
 
 
 def _wave(graph: Graph, effort: float) -> dict[str, Any]:
-    """`effort` is the chosen epochs as a share of the usual ones; the wave's steps follow it."""
-    triples, density = len(graph.train), len(graph.train) / len(graph.entities)
+    """Size the wave. Its steps follow `effort`, the chosen epochs as a share of the usual."""
+    triples = len(graph.train)
+    density = len(graph.train) / len(graph.entities)
     # On a sparse graph, a small share of the entities lies within reach.
     events = int(_between(density, (2.2, 12), 38_000, np.clip(2 * triples, 200_000, 600_000)))
     steps = min(max(triples / 12, np.clip(triples / 5, 200, 800)), WAVE_WORK / events)
@@ -74,7 +75,8 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
 
 def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     triples, entities = len(graph.train), len(graph.entities)
-    decoder, dense = chosen.get("decoder", "complex"), chosen.get("filters") == "dense"
+    decoder = chosen.get("decoder", "complex")
+    dense = chosen.get("filters") == "dense"
     dimension = 64 if entities <= 64 else 128 if triples < 8000 else 256
     dimension = min(dimension, 2 ** max(round(math.log2(MOST_COMPONENTS / entities)), 6))
     if decoder in ("rescal", "transr") or dense:
@@ -88,7 +90,7 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     least_n3 = 0.007 if small else _between(entities, (3000, 15_000), 0.004, 0.02)
 
     def by_density(sparse: float, rich: float) -> float:
-        """Fewer facts per entity need more regularisation."""
+        """Interpolate by the facts of an entity. The fewer, the more regularisation it needs."""
         return round(_between(triples / entities, (4, 16), sparse, rich), 4)
 
     batch_size = min(2 ** round(math.log2(max(triples / 32, entities / 4, 256))), 4096)
@@ -126,7 +128,7 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _between(size: float, sizes: tuple[float, float], first: float, last: float) -> float:
-    """From `first` to `last` across `sizes`, on a logarithmic scale."""
+    """Interpolate from `first` to `last` across `sizes`, on a logarithmic scale."""
     return float(np.interp(math.log(size), np.log(sizes), [first, last]))
 
 
@@ -139,7 +141,7 @@ def _message_neurons(dimension: int, dense: bool, chosen: Mapping[str, Any], mos
 
 
 def _paper(graph: Graph, chosen: Mapping[str, Any], model: dict[str, Any]) -> dict[str, Any]:
-    """Caceres Chian et al. 2021, with its supplement. It names no margin or number of epochs."""
+    """Give the settings of Caceres Chian et al. 2021, which names no margin or number of epochs."""
     triples = len(graph.train)
     # One departure: where TransE meets the initial vectors directly, the supplement's noise does
     # not wear off at its learning rate, and the published figures are out of reach.

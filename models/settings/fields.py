@@ -120,8 +120,12 @@ class Objective:
     l2: float = number(0.0, "weight of the mean-square penalty on all vectors")
     dropout: float = number(0.0, "share of vector components dropped", 0, 0.95)
     own_penalty: float = number(0.3, "pull of each entity's first layer towards a blank one")
-    blank_rate: float = number(0.5, "how often an entity with few facts asks as a stranger", 0, 1)
-    absent_rate: float = number(0.04, "share of entities that strangers replace in a step", 0, 1)
+    blank_rate: float = number(
+        0.5, "how often an entity with few facts asks without its own weights", 0, 1
+    )
+    absent_rate: float = number(
+        0.04, "share of entities that lose their own weights in a step", 0, 1
+    )
     silence_penalty: float = number(1.0, "push on first-layer neurons that fire late or never")
 
 
@@ -179,7 +183,7 @@ class Settings:
 
     @classmethod
     def of(cls, **values: Any) -> Settings:
-        """From the flat names of options and TOML keys."""
+        """Read settings by the flat names of options and TOML keys."""
         check_fields(values, *CONCERNS)
         parts: list[Any] = []
         for concern in CONCERNS:

@@ -25,9 +25,9 @@ WATCHED_TRIPLES = 3000
 # Entities among which a layer must not be silent.
 WATCHED_ENTITIES = 10_000
 WARM_UP = 0.05
-# Where the rate falls, an earlier epoch is kept only if its lead is this many standard errors.
+# Where the rate falls, an earlier epoch is kept only if its margin is this many standard errors.
 # It is the best of some twenty, so chance alone often gives it two.
-CLEAR_LEAD = 3.0
+CLEAR_MARGIN = 3.0
 DIVERGED = "training diverged. Lower --learning-rate and --decoder-learning-rate."
 
 
@@ -45,19 +45,20 @@ class Outcome:
 
 
 def validated_epochs(epochs: int, times: int) -> set[int]:
-    """Evenly spread, and the first few too: a graph of leaves and hubs may peak there."""
+    """Choose epochs evenly, and the first few too: a graph of leaves and hubs may peak there."""
     spread = {math.ceil(epochs * k / times) for k in range(1, times + 1)}
     return spread | set(range(1, times // 5 + 1))
 
 
 def falling_rate(done: float) -> float:
-    """The share of the learning rate when this share of the steps is done."""
+    """Give the share of the learning rate when this share of the steps is done."""
     return min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
 
 class Trainer:
     def __init__(self, predictor: LinkPredictor) -> None:
-        self.predictor, self.place = predictor, predictor.source.latent.device
+        self.predictor = predictor
+        self.place = predictor.source.latent.device
         self.schedule = schedule = predictor.settings.schedule
         decoder = list(predictor.decoder.parameters())
         encoder = [p for p in predictor.parameters() if all(p is not other for other in decoder)]
@@ -72,7 +73,7 @@ class Trainer:
         self._batches: list[np.ndarray] = []
 
     def run_step(self) -> None:
-        """A step's chance depends on the seed and its number alone, so a resumed run repeats it."""
+        """Take a step. It depends on the seed and its number alone, so a resumed run repeats it."""
         epoch, index = divmod(self.step, self.steps_per_epoch)
         seed, triples = self.schedule.seed, len(self.predictor.graph.train)
         if index == 0 or not self._batches:
@@ -108,27 +109,29 @@ class Trainer:
 
     def settle(self) -> int:
         """Keep the latest epoch unless an earlier one is clearly better; say which."""
-        lead = np.asarray(self.best.get("by_triple", self.best["mrr"])) - self.latest
-        errors = CLEAR_LEAD if self.schedule.falling else 0
-        noise = errors * lead.std() / math.sqrt(len(lead))
+        margin = np.asarray(self.best.get("by_triple", self.best["mrr"])) - self.latest
+        errors = CLEAR_MARGIN if self.schedule.falling else 0
+        noise = errors * margin.std() / math.sqrt(len(margin))
         # One triple's worth is added, as a few validation facts may all agree by chance.
-        if lead.mean() <= noise + 1 / len(lead):
+        if margin.mean() <= noise + 1 / len(margin):
             return self.epoch
         self._restore(self.best["weights"], assign=True)
         return self.best["epoch"]
 
     def state(self) -> dict[str, Any]:
-        """Shares its arrays with the predictor, until `settle` gives that others."""
-        weights, optimiser = self.predictor.state_dict(), self.optimiser.state_dict()
+        """Give what resuming needs. It shares its arrays with the predictor until `settle`."""
+        weights = self.predictor.state_dict()
+        optimiser = self.optimiser.state_dict()
         return {"step": self.step, "weights": weights, "optimiser": optimiser, "best": self.best}
 
     def load(self, state: dict[str, Any]) -> None:
-        self.step, self.best = state["step"], state["best"]
+        self.step = state["step"]
+        self.best = state["best"]
         self._restore(state["weights"])
         self.optimiser.load_state_dict(state["optimiser"])
 
     def _restore(self, weights: dict[str, torch.Tensor], assign: bool = False) -> None:
-        """By position, so that a stored state does not depend on the modules' names."""
+        """Load weights by position, so that a stored state does not depend on modules' names."""
         names = self.predictor.state_dict()
         # An interrupted training may have left them on another device.
         placed = [each.to(self.place) for each in weights.values()]

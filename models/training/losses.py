@@ -27,7 +27,7 @@ def link_loss(
     sample: Sample,
     asking: Tensor | None = None,
 ) -> Tensor:
-    """`vectors` are those of the sample's entities. `asking` may stand in for the anchors'."""
+    """Compute a sample's loss from its entities' `vectors`. `asking` may stand in for anchors'."""
     ranking = _hinge if objective.loss == "hinge" else _cross_entropy
     loss = ranking(decoder, objective, vectors, sample, asking)
     if objective.n3:
@@ -36,7 +36,7 @@ def link_loss(
 
 
 def _queries(decoder: DecoderModule, triples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Anchors, relations and answers. Each triple asks for its object, and then its subject."""
+    """Give anchors, roles and answers. Each triple asks for its object, and then its subject."""
     by_direction = as_queries(triples.cpu().numpy(), decoder.relations).reshape(2, -1, 3)
     columns = by_direction.T.reshape(3, -1)
     anchors, asked, answers = (torch.from_numpy(x.copy()).to(triples.device) for x in columns)
@@ -59,7 +59,8 @@ def _cross_entropy(
     anchors, relations, answers = _queries(decoder, sample.triples)
     formula, table = decoder.formula, decoder.table()
     asking = (rows(vectors, anchors) if asking is None else asking) + decoder.offset
-    asking, vectors = dropout(asking, objective.dropout), vectors + decoder.offset
+    asking = dropout(asking, objective.dropout)
+    vectors = vectors + decoder.offset
     bonus = rows(decoder.reflexive(), relations)
     if isinstance(formula, Bilinear):
         queries = formula.project(asking, rows(table, relations))
@@ -73,7 +74,8 @@ def _cross_entropy(
             total = total + CrossEntropy.apply(*contest)
     if objective.relation_loss and isinstance(formula, DistMult):
         others = asking.view(-1, 2, asking.shape[1]).flip(1).flatten(0, 1)
-        pairs, none = formula.project(formula.inverse(asking), others), torch.zeros_like(bonus)
+        pairs = formula.project(formula.inverse(asking), others)
+        none = torch.zeros_like(bonus)
         on_relation = _dot_loss(pairs, table, [], relations, none, relations)
         total = total + objective.relation_loss * on_relation
     return total / len(answers)
@@ -87,7 +89,7 @@ def _chunks(queries: int, pools: list[Pool]) -> Iterator[tuple[slice, Pool | Non
 def _within(
     pool: Pool | None, scores: Tensor, own: Tensor, bonus: Tensor, answers: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The same in a pool's terms. A query's own entity is no chance member of it."""
+    """Renumber a loss's arguments for a pool, and correct its scores for the sampling."""
     if not pool:
         return scores, own, bonus, answers
     own, answers = torch.searchsorted(pool.members, own), torch.searchsorted(pool.members, answers)
@@ -100,7 +102,7 @@ def _dot_loss(
 ) -> Tensor:
     """Summed cross-entropy of the dot products, with `bonus` on each query's `own` candidate."""
     sparse = vectors.is_cpu and len(vectors) >= MANY_CANDIDATES
-    total, picks, pulls = vectors.new_zeros(()), [], []
+    total, picks, slopes = vectors.new_zeros(()), [], []
     for part, pool in _chunks(len(answers), pools):
         with torch.set_grad_enabled(not sparse):
             candidates = rows(vectors, pool.members) if pool else vectors
@@ -108,19 +110,19 @@ def _dot_loss(
                 scores = queries[part] @ candidates.T
             contest = _within(pool, scores, own[part], bonus[part], answers[part])
         if sparse:
-            loss, picked, pulled = picked_gradient(*contest, RIVALS)
+            loss, picked, slope = picked_gradient(*contest, RIVALS)
             picks.append(pool.members[picked] if pool else picked)
-            pulls.append(pulled)
+            slopes.append(slope)
         else:
             loss = CrossEntropy.apply(*contest)
         total = total + loss
     if not sparse:
         return total
-    picked, pulled = torch.cat(picks), torch.cat(pulls)
-    on_own = (pulled * (picked == own[:, None])).sum(1)
+    picked, slope = torch.cat(picks), torch.cat(slopes)
+    on_own = (slope * (picked == own[:, None])).sum(1)
     # This has the loss's gradient, and `total` its value.
-    carrier = queries.flatten() @ weighted_rows(vectors, picked, pulled).flatten() + bonus @ on_own
-    return total + (carrier - carrier.detach())
+    surrogate = queries.flatten() @ weighted_rows(vectors, picked, slope).flatten() + bonus @ on_own
+    return total + (surrogate - surrogate.detach())
 
 
 def _hinge(
@@ -148,9 +150,10 @@ def _hinge(
 
 
 def _cubic_penalty(decoder: DecoderModule, vectors: Tensor, triples: Tensor) -> Tensor:
-    """N3 (Lacroix et al. 2018): each vector is charged as often as the batch uses it."""
+    """Compute N3 (Lacroix et al. 2018). Each vector is charged as often as the batch uses it."""
     anchors, relations, _ = _queries(decoder, triples)
-    total, parts = vectors.new_zeros(()), 2 if decoder.architecture.decoder == "complex" else 1
+    total = vectors.new_zeros(())
+    parts = 2 if decoder.architecture.decoder == "complex" else 1
     for table, used, weight in ((vectors, anchors, 2), (decoder.table(), relations, 1)):
         total = total + weight * weighted_cubes(table, parts, used.bincount(minlength=len(table)))
     return total / len(anchors)

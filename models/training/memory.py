@@ -32,7 +32,8 @@ def training_bytes(graph: Graph, settings: Settings) -> int:
     if objective.loss == "hinge":
         floats += 6 * batch * (objective.negatives + 4) * width
     else:
-        pool, chunks = min(entities, objective.candidates + 512), batch // 512 + 1
+        pool = min(entities, objective.candidates + 512)
+        chunks = batch // 512 + 1
         floats += 3 * batch * (pool + rows) + 3 * pool * width * chunks
         floats += (shape.decoder == "transr") * 2 * pool * width * min(rows, 1024) * chunks
     return max(4 * floats * shape.kind.embeds, _wave_bytes(graph, settings)) + 400 * len(
@@ -50,11 +51,11 @@ def _wave_bytes(graph: Graph, settings: Settings) -> int:
 def require_training_memory(graph: Graph, settings: Settings) -> None:
     reserved = LIBRARY_ADDRESSES + THREAD_ADDRESSES * torch.get_num_threads()
     width, batch = settings.architecture.dimension, settings.schedule.batch_size
-    advice, room = "No settings would fit.", available_memory(reserved)
+    advice, free = "No settings would fit.", available_memory(reserved)
     while width >= 8:
         plain = {"messages": 0, "taps": 1, "drive": False}
         smaller = settings.changed(**plain, dimension=width, batch_size=batch)
-        if 2 * training_bytes(graph, smaller) <= room:
+        if 2 * training_bytes(graph, smaller) <= free:
             advice = f"--dimension {width} --batch-size {batch} would fit."
             break
         width, batch = width // 4 * 2, max(batch // 2, 64)

@@ -59,7 +59,8 @@ def fit_mix(
     """Add a wave and weigh all terms. Also gives the validation MRR, or 0 without such facts."""
     graph, ones = model.graph, np.ones(2 * len(model.graph.relations), np.float32)
     trial = weighed(model, WaveTerm(ones, wave), settings, dict.fromkeys(Term.by_tag(), ones))
-    tags, scorers = [term.tag for term in trial.terms], trial.scorer(vectors).summands
+    tags = [term.tag for term in trial.terms]
+    scorers = trial.scorer(vectors).summands
     candidates, doubts, usual = _candidates(trial)
     facts = as_queries(judged_facts(graph, MOST_FACTS)[: len(graph.valid)], len(graph.relations))
     # The answers to one query share their rivals, so together they are one piece of evidence.

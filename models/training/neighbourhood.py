@@ -9,18 +9,18 @@ from torch import Tensor
 from kgc.hardware.host.runs import numbered
 from kgc.hardware.network.edges import Edges
 from kgc.models.graph.wiring import NeighbourRule, with_loops
-from kgc.models.training.strangers import Cast
+from kgc.models.training.entity_dropout import StandIns
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """The first layer has a row for each of the `strangers`, and then for the `entities`.
+    """The first layer has a row for each of the `stand_ins`, and then for the `entities`.
 
     Each convolution has a wiring, and gives the leading rows of the layer before. If there are
     message neurons, those of `heard` feed the first one. Both lists begin with the scored entities.
     """
 
-    strangers: int
+    stand_ins: int
     entities: np.ndarray
     heard: np.ndarray
     wirings: list[Edges]
@@ -28,13 +28,13 @@ class Neighbourhood:
 
 @dataclass(frozen=True)
 class Encoding:
-    """A neighbourhood's `vectors`, and its spiking layers' steps; the `strangers` come first.
+    """A neighbourhood's `vectors`, and its spiking layers' steps; the `stand_ins` come first.
 
     `latent` and `first` are the first layer's, of entities alone: for their own neurons, and then
     for any message neurons.
     """
 
-    strangers: int
+    stand_ins: int
     vectors: Tensor
     spikes: list[Tensor]
     latent: list[Tensor]
@@ -42,7 +42,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class Surveyor:
+class NeighbourSampler:
     """Finds neighbourhoods along a graph's `edges`, which have no self-loops yet."""
 
     edges: Edges
@@ -51,27 +51,27 @@ class Surveyor:
     convolutions: int
     messages: bool
 
-    def around(self, scored: np.ndarray, cast: Cast | None = None) -> Neighbourhood:
-        if cast or len(scored) < self.edges.nodes:
-            return self._survey(scored, cast)
+    def around(self, scored: np.ndarray, dropped: StandIns | None = None) -> Neighbourhood:
+        if dropped or len(scored) < self.edges.nodes:
+            return self._sample(scored, dropped)
         return self._whole
 
     @cached_property
     def _whole(self) -> Neighbourhood:
         """A sample of all the entities has them in order."""
-        return self._survey(np.arange(self.edges.nodes), None)
+        return self._sample(np.arange(self.edges.nodes), None)
 
-    def _survey(self, scored: np.ndarray, cast: Cast | None) -> Neighbourhood:
-        strangers = cast.strangers if cast else 0
+    def _sample(self, scored: np.ndarray, dropped: StandIns | None) -> Neighbourhood:
+        stand_ins = dropped.stand_ins if dropped else 0
         entities, heard = scored, scored
         wirings: list[Edges] = []
         for depth in reversed(range(self.convolutions)):
             edges = self.edges.into(entities)
-            if cast:
-                edges = Edges.joined([cast.edges, edges])
+            if dropped:
+                edges = Edges.joined([dropped.edges, edges])
             heard, (_, source) = numbered(entities, edges.source)
             if depth or not self.messages:
                 entities = heard
-                source += strangers
+                source += stand_ins
             wirings.insert(0, with_loops(replace(edges, source=source), self.relations, self.rule))
-        return Neighbourhood(strangers, entities, heard, wirings)
+        return Neighbourhood(stand_ins, entities, heard, wirings)

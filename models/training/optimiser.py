@@ -10,7 +10,7 @@ from numba import prange
 from torch import Tensor
 
 from kgc.hardware.host.jit import parallel_kernel
-from kgc.models.nn.sources import EVERY_COLUMN, Source
+from kgc.models.nn.sources import EVERY_COLUMN, EntityWeights
 
 Array = np.ndarray
 MEAN_DECAY, SQUARE_DECAY = np.float32(0.9), np.float32(0.99)
@@ -20,12 +20,16 @@ MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class RowAdam:
-    """Each group of parameters has a rate. `source` may have lent rows of one of them."""
+    """Each group of parameters has a rate. `source` may have looked up rows of one of them."""
 
     def __init__(
-        self, groups: Sequence[Iterable[Tensor]], epsilon: float, source: Source | None = None
+        self,
+        groups: Sequence[Iterable[Tensor]],
+        epsilon: float,
+        source: EntityWeights | None = None,
     ) -> None:
-        self.epsilon, self.source = epsilon, source
+        self.epsilon = epsilon
+        self.source = source
         self.group_of = {each: k for k, group in enumerate(groups) for each in group}
         learning = [each for each in self.group_of if each.requires_grad]
         self.moments = {each: [torch.zeros_like(each) for _ in MOMENTS] for each in learning}
@@ -41,9 +45,10 @@ class RowAdam:
     def step(self, number: int, rates: Sequence[float]) -> None:
         """Take step `number`, counted from 1, and use up the gradients."""
         warmed = math.sqrt(1 - float(SQUARE_DECAY) ** number)
-        pace, epsilon = warmed / (1 - float(MEAN_DECAY) ** number), self.epsilon * warmed
+        correction = warmed / (1 - float(MEAN_DECAY) ** number)
+        epsilon = self.epsilon * warmed
         for parameter, gradient, rows, columns in self._gradients():
-            rate = pace * rates[self.group_of[parameter]]
+            rate = correction * rates[self.group_of[parameter]]
             self._tables[parameter].update(gradient, rows, columns, rate, epsilon)
 
     def _gradients(self) -> Iterable[tuple[Tensor, Tensor, Array, slice]]:
@@ -51,10 +56,10 @@ class RowAdam:
             if parameter.grad is not None:
                 yield parameter, parameter.grad, np.arange(table.shape[0]), EVERY_COLUMN
                 parameter.grad = None
-        while self.source and self.source.loans:
-            loan = self.source.loans.pop()
-            if loan.latent.grad is not None:
-                yield self.source.latent, loan.latent.grad, loan.entities, loan.columns
+        while self.source and self.source.lookups:
+            lookup = self.source.lookups.pop()
+            if lookup.latent.grad is not None:
+                yield self.source.latent, lookup.latent.grad, lookup.entities, lookup.columns
 
     def state_dict(self) -> dict[str, Any]:
         numbered = ((k, each) for k, each in enumerate(self.group_of) if each in self.moments)
@@ -71,8 +76,10 @@ class PlainTable:
     """A parameter and its moments as rows x lines x columns, updated in plain torch, for GPUs."""
 
     def __init__(self, parts: list[Tensor], bounds: Tensor) -> None:
-        rows, columns = len(parts[0]) if parts[0].ndim > 1 else 1, parts[0].shape[-1]
-        self.parts, self.bounds = [part.view(rows, -1, columns) for part in parts], bounds
+        rows = len(parts[0]) if parts[0].ndim > 1 else 1
+        columns = parts[0].shape[-1]
+        self.parts = [part.view(rows, -1, columns) for part in parts]
+        self.bounds = bounds
         self.shape = self.parts[0].shape
 
     def update(
@@ -99,8 +106,8 @@ class KernelTable(PlainTable):
         self, gradient: Tensor, rows: Array, columns: slice, rate: float, epsilon: float
     ) -> None:
         arrays, bounds = self._joined if gradient.shape[-1] == self.shape[2] else self._lines
-        pulls = np.ascontiguousarray(gradient.numpy()).reshape(len(rows), arrays[0].shape[1], -1)
-        _adam(arrays, pulls, rows, columns.start, bounds, (np.float32(rate), np.float32(epsilon)))
+        slopes = np.ascontiguousarray(gradient.numpy()).reshape(len(rows), arrays[0].shape[1], -1)
+        _adam(arrays, slopes, rows, columns.start, bounds, (np.float32(rate), np.float32(epsilon)))
 
 
 @parallel_kernel(error_model="numpy")
@@ -112,11 +119,11 @@ def _adam(
     lines, width = gradient.shape[1:]
     for k in prange(len(rows)):
         for line in range(lines):
-            value, pull = values[rows[k], line, first:], gradient[k, line]
+            value, slope = values[rows[k], line, first:], gradient[k, line]
             mean, square = means[rows[k], line, first:], squares[rows[k], line, first:]
             for i in range(width):
-                mean[i] = MEAN_DECAY * mean[i] + (ONE - MEAN_DECAY) * pull[i]
-                square[i] = SQUARE_DECAY * square[i] + (ONE - SQUARE_DECAY) * pull[i] * pull[i]
+                mean[i] = MEAN_DECAY * mean[i] + (ONE - MEAN_DECAY) * slope[i]
+                square[i] = SQUARE_DECAY * square[i] + (ONE - SQUARE_DECAY) * slope[i] * slope[i]
             for i in range(width):
                 moved = value[i] - rate * mean[i] / (np.sqrt(square[i]) + epsilon)
                 value[i] = min(max(moved, low[i]), high[i])

@@ -33,7 +33,7 @@ def timing(settings: Settings, encoding: Encoding) -> Tensor | float:
     deadline = min(2.2 * design.resting_time(architecture, 1), 0.95) * architecture.steps
     if architecture.input_law == "normal":
         deadline = architecture.steps - 1
-    watched, last = encoding.first, encoding.spikes[-1][encoding.strangers :]
+    watched, last = encoding.first, encoding.spikes[-1][encoding.stand_ins :]
     if architecture.drive:
         # Silence reads as rest, so an output must keep clear of the window's end.
         watched, deadline = [last], architecture.steps - 2
@@ -43,7 +43,7 @@ def timing(settings: Settings, encoding: Encoding) -> Tensor | float:
 
 
 def weighted_cubes(table: Tensor, parts: int, weights: Tensor) -> Tensor:
-    """Each row's cubed moduli times its weight. Complex numbers have two `parts`, as halves."""
+    """Sum each row's cubed moduli times its weight. Complex numbers have two `parts`, as halves."""
     return _Cubes.apply(table.reshape(len(table), parts, -1), weights.to(table))
 
 
@@ -62,8 +62,8 @@ class _Excess(torch.autograd.Function):
         return ctx.excess.sum() * weight
 
     @staticmethod
-    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.excess.sign_().mul_(pull * ctx.weight), None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.excess.sign_().mul_(upstream * ctx.weight), None, None
 
 
 class _Squares(torch.autograd.Function):
@@ -73,9 +73,9 @@ class _Squares(torch.autograd.Function):
         return torch.linalg.vector_norm(table, dim=1).square() @ weights
 
     @staticmethod
-    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         table, weights = ctx.saved_tensors
-        return table * (weights * (2 * pull))[:, None], None
+        return table * (weights * (2 * upstream))[:, None], None
 
 
 class _Cubes(torch.autograd.Function):
@@ -89,6 +89,6 @@ class _Cubes(torch.autograd.Function):
         return squares.flatten() @ weighted.flatten()
 
     @staticmethod
-    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         numbers, weighted = ctx.saved_tensors
-        return numbers * (weighted * (3 * pull))[:, None], None
+        return numbers * (weighted * (3 * upstream))[:, None], None

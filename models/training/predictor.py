@@ -13,7 +13,7 @@ from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import select_edges, with_gains, with_loops
 from kgc.models.nn import design
 from kgc.models.nn.decoder import DecoderModule
-from kgc.models.nn.sources import EVERY_COLUMN, InputWeights, Source, VectorTable
+from kgc.models.nn.sources import EVERY_COLUMN, EntityWeights, InputWeights, VectorTable
 from kgc.models.nn.stack import LayerStack
 from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.ranking import filtered_ranks
@@ -21,9 +21,9 @@ from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings.fields import Settings
 from kgc.models.terms.match import Match
 from kgc.models.training import losses, penalties
-from kgc.models.training.neighbourhood import Encoding, Neighbourhood, Surveyor
+from kgc.models.training.entity_dropout import EntityDropout
+from kgc.models.training.neighbourhood import Encoding, Neighbourhood, NeighbourSampler
 from kgc.models.training.sampling import Sampler
-from kgc.models.training.strangers import Casting
 
 # Entities encoded at a time, where all are wanted.
 BLOCK = 8192
@@ -34,7 +34,8 @@ class LinkPredictor(nn.Module):
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
         super().__init__()
-        self.graph, self.settings = graph, settings
+        self.graph = graph
+        self.settings = settings
         architecture, schedule = settings.architecture, settings.schedule
         objective = settings.objective
         entities, relations = len(graph.entities), len(graph.relations)
@@ -42,13 +43,13 @@ class LinkPredictor(nn.Module):
         self.rule = design.neighbour_rule(architecture)
         edges = with_gains(select_edges(graph, self.rule), relations, self.rule)
         depth, messages = architecture.convolutions, bool(architecture.message_neurons)
-        self.surveyor = Surveyor(edges, relations, self.rule, depth, messages)
+        self.neighbours = NeighbourSampler(edges, relations, self.rule, depth, messages)
         self.sampler = Sampler(graph, objective)
-        strangers = depth and (objective.blank_rate or objective.absent_rate)
-        self.casting = Casting(graph, self.rule, objective) if strangers else None
+        stand_ins = depth and (objective.blank_rate or objective.absent_rate)
+        self.entity_dropout = EntityDropout(graph, self.rule, objective) if stand_ins else None
         source = InputWeights if architecture.kind.spiking_input else VectorTable
         spread = schedule.initial_spread
-        self.source: Source = source(entities, architecture, spread)
+        self.source: EntityWeights = source(entities, architecture, spread)
         wiring = with_loops(edges, relations, self.rule)
         self.stack = LayerStack(
             design.design_layers(architecture, relations, wiring, schedule.seed)
@@ -58,8 +59,8 @@ class LinkPredictor(nn.Module):
         self.columns = slice(0, width), slice(width, architecture.first_width)
 
     def encode(self, entities: np.ndarray) -> tuple[Tensor, list[Tensor]]:
-        """These entities' vectors, and each spiking layer's steps."""
-        encoding = self._encode(self.surveyor.around(entities))
+        """Compute these entities' vectors, and each spiking layer's steps."""
+        encoding = self._encode(self.neighbours.around(entities))
         return encoding.vectors, encoding.spikes
 
     def _encode(self, part: Neighbourhood, driven: bool = True) -> Encoding:
@@ -67,29 +68,33 @@ class LinkPredictor(nn.Module):
         first: list[Tensor] = []
         for entities, columns in zip((part.entities, part.heard), self.columns, strict=True):
             if columns.start < columns.stop:
-                latent.append(self.source.lend(entities, columns))
+                latent.append(self.source.look_up(entities, columns))
                 weights = self.source.weights(latent[-1], columns)
                 first.append(self.stack.first_layer(weights, own=not first))
         own = first[0] if driven else torch.zeros_like(first[0])
-        if part.strangers:
+        if part.stand_ins:
             blank = self.stack.first_layer(self.source.blank()[..., self.columns[0]], own=True)
-            own = torch.cat([blank.expand(part.strangers, -1), own])
+            own = torch.cat([blank.expand(part.stand_ins, -1), own])
         messages = first[1] if first[1:] else own[:, :0]
         vectors, spikes = self.stack(own, messages, part.wirings)
         if self.settings.architecture.drive:
             spikes[0] = messages
-        return Encoding(part.strangers, vectors, spikes, latent, first)
+        return Encoding(part.stand_ins, vectors, spikes, latent, first)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        """The loss of a step on these rows of the training triples."""
+        """Compute the loss of a step on these rows of the training triples."""
         objective, device = self.settings.objective, self.source.latent.device
         sample = self.sampler.draw(batch, device)
-        cast = self.casting.draw(batch, sample) if self.casting else None
-        encoding = self._encode(self.surveyor.around(sample.entities, cast))
+        dropped = self.entity_dropout.draw(batch, sample) if self.entity_dropout else None
+        encoding = self._encode(self.neighbours.around(sample.entities, dropped))
         vectors, asking = encoding.vectors, None
-        if cast:
-            nodes = torch.as_tensor(np.concatenate([cast.players, cast.askers]), device=device)
-            vectors, asking = rows(vectors, nodes).split([len(cast.players), len(cast.askers)])
+        if dropped:
+            nodes = torch.as_tensor(
+                np.concatenate([dropped.players, dropped.askers]), device=device
+            )
+            vectors, asking = rows(vectors, nodes).split(
+                [len(dropped.players), len(dropped.askers)]
+            )
         total = losses.link_loss(self.decoder, objective, vectors, sample, asking)
         if objective.own_penalty:
             distance = penalties.from_blank(self.settings.architecture, encoding, sample.chance)
@@ -115,7 +120,7 @@ class LinkPredictor(nn.Module):
         return VectorScorer(self.vectors(), self.decoder.weights())
 
     def reciprocal_ranks(self, triples: np.ndarray) -> np.ndarray:
-        """For each triple, the mean of its two directions'."""
+        """Give each triple the mean reciprocal rank of its two directions."""
         return (1 / filtered_ranks(self.scorer(), triples, self.known)).reshape(2, -1).mean(axis=0)
 
     @torch.no_grad()
@@ -132,10 +137,10 @@ class LinkPredictor(nn.Module):
         return Match(ones, Embedding(layers, self.rule), self.decoder.weights())
 
     def _weights(self, entities: np.ndarray) -> Tensor:
-        """Silence stands for zero, the commonest value, so such a neuron loses its drive."""
-        weights = self.source.weights(self.source.lend(entities, EVERY_COLUMN), EVERY_COLUMN)
+        """Give the weights to store. Silence stands for zero, so such a neuron loses its drive."""
+        weights = self.source.weights(self.source.look_up(entities, EVERY_COLUMN), EVERY_COLUMN)
         if self.settings.architecture.drive:
-            part = self.surveyor.around(entities)
+            part = self.neighbours.around(entities)
             vectors, stray = (self._encode(part, driven).vectors for driven in (True, False))
             silent = (vectors.abs() <= 1e-4) & (stray == 0)
             weights[:, 0, self.columns[0]] *= 1 - 2 * silent

@@ -43,12 +43,13 @@ class Sample:
 
 class Sampler:
     def __init__(self, graph: Graph, objective: Objective) -> None:
-        self.triples, self.objective = graph.train, objective
+        self.triples = graph.train
+        self.objective = objective
         self.facts = np.bincount(graph.train[:, ::2].ravel(), minlength=len(graph.entities))
         self._everyone = np.arange(len(self.facts)), np.ones(len(self.facts), np.float32)
 
     def draw(self, batch: np.ndarray, device: torch.device) -> Sample:
-        """All the entities take part, in order, once as many are wanted as there are."""
+        """Draw a step's entities. All take part, in order, once as many are wanted as there are."""
         triples, everyone = self.triples[batch], len(self.facts)
         ends, hinge = triples[:, ::2], self.objective.loss == "hinge"
         # Half of a triple's negatives replace its object, and half its subject.
@@ -70,14 +71,14 @@ class Sampler:
         return Sample(entities, chance, placed, negatives, pools)
 
     def _missed(self, entities: np.ndarray, triples: int) -> np.ndarray:
-        """How likely each entity is to have no fact among so many random triples."""
+        """Tell how likely each entity is to have no fact among so many random triples."""
         left_out = np.float32(1 - triples / len(self.triples))
         return left_out ** self.facts[entities].astype(np.float32)
 
     def _pool(
         self, entities: np.ndarray, chance: np.ndarray, ends: np.ndarray, device: torch.device
     ) -> Pool:
-        """The chunk's own entities and random others. A fixed size lets torch reuse kernels."""
+        """Pool a chunk's own entities with random others. A fixed size lets torch reuse kernels."""
         priority = torch.rand(len(entities)).numpy()
         priority[ends] = -1
         own = int((priority < 0).sum())

@@ -12,7 +12,7 @@ _GENERATOR = Lock()
 
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Threads take turns here, as they would draw each other's numbers."""
+    """Seed torch within a block. Threads take turns, as they would draw each other's numbers."""
     on_gpu = device is not None and device.type == "cuda"
     with _GENERATOR, torch.random.fork_rng(devices=[device] if on_gpu else []):
         reseed(seed, device)
@@ -20,7 +20,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
 
 
 def reseed(seed: int, device: torch.device | None) -> None:
-    """Inside `seeded`. A GPU has a generator of its own, which dropout draws from."""
+    """Seed again inside `seeded`. A GPU has a generator of its own, which dropout draws from."""
     torch.default_generator.manual_seed(seed)
     if device is not None and device.type == "cuda":
         with torch.cuda.device(device):

@@ -45,32 +45,32 @@ class CrossEntropy(torch.autograd.Function):
         return loss
 
     @staticmethod
-    def backward(ctx: Any, pull: Tensor) -> tuple[Tensor, None, Tensor, None]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, Tensor, None]:
         for_scores, for_bonus = ctx.gradients
-        return for_scores.mul_(pull), None, for_bonus * pull, None
+        return for_scores.mul_(upstream), None, for_bonus * upstream, None
 
 
 @torch.no_grad()
 def picked_gradient(
     scores: Tensor, own: Tensor, bonus: Tensor, answers: Tensor, rivals: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The same loss, and for each query a few candidates and the pulls on their scores.
+    """Compute the loss, and for each query a few candidates with the gradients of their scores.
 
-    The answer comes first. Its `rivals` are drawn by their chances and share its pull equally, so
-    on average the pulls are the whole gradient.
+    The answer comes first. Its `rivals` are drawn by their chances and share its gradient equally,
+    so on average these gradients are the whole one.
     """
     gradient, loss = _chances(scores, own, bonus, answers)
     offsets = torch.rand(len(scores)).numpy()
-    picks, pulls = _pick(gradient.float().numpy(), answers.numpy(), offsets, rivals)
-    return loss, torch.from_numpy(picks), torch.from_numpy(pulls)
+    picks, slopes = _pick(gradient.float().numpy(), answers.numpy(), offsets, rivals)
+    return loss, torch.from_numpy(picks), torch.from_numpy(slopes)
 
 
 @parallel_kernel(fastmath={"reassoc"})
 def _pick(gradient: Array, answers: Array, offsets: Array, rivals: int) -> tuple[Array, Array]:
-    """Evenly spaced marks along the rivals' summed chances each pick the rival that they hit."""
+    """Pick rivals by systematic sampling: evenly spaced marks along their summed chances."""
     queries, candidates = gradient.shape
     picks = np.empty((queries, rivals + 1), np.int64)
-    pulls = np.zeros((queries, rivals + 1), np.float32)
+    slopes = np.zeros((queries, rivals + 1), np.float32)
     for query in prange(queries):
         chances, answer = gradient[query], answers[query]
         chances[answer] = 0
@@ -95,8 +95,8 @@ def _pick(gradient: Array, answers: Array, offsets: Array, rivals: int) -> tuple
                     place += 1
                     picks[query, place] = candidate
                 while mark < 0 and made < rivals:
-                    pulls[query, place] += share
+                    slopes[query, place] += share
                     mark += share
                     made += 1
-        pulls[query, 0] = -made * share
-    return picks, pulls
+        slopes[query, 0] = -made * share
+    return picks, slopes

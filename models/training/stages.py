@@ -16,11 +16,11 @@ from kgc.models.scoring.set_aside import SetAside
 from kgc.models.settings.fields import Settings
 from kgc.models.summaries import TrainSummary
 from kgc.models.terms.wave import WaveTerm
-from kgc.models.training.carrying import WarmStart, following
 from kgc.models.training.control import Control
 from kgc.models.training.loop import Outcome, fit
 from kgc.models.training.mixing import fit_mix, weighed
 from kgc.models.training.predictor import LinkPredictor
+from kgc.models.training.warm_start import WarmStart, following
 from kgc.models.training.waves import train_wave
 
 # The second stage's epochs, as a share of those that the first one kept.
@@ -122,7 +122,9 @@ def with_wave(
     model: TrainedModel, settings: Settings, vectors: np.ndarray | None, control: Control
 ) -> TrainedModel:
     """Train a wave, or the model's own further. Its weight stays unless facts can judge it."""
-    graph, earlier, began = model.graph, model.part(WaveTerm), time.perf_counter()
+    graph = model.graph
+    earlier = model.part(WaveTerm)
+    began = time.perf_counter()
     match = (
         VectorScorer(vectors, model.match.decoder) if model.match and vectors is not None else None
     )

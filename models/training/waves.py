@@ -72,7 +72,9 @@ class WaveTrainer:
         place: torch.device,
         start: Wave | None = None,
     ) -> None:
-        self.settings, self.place, self.price = settings, place, FIRST_PRICE
+        self.settings = settings
+        self.place = place
+        self.price = FIRST_PRICE
         self.module = WaveModule(graph, settings).to(place)
         if start:
             self.module.load(start)
@@ -91,7 +93,8 @@ class WaveTrainer:
         if len(graph.valid):
             self.odds.compare_leads(self.facts[:LEAD_SAMPLE])
         elif start:
-            self.odds.slope, self.odds.intercept = start.lead_slope, start.lead_intercept
+            self.odds.slope = start.lead_slope
+            self.odds.intercept = start.lead_intercept
         self.optimiser = RowAdam([self.module.parameters()], 1e-4)
 
     def run_step(self, step: int) -> None:
@@ -99,7 +102,8 @@ class WaveTrainer:
         batch = self.facts[step * BATCH : (step + 1) * BATCH]
         for begin in range(0, BATCH, self.part):
             listed = batch[begin : begin + self.part]
-            facts, odds = torch.from_numpy(listed).to(self.place), self.odds(listed)
+            facts = torch.from_numpy(listed).to(self.place)
+            odds = self.odds(listed)
             loss, sent = self.wave.loss(self.module(facts[:, 1]), facts, odds, self.price)
             if not torch.isfinite(loss):
                 raise InputError("the wave's training diverged. Lower --wave-learning-rate.")
@@ -121,17 +125,18 @@ def _alone_in_pair(graph: Graph) -> np.ndarray:
 
 
 def unseen_facts_lie_apart(graph: Graph) -> bool:
-    """Whether validation facts avoid the pairs that are linked already, as training facts do not.
+    """Tell whether validation facts avoid pairs that are linked already, unlike training facts.
 
     Some benchmarks are made so. A wave would then waste itself on rules of one hop.
     """
-    alone, apart = _alone_in_pair(graph), graph.valid[graph.valid[:, 0] != graph.valid[:, 2]]
+    alone = _alone_in_pair(graph)
+    apart = graph.valid[graph.valid[:, 0] != graph.valid[:, 2]]
     linked = np.isin(_pair_keys(graph, apart), _pair_keys(graph, graph.train)).sum()
     return bool(alone.any() and 10 * (linked + 2) < len(apart) * (1 - alone.mean()))
 
 
 def _draw_facts(graph: Graph, taught: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """A query with n answers is drawn under n times as often: it is costly, and hard to rank."""
+    """Draw training queries. One with many answers is costly and hard, and is drawn less often."""
     queries = as_queries(graph.train, len(graph.relations))
     keys = queries[:, 0] * 2 * len(graph.relations) + queries[:, 1]
     _, query, answers = np.unique(keys, False, True, True)
@@ -153,11 +158,14 @@ class _Odds:
         apart: bool,
         place: torch.device,
     ) -> None:
-        self.graph, self.share, self.place = graph, share, place
+        self.graph = graph
+        self.share = share
+        self.place = place
         self.match = match if share else None
         self.known = graph.train_answers
         self.apart = apart
-        self.slope, self.intercept = 1.0, 0.0
+        self.slope = 1.0
+        self.intercept = 0.0
         if self.match:
             arrays = self.match.vectors, self.match.weights.table, self.match.weights.reflexive
             self.tensors = [torch.tensor(array, device=place) for array in arrays]
@@ -184,7 +192,8 @@ class _Odds:
     def _rivals(self, facts: np.ndarray) -> tuple[Tensor, Tensor]:
         """The rivals' odds, which add up to 1, and the logarithm of the answer's."""
         assert self.match
-        (vectors, table, reflexive), queries = self.tensors, np.arange(len(facts))
+        (vectors, table, reflexive) = self.tensors
+        queries = np.arange(len(facts))
         anchors, asked, answers = torch.from_numpy(facts).to(self.place).T
         formula = DECODERS[self.match.weights.name]
         with product_precision(vectors, len(facts) * len(vectors)):

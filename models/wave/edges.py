@@ -20,7 +20,8 @@ def edges_into(facts: KnownAnswers, nodes: Array, rule: GainRule) -> Edges:
     turn = position_in_run(target * 2 * facts.relations + role)
     group = (turn == 0).cumsum() - 1
     gain = (facts.counts(source, senders_role) * np.bincount(group)[group]) ** -rule.exponent
-    starts, loop = run_starts(target, len(nodes)), self_filter(facts.relations)
+    starts = run_starts(target, len(nodes))
+    loop = self_filter(facts.relations)
     edges = Edges(starts, source, role, gain).with_loops(loop, own=nodes)
     if edges.counts.max(initial=0) > rule.most_edges:
         senders_role = np.insert(senders_role, starts[1:], loop)

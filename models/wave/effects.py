@@ -25,7 +25,8 @@ def fact_effects(host: HostWave, graph: Graph, triple: Array, also: Array) -> di
     A row's edges fall silent, and all others keep their gains.
     """
     edges = replace(host.outgoing, gain=host.outgoing.gain.copy())
-    trial, queries = HostWave(host.wave, edges), as_queries(triple[None], host.relations)
+    trial = HostWave(host.wave, edges)
+    queries = as_queries(triple[None], host.relations)
     strength = _walk_strength(edges, triple[0], triple[2], host.wave.hops)
     walked = np.zeros(edges.nodes, bool)
     walked[edges.source[strength > 0]] = True
@@ -61,7 +62,8 @@ def chain_scores(host: HostWave, graph: Graph, triple: Array, chains: list[Array
     loops = np.full(edges.nodes, -1)
     looped = np.flatnonzero(edges.filter == self_filter(host.relations))
     loops[edges.source[looped]] = looped
-    copied, nodes = np.concatenate([ahead, back, loops[entity]]), np.arange(len(entity))
+    copied = np.concatenate([ahead, back, loops[entity]])
+    nodes = np.arange(len(entity))
     sender = np.concatenate([before, before + 1, nodes])
     hearer = np.concatenate([before + 1, before, nodes])
     gain = edges.gain[copied] * (copied >= 0)

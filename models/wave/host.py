@@ -8,7 +8,7 @@ from kgc.hardware.host.threads import Pool, in_threads, threads_for
 from kgc.hardware.network.edges import Edges
 from kgc.models.graph.links import NOBODY
 from kgc.models.scoring.scorer import Scorer, queries_per_batch
-from kgc.models.wave.kernels import Constants, Scratch, Weights, wave_scores
+from kgc.models.wave.kernels import Constants, WaveScratch, Weights, wave_scores
 from kgc.models.wave.spec import Wave
 
 
@@ -21,7 +21,7 @@ class HostWave(Scorer):
         self.relations = len(wave.itself) // 2
         self.batch_size = queries_per_batch(outgoing.nodes)
         self._routes = outgoing.arrays(np.uint32)
-        self._scratch = Pool(partial(Scratch.of, outgoing.nodes, wave.hops, wave.channels))
+        self._scratch = Pool(partial(WaveScratch.of, outgoing.nodes, wave.hops, wave.channels))
 
     def answers(self, anchors: np.ndarray, roles: np.ndarray) -> np.ndarray:
         # The kernels hide the fact whose answer is in the last column.

@@ -35,7 +35,8 @@ class Constants(NamedTuple):
 
     @classmethod
     def of(cls, wave: Wave) -> Constants:
-        scale, start = wave.quantum / 2**wave.shift, wave.start / wave.quantum
+        scale = wave.quantum / 2**wave.shift
+        start = wave.start / wave.quantum
         numbers = wave.sum_threshold, wave.relay_threshold, wave.quantum, scale, start, wave.unit
         return cls(wave.channels, wave.hops, len(wave.itself) // 2, *map(np.float32, numbers))
 
@@ -55,7 +56,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, filters: Array, mixing: Array, gates: Array, caps: Array) -> Weights:
-        """From a wave's arrays, of which `gates` and `caps` are those of the queries."""
+        """Lay out a wave's arrays, of which `gates` and `caps` are those of the queries."""
         c, width = len(mixing), lanes.whole_rows(len(mixing))
         parts = filters, mixing[:, :c], mixing[:, c:], gates[:, :-1, :c], gates[:, 1:, c:], caps
         widths = width, width, EVIDENCE, width, EVIDENCE, width
@@ -73,7 +74,7 @@ class Gradients(NamedTuple):
     itself: Array
 
 
-class Scratch(NamedTuple):
+class WaveScratch(NamedTuple):
     """One thread's. A hop's `sums` are by node; its `sent` are in the order of its `senders`."""
 
     sums: Array
@@ -83,17 +84,20 @@ class Scratch(NamedTuple):
     senders: Array
     sender_count: Array
     sent: Array
-    pulls: Array
+    for_sent: Array
     score: Array
 
     @classmethod
-    def of(cls, nodes: int, hops: int, channels: int) -> Scratch:
+    def of(cls, nodes: int, hops: int, channels: int) -> WaveScratch:
         width = lanes.whole_rows(channels)
-        sums, sent, pulls = (as_rows(lanes.zeros((k * nodes, width))) for k in (hops, hops, 1))
+        sums, sent, for_sent = (as_rows(lanes.zeros((k * nodes, width))) for k in (hops, hops, 1))
         reached, senders = np.zeros((2, hops, nodes + 1), np.uint32)
         reached_count, sender_count = np.zeros((2, hops), np.int64)
-        marks, score = np.zeros((hops, nodes), np.uint8), np.zeros(nodes, np.float32)
-        return cls(sums, marks, reached, reached_count, senders, sender_count, sent, pulls, score)
+        marks = np.zeros((hops, nodes), np.uint8)
+        score = np.zeros(nodes, np.float32)
+        return cls(
+            sums, marks, reached, reached_count, senders, sender_count, sent, for_sent, score
+        )
 
 
 @inner(inline=True)
@@ -134,7 +138,9 @@ def _count(truths: Row) -> float:
 
 
 @inner()
-def _spread(k: Constants, routes: Routes, w: Weights, s: Scratch, query: int, fact: tuple) -> float:
+def _spread(
+    k: Constants, routes: Routes, w: Weights, s: WaveScratch, query: int, fact: tuple
+) -> float:
     """Fill `s`, with the fact's own edges hidden. Returns the synaptic events."""
     nodes, events, subject, answer = len(s.score), 0.0, fact[0], fact[2]
     starts, target, filters, gains = routes
@@ -163,7 +169,7 @@ def _spread(k: Constants, routes: Routes, w: Weights, s: Scratch, query: int, fa
 
 
 @inner()
-def _fire(k: Constants, w: Weights, s: Scratch, row: int, hop: int) -> float:
+def _fire(k: Constants, w: Weights, s: WaveScratch, row: int, hop: int) -> float:
     """Add a hop's evidence to the scores, and list the next senders. Returns the sums that fire."""
     nodes, senders, last = len(s.score), 0, hop == k.hops - 1
     caps, evidence_gates = load(w.caps, row), load(w.evidence_gates, row)
@@ -187,7 +193,7 @@ def _fire(k: Constants, w: Weights, s: Scratch, row: int, hop: int) -> float:
 
 
 @inner()
-def _clear(s: Scratch) -> None:
+def _clear(s: WaveScratch) -> None:
     zero = load(s.sent, 0) * 0
     for hop in range(len(s.reached)):
         for node in s.reached[hop, : s.reached_count[hop]]:
@@ -197,9 +203,15 @@ def _clear(s: Scratch) -> None:
 
 @kernel(nogil=True)
 def wave_scores(
-    queries: Array, s: Scratch, k: Constants, routes: Routes, w: Weights, facts: Array, out: Array
+    queries: Array,
+    s: WaveScratch,
+    k: Constants,
+    routes: Routes,
+    w: Weights,
+    facts: Array,
+    out: Array,
 ) -> None:
-    """Each query's fact is hidden, unless its answer is NOBODY."""
+    """Score queries into `out`. Each one's fact is hidden, unless its answer is NOBODY."""
     for query in queries:
         _spread(k, routes, w, s, query, (facts[query, 0], facts[query, 1], facts[query, 2]))
         for node, score in enumerate(s.score):
@@ -207,7 +219,7 @@ def wave_scores(
         _clear(s)
 
 
-class Lesson(NamedTuple):
+class Batch(NamedTuple):
     """A batch of (subject, relation, answer) rows. An entity's chance is its `odds` · e^score.
 
     `price` is the loss that one synaptic event adds; `readout` and `unmixing` serve the gradients.
@@ -223,29 +235,35 @@ class Lesson(NamedTuple):
 
 @kernel(nogil=True, error_model="numpy")
 def wave_gradients(
-    queries: Array, s: Scratch, g: Gradients, k: Constants, routes: Routes, w: Weights, on: Lesson
+    queries: Array,
+    s: WaveScratch,
+    g: Gradients,
+    k: Constants,
+    routes: Routes,
+    w: Weights,
+    on: Batch,
 ) -> tuple[float, float]:
     """Add to `g`. Returns the queries' summed cross-entropy and synaptic events."""
     loss, events = 0.0, 0.0
-    pull = np.empty(len(s.score), np.float32)
+    upstream = np.empty(len(s.score), np.float32)
     for query in queries:
         fact = on.facts[query, 0], on.facts[query, 1], on.facts[query, 2]
         events += _spread(k, routes, w, s, query, fact)
         s.score[fact[0]] += on.itself[query]
-        loss += _softmax(s.score, on.odds[query], fact[2], pull)
-        g.itself[query] = pull[fact[0]]
+        loss += _softmax(s.score, on.odds[query], fact[2], upstream)
+        g.itself[query] = upstream[fact[0]]
         for hop in range(k.hops - 1, -1, -1):
-            _back_through_neurons(k, routes, w, s, g, on, query * k.hops + hop, hop, pull)
+            _back_through_neurons(k, routes, w, s, g, on, query * k.hops + hop, hop, upstream)
             _back_through_edges(k, routes, w, s, g, fact, hop)
-        store(g.gates, query * k.hops, load(s.pulls, 0) * (k.start * k.scale))
+        store(g.gates, query * k.hops, load(s.for_sent, 0) * (k.start * k.scale))
         s.score[fact[0]] = 0
         _clear(s)
     return loss, events
 
 
 @kernel(nogil=True, error_model="numpy", fastmath={"reassoc"})
-def _softmax(score: Array, odds: Array, answer: int, pull: Array) -> float:
-    """The cross-entropy; its derivatives by the scores go into `pull`. Most scores are zero."""
+def _softmax(score: Array, odds: Array, answer: int, upstream: Array) -> float:
+    """Compute the cross-entropy, with its gradient in `upstream`. Most scores are zero."""
     scored, count = np.empty(len(odds), np.uint32), 0
     top = rest = np.float32(0)
     for node in range(len(odds)):
@@ -261,10 +279,10 @@ def _softmax(score: Array, odds: Array, answer: int, pull: Array) -> float:
     total = lifted.sum() + rest * np.exp(-top) + np.float32(1e-30)
     unscored = np.exp(-top) / total
     for node in range(len(odds)):
-        pull[node] = odds[node] * unscored
+        upstream[node] = odds[node] * unscored
     for j, node in enumerate(scored[:count]):
-        pull[node] = lifted[j] / total
-    pull[answer] -= 1
+        upstream[node] = lifted[j] / total
+    upstream[answer] -= 1
     return np.log(total) + top - score[answer] - np.log(odds[answer])
 
 
@@ -273,12 +291,12 @@ def _back_through_neurons(
     k: Constants,
     routes: Routes,
     w: Weights,
-    s: Scratch,
+    s: WaveScratch,
     g: Gradients,
-    on: Lesson,
+    on: Batch,
     row: int,
     hop: int,
-    pull: Array,
+    upstream: Array,
 ) -> None:
     """Replace a hop's sums by their derivatives. A spike v costs its events · (1 - θ / v)."""
     nodes, last, a = len(s.score), hop == k.hops - 1, 0
@@ -290,12 +308,12 @@ def _back_through_neurons(
     for node in s.reached[hop, : s.reached_count[hop]]:
         sums = load(s.sums, hop * nodes + node)
         capped = _capped(sums, caps, k.sum_threshold)
-        for_readout, for_capped = for_readout + capped * pull[node], readout * pull[node]
+        for_readout, for_capped = for_readout + capped * upstream[node], readout * upstream[node]
         if a < senders and s.senders[hop + 1, a] == node:
             sent = load(s.sent, (hop + 1) * nodes + a)
             price = 2 * on.price * (starts[node + 1] - starts[node])
             cost = np.where(abs(sent) > 0, price * k.relay_threshold / (sent * abs(sent)), 0)
-            for_sent, a = (load(s.pulls, a) + cost) * k.scale, a + 1
+            for_sent, a = (load(s.for_sent, a) + cost) * k.scale, a + 1
             for_gates = for_gates + for_sent * _times(capped, w.mixing, k.channels)
             for_heard = for_sent * gates
             for j in range(k.channels):
@@ -314,9 +332,9 @@ def _back_through_neurons(
 
 @inner()
 def _back_through_edges(
-    k: Constants, routes: Routes, w: Weights, s: Scratch, g: Gradients, fact: tuple, hop: int
+    k: Constants, routes: Routes, w: Weights, s: WaveScratch, g: Gradients, fact: tuple, hop: int
 ) -> None:
-    """The derivatives by what each sender sent go into `pulls`."""
+    """Put the derivatives by what each sender sent into `for_sent`."""
     starts, target, filters, gains = routes
     base = hop * len(s.score)
     for a in range(s.sender_count[hop]):
@@ -334,4 +352,4 @@ def _back_through_edges(
                     for_sent = for_sent + for_sums * np.rint(levels * gain)
                 edge += np.uint64(1)
             store(g.filters, kind, load(g.filters, kind) + gathered * sent)
-        store(s.pulls, a, for_sent * k.quantum)
+        store(s.for_sent, a, for_sent * k.quantum)

@@ -73,7 +73,9 @@ class Wave:
         return self.caps.shape[1]
 
     def check(self) -> None:
-        rows, channels, relays = len(self.itself), self.channels, self.channels + EVIDENCE
+        rows = len(self.itself)
+        channels = self.channels
+        relays = self.channels + EVIDENCE
         arrays = self.filters, self.mixing, self.gates, self.caps
         shapes = (rows + 1, channels), (channels, relays), (rows, self.hops + 1, relays)
         fits = [array.shape for array in arrays] == [*shapes, (rows, self.hops, channels)]

@@ -39,7 +39,10 @@ def test_a_step_has_the_gradients_of_the_cpu(folder, preset, variant):
         with seeded(0):
             predictor = LinkPredictor(graph, settings).to(device)
             predictor.loss(np.arange(64)).backward()
-        learning = [*predictor.parameters(), *(loan.latent for loan in predictor.source.loans)]
+        learning = [
+            *predictor.parameters(),
+            *(lookup.latent for lookup in predictor.source.lookups),
+        ]
         return [each.grad.cpu() for each in learning if each.grad is not None]
 
     for found, expected in zip(gradients("cuda"), gradients("cpu"), strict=True):

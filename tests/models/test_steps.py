@@ -141,7 +141,7 @@ def test_adam_by_rows_is_torchs_on_the_rows_that_it_is_given(monkeypatch, plain)
     torchs = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-3)
     for step in range(1, 20):
         torchs.zero_grad()
-        for part in (source.lend(rows, slice(4, 6)), whole, *copies):
+        for part in (source.look_up(rows, slice(4, 6)), whole, *copies):
             (part * step).sin().sum().div(step**2).add(part.square().sum()).backward()
         ours.step(step, [0.1, 0.2])
         torchs.step()

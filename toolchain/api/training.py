@@ -85,7 +85,7 @@ def train(
         final = Settings.stored(earlier.settings)
         rulings = earlier.part(Rulings)
         if is_stored(graph):
-            from kgc.models.training.carrying import settled
+            from kgc.models.training.warm_start import settled
 
             updated = earlier if graph is resume else load_model(graph)
             loaded = settled(updated.graph, final.schedule.seed)
@@ -93,7 +93,8 @@ def train(
         else:
             loaded = open_graph(graph, final.schedule.seed, layout)
         further = _learns_further(earlier, loaded, chosen)
-        loaded, final = loaded if further else earlier.graph, final.changed(**chosen)
+        loaded = loaded if further else earlier.graph
+        final = final.changed(**chosen)
     else:
         loaded, further = open_graph(graph, chosen.get("seed", 0), layout), False
         final = _fitting_settings(loaded, preset, chosen, job)
@@ -197,7 +198,7 @@ def _fitting_settings(graph: Graph, preset: str, chosen: dict[str, Any], job: Jo
 
 
 def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> bool:
-    """Whether to learn a changed graph; or else to finish a first training."""
+    """Tell whether to learn a changed graph, or else to finish a first training."""
     state, old = earlier.resume_state or {}, earlier.graph
     further = "step" not in state
     names, old_names = _names(graph), _names(old)
@@ -232,7 +233,7 @@ def _named(graph: Graph) -> set[Triple]:
 
 @contextmanager
 def _catching_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C lets the step finish; a second one acts as usual."""
+    """Catch the first Ctrl-C, so that the step can finish. A second one acts as usual."""
     interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield interrupted

@@ -97,7 +97,8 @@ class Snapshot:
 
     def __reduce__(self) -> tuple:
         """Pickle what cannot be worked out again, and the run that answers come from."""
-        compiled, derived = self._program.value or self._compiled, Derived(self._answering)
+        compiled = self._program.value or self._compiled
+        derived = Derived(self._answering)
         return Snapshot, (
             self.model,
             compiled,

@@ -38,7 +38,7 @@ FORMATS = {
 
 
 def archive_kind(path: PathLike) -> str | None:
-    """One of torch, program and spikes, by the archive's content; None for any other file."""
+    """Tell torch, program and spikes apart by an archive's content; None for any other file."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         return None  # Looking into a pipe would use up its first rows.
     with open(path, "rb") as file:
@@ -51,14 +51,14 @@ def archive_kind(path: PathLike) -> str | None:
 
 
 def is_stored(source: object) -> bool:
-    """Whether this is a model, a program or a file that kgc wrote, and so no source of triples."""
+    """Tell whether this is a model, a program or a file that kgc wrote, and so holds no triples."""
     if isinstance(source, str | os.PathLike):
         return bool(archive_kind(source))
     return isinstance(source, TrainedModel | Program)
 
 
 def read_stored[T](path: PathLike, what: str, read: Callable[[IO[bytes]], T]) -> T:
-    """Whatever goes wrong in reading an archive is the file's fault, and is said so."""
+    """Read an archive, and blame the file for whatever goes wrong."""
     with open(path, "rb") as file:
         try:
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
@@ -153,7 +153,7 @@ def save(item: Any, path: PathLike) -> None:
 
 
 def _write_arrays(file: IO[bytes], arrays: records.Arrays) -> None:
-    """As `np.savez_compressed`, whose higher level takes four times as long."""
+    """Write what `np.savez_compressed` does, whose higher level takes four times as long."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -35,7 +35,8 @@ def _model(header: Header, arrays: Arrays, as_compiled: bool = False) -> Header:
         summary.pop("valid_mrr", None)  # An update has outdated it.
     else:
         summary["valid_mrr_facts"] = graph.held_out_name
-    most, by_relation = settings["neighbours"], settings["normalise"] == "relation"
+    most = settings["neighbours"]
+    by_relation = settings["normalise"] == "relation"
     rule = NeighbourRule(most, 2 * most, 1, by_relation, 0, 4096, settings["self_loop"])
     scoring = arrays["table"], arrays["reflexive"], arrays["offset"]
     decoder = DecoderWeights(settings["decoder"], *scoring)
@@ -45,7 +46,9 @@ def _model(header: Header, arrays: Arrays, as_compiled: bool = False) -> Header:
 
 
 def _layers(settings: Header, arrays: Arrays, as_compiled: bool) -> list[layers.Layer]:
-    name, rows, banks = settings["model"], (arrays["own"], arrays["blank"]), []
+    name = settings["model"]
+    rows = (arrays["own"], arrays["blank"])
+    banks = []
     for depth in range(0 if name in ("spike", "shallow") else settings["layers"]):
         parts = (arrays[f"filters{depth}.{part}"] for part in ("shifts", "weights", "scales"))
         banks.append((layers.Filters(*parts), 0 if depth else settings["messages"]))
@@ -56,7 +59,8 @@ def _layers(settings: Header, arrays: Arrays, as_compiled: bool) -> list[layers.
     if name in ("shallow", "frozen-rgcn", "rgcn"):
         return [layers.Vectors(*rows), *convolutions]
     spiking = 1 + len(banks) * (name == "sr-gcn")
-    delay, by_latency = 1 / (spiking + 1.25), settings["input_law"] == "latency"
+    delay = 1 / (spiking + 1.25)
+    by_latency = settings["input_law"] == "latency"
     times = np.linspace(0, settings["input_span"], settings["inputs"])
     resting = 1 / (1 - np.exp(-np.maximum(delay - times, 0) / settings["tau"])).sum()
     unit = (3.0 * float(resting) if by_latency else 4.0) / 254
@@ -70,7 +74,7 @@ def _layers(settings: Header, arrays: Arrays, as_compiled: bool) -> list[layers.
 
 
 def _network(header: Header, arrays: Arrays) -> tuple[Network, str]:
-    """The network, and its fingerprint: a digest of the header, then of the arrays in order."""
+    """Read the network, and its fingerprint: a digest of the header, then of each array."""
     names, populations, projections, sender = ["stimulus"], [], [], "input"
     for depth, layer in enumerate(header["layers"]):
         path, name = f"layers{depth}.", f"layer{depth + 1}"
@@ -104,7 +108,8 @@ def _program(header: Header, arrays: Arrays) -> Header:
     of_model = {name[5:]: array for name, array in arrays.items() if name.startswith("host.")}
     model = _model(host["model"], of_model, as_compiled=True)
     network, fingerprint = _network(header["network"], arrays)
-    readout, raster = Readout(network.outputs[0], unit=host["scale"]), sent[None]
+    readout = Readout(network.outputs[0], unit=host["scale"])
+    raster = sent[None]
     for layer in model["layers"]:
         if isinstance(layer, layers.SpikeTimes):
             times = layers.SpikeTimes(host["window"], layer.centre, layer.delay, layer.scale)

@@ -102,10 +102,8 @@ def _answering(answering: Header, model: Header, arrays: Arrays) -> Header:
         network["projections"].append(_inline(*flatten(part.projections[0])))
     if wave := projections.get("edges"):
         lowerings.append({"type": "wave", "evidence_weight": answering["evidence_weight"]})
-        levels, filters = (
-            array_of(wave["levels"], arrays),
-            array_of(wave["edges"]["filter"], arrays),
-        )
+        levels = array_of(wave["levels"], arrays)
+        filters = array_of(wave["edges"]["filter"], arrays)
         wave |= {"name": "wave", "levels": _by_hearer(levels)}
         wave["edges"]["filter"] = _turned_filters(len(levels))[filters]
     if link := projections.get("links"):

@@ -23,10 +23,11 @@ Array = np.ndarray
 
 
 def renumbered(facts: Array, source: Graph, target: Graph) -> Array:
-    """Facts in another graph's numbers; a row of -1 for one with a name that it lacks."""
+    """Give facts another graph's numbers, or a row of -1 where it lacks a name."""
     if not len(facts):
         return facts
-    entity, relation = places_among(source.entities, target.entities), _relations(source, target)
+    entity = places_among(source.entities, target.entities)
+    relation = _relations(source, target)
     rows = np.stack([entity[facts[:, 0]], relation[facts[:, 1]], entity[facts[:, 2]]], axis=1)
     return np.where((rows >= 0).all(axis=1, keepdims=True), rows, -1)
 
@@ -61,7 +62,7 @@ def settled(updated: Graph, seed: int) -> Graph:
 
 
 def following(earlier: Graph, graph: Graph) -> tuple[Graph, int]:
-    """The graph with the facts that `earlier` learned first; and how many others are to learn.
+    """Put first the graph's facts that `earlier` learned, and count the others to learn.
 
     Entities thus keep their neighbours. No learned fact can validate, nor can one file's new facts
     stand for all of them, so those are all trained on. What was rejected or removed stays so,
@@ -93,9 +94,11 @@ class WarmStart:
     """An earlier model's weights, laid out for a changed graph."""
 
     def __init__(self, earlier: TrainedModel, graph: Graph) -> None:
-        self.earlier, self.graph = earlier, graph
+        self.earlier = earlier
+        self.graph = graph
         self._entities = places_among(graph.entities, earlier.graph.entities)
-        old, relations = _relations(graph, earlier.graph), len(earlier.graph.relations)
+        old = _relations(graph, earlier.graph)
+        relations = len(earlier.graph.relations)
         # For each relation, each inverse one and the self-loop: its earlier row, or -1.
         self._rows = np.concatenate([old, np.where(old < 0, -1, old + relations), [2 * relations]])
 
@@ -124,7 +127,7 @@ class WarmStart:
         return predictor
 
     def _filters(self, fresh: Filters, old: Filters, whole: bool) -> Filters:
-        """In the fresh scales, which leave room for this graph's parallel edges."""
+        """Carry filters over in the fresh scales, which allow for this graph's parallel edges."""
         sizes = (each.weights * each.scales[:, None, None] for each in (fresh, old))
         weights = self._over(*sizes) / fresh.scales[:, None, None]
         shifts = self._over(fresh.shifts, old.shifts)

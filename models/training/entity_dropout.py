@@ -1,8 +1,8 @@
-"""Strangers: extra nodes that stand in for entities during a training step.
+"""Entity dropout: in some steps, an entity's own weights are replaced by the blank ones.
 
-A stranger is blank, and has its entity's edges except those that the step asks about. That is how
-a new entity will look, and it makes the message neurons say what an entity's other neurons
-would otherwise learn by heart.
+It must then be embedded from its neighbours, as a new entity will be. That teaches the message
+neurons what an entity's other neurons would otherwise memorise. A *stand-in* is the extra node that
+takes the entity's place. It has the entity's edges, except those that the step asks about.
 """
 
 from dataclasses import dataclass, replace
@@ -16,32 +16,34 @@ from kgc.models.graph.wiring import NeighbourRule, select_edges, with_gains
 from kgc.models.settings.fields import Objective
 from kgc.models.training.sampling import Sample
 
-# An entity with this many facts asks as a stranger half as often as one with none.
+# An entity with this many facts asks through a stand-in half as often as one with none.
 FEW_FACTS = 20
 
 
 @dataclass(frozen=True)
-class Cast:
-    """The nodes are the `strangers`, which hear through `edges`, and then the sampled entities.
+class StandIns:
+    """The nodes are the `stand_ins`, which hear through `edges`, and then the sampled entities.
 
     `players` has the node that plays each of those entities; `askers` the node that asks for each
     triple's subject, and for its object.
     """
 
-    strangers: int
+    stand_ins: int
     edges: Edges
     players: np.ndarray
     askers: np.ndarray
 
 
-class Casting:
+class EntityDropout:
     def __init__(self, graph: Graph, rule: NeighbourRule, objective: Objective) -> None:
-        self.graph, self.rule, self.objective = graph, rule, objective
+        self.graph = graph
+        self.rule = rule
+        self.objective = objective
         self.heard = select_edges(graph, replace(rule, most=rule.added))
         facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(graph.entities))
         self.chance = objective.blank_rate * FEW_FACTS / (FEW_FACTS + facts)
 
-    def draw(self, batch: np.ndarray, sample: Sample) -> Cast:
+    def draw(self, batch: np.ndarray, sample: Sample) -> StandIns:
         """Absent entities are replaced throughout; others only in some of their own queries."""
         entities, ends = sample.entities, sample.triples[:, ::2].flatten().cpu().numpy()
         absent = np.flatnonzero(torch.rand(len(entities)).numpy() < self.objective.absent_rate)
@@ -59,4 +61,4 @@ class Casting:
         players[absent] = len(strange) + np.arange(len(absent))
         askers = players[ends]
         askers[strange] = np.arange(len(strange))
-        return Cast(len(played), edges, players, askers)
+        return StandIns(len(played), edges, players, askers)
