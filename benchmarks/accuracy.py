@@ -4,10 +4,14 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 import kgc
 from benchmarks.common import Row, Workspace, main
 from kgc.models.model import TrainedModel
+from kgc.models.nn.stack import float_vectors
 from kgc.models.settings.fields import Settings
+from kgc.models.training.control import Control
 from kgc.models.training.mixing import fit_mix
 from kgc.models.training.stages import with_wave
 
@@ -40,17 +44,16 @@ def default_model(space: Workspace) -> Iterator[Row]:
 
 
 def _variants(model: TrainedModel) -> dict[str, TrainedModel]:
-    """What other options would train: each has this very embedding."""
-    match, frozen = (
-        kgc.Session(model).match(),
-        Settings.of(**model.settings | {"frozen_wave": True}),
-    )
-    unlinked = fit_mix(model.graph, model.wave, match, direct_link=False)[0]
+    """Give what other options would train. Each has this very embedding."""
+    vectors = float_vectors(model.embedding, model.wiring)
+    settings = Settings.stored(model.settings)
+    alone = replace(model, terms=[replace(model.match, weights=np.ones_like(model.match.weights))])
+    unlinked, _ = fit_mix(alone, model.wave, settings.changed(direct_link=False), vectors)
     return {
-        "default": model,
-        "--no-direct-link": replace(model, mix=unlinked),
-        "--frozen-wave": with_wave(replace(model, wave=None, mix=None), frozen, match, {}),
-        "--no-wave": replace(model, wave=None, mix=None),
+        "--wave": model,
+        "--no-direct-link": unlinked,
+        "--frozen-wave": with_wave(alone, settings.changed(frozen_wave=True), vectors, Control()),
+        "--no-wave": alone,
     }
 
 
@@ -59,7 +62,7 @@ def parts(space: Workspace) -> Iterator[Row]:
     for graph in space.chosen(*SEEDS):
         runs = []
         for seed in range(SEEDS.get(graph, 1)):
-            models = _variants(kgc.load(space.model(graph, seed=seed)))
+            models = _variants(kgc.load(space.model(graph, seed=seed, wave=True)))
             models |= {
                 name: space.model(graph, seed=seed, model=name) for name in ("wave", "shallow")
             }

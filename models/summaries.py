@@ -28,6 +28,7 @@ class TrainSummary(GraphSummary, total=False):
     valid_mrr_match: float
     best_epoch: int
     wave_seconds: float
+    wave_left_out_because: str
     seconds: float
 
 

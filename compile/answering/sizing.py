@@ -18,7 +18,7 @@ from kgc.hardware.network.ir import Network
 from kgc.hardware.network.neurons import Graded
 from kgc.models.graph.graph import Graph
 from kgc.models.nn.wave import MOST_LEVELS, WaveModule
-from kgc.models.scoring.decoders import DECODERS, Bilinear
+from kgc.models.scoring.decoders import Bilinear
 from kgc.models.settings.fields import Settings
 from kgc.models.terms.link import DirectLink
 from kgc.models.terms.wave import WaveTerm
@@ -39,7 +39,7 @@ def fitting_sizes(
     shape, wave = settings.architecture, settings.wave
     if not job.options.max_chips or Graded.kind not in job.target.neuron_kinds:
         return {}
-    matches = shape.kind.embeds and isinstance(DECODERS[shape.decoder], Bilinear)
+    matches = shape.kind.embeds and isinstance(shape.formula, Bilinear)
     usual = {"dimension": shape.dimension * matches, "channels": wave.channels * wave.wave}
     sizes = dict(usual)
     room = FILL * job.options.max_chips * job.target.cores

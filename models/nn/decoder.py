@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from kgc.models.graph.graph import Graph
-from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.scorer import DecoderWeights
 from kgc.models.settings.fields import Architecture
 
@@ -18,7 +17,7 @@ class DecoderModule(nn.Module):
     def __init__(self, graph: Graph, architecture: Architecture, spread: float) -> None:
         super().__init__()
         self.architecture = architecture
-        self.formula = DECODERS[architecture.decoder]
+        self.formula = architecture.formula
         self.relations = len(graph.relations)
         width = architecture.dimension
         count = self.relations * (2 if architecture.inverse_relations else 1)

@@ -1,7 +1,8 @@
 """Scoring functions, written once for NumPy arrays and torch tensors.
 
-A query is an anchor's vector and the relation `asked`. The table has one row of parameters per
-relation, then one per inverse relation. A higher score is more plausible.
+A query is an anchor's vector and the role `asked`. The table has one row of parameters per
+relation, then one per inverse relation. A higher score is more plausible. `arrays.py` has the
+operations that NumPy and torch spell differently.
 """
 
 from abc import ABC, abstractmethod
@@ -10,8 +11,20 @@ from kgc.models.scoring.arrays import Array, join, l1_distances, rows
 
 
 class Decoder(ABC):
+    """A scoring function. It reads a vector as `parts` equal runs, such as real and imaginary.
+
+    Training's penalty on sizes takes one number from each run together.
+    """
+
+    parts = 1
+
     def row_shape(self, width: int) -> tuple[int, ...]:
+        """Give the shape of one relation's parameters."""
         return (width,)
+
+    @property
+    def has_matrices(self) -> bool:
+        return len(self.row_shape(self.parts)) == 2
 
     @abstractmethod
     def inverse(self, table: Array) -> Array:
@@ -27,6 +40,8 @@ class Decoder(ABC):
 
 
 class Bilinear(Decoder):
+    """A decoder whose score is a dot product with the candidate, which a chip can compute."""
+
     @abstractmethod
     def project(self, anchors: Array, parameters: Array) -> Array:
         """Give the vector whose dot product with a candidate is its score."""
@@ -48,6 +63,8 @@ class DistMult(Bilinear):
 
 class ComplEx(DistMult):
     """DistMult over complex numbers: real parts first, then imaginary parts."""
+
+    parts = 2
 
     def inverse(self, table: Array) -> Array:
         real, imaginary = _halves(table)

@@ -8,12 +8,14 @@ import numpy as np
 
 from kgc.hardware.errors import unknown_name
 from kgc.models.graph.graph import Graph
+from kgc.models.scoring.decoders import DECODERS, Bilinear
 from kgc.models.settings.fields import (
     CONCERNS,
     PRESETS,
     Architecture,
     Schedule,
     Settings,
+    WaveSettings,
     check_fields,
 )
 from kgc.models.settings.kinds import MODELS
@@ -21,6 +23,8 @@ from kgc.models.settings.kinds import MODELS
 # The paper treats FB15k-237 apart; here, so is any graph with this many triples.
 LARGE = 100_000
 LEAST_STEPS = 300
+# The facts for each entity, and in all, from which a graph counts as dense and as mid-sized.
+DENSE, MID_SIZED = 16, 20_000
 # The most training steps of a wave, times the events of a query.
 WAVE_WORK = 3.3e9
 # The same, times the entities: each query of a step gives every one of them its odds.
@@ -48,6 +52,10 @@ def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Set
     else:
         values = _default(graph, chosen) | kind.default
     effort = chosen.get("epochs", values["epochs"]) / values["epochs"]
+    # A dense graph's new entities come with enough trained neighbours for the convolution alone.
+    dense = len(graph.train) >= DENSE * len(graph.entities)
+    asked_for = not chosen.keys().isdisjoint(vars(WaveSettings()))
+    values["optional_wave"] = dense and bool(kind.convolution) and not asked_for
     return Settings.of(**_wave(graph, effort) | values | dict(chosen))
 
 
@@ -64,10 +72,8 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
         "channels": round(_between(len(graph.relations), (12, 60), 8, 12)),
         # The denser the graph, the sooner a wave has covered it.
         "hops": round(_between(density, (3, 12), 5, 3)),
-        # The more facts the match has had, in all or by entity, the more the wave leaves to it.
-        "match_share": round(
-            max(_between(triples, (8000, 80_000), 0, 0.6), _between(density, (4, 16), 0, 0.9)), 2
-        ),
+        # On a smaller graph this gains no more, and costs the answers for new entities.
+        "match_share": 0.75 if triples >= MID_SIZED else 0.0,
         "wave_events": events,
         "wave_steps": int(np.clip(effort * steps, 50, 10**6)),
     }
@@ -75,13 +81,13 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
 
 def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     triples, entities = len(graph.train), len(graph.entities)
-    decoder = chosen.get("decoder", "complex")
+    decoder = DECODERS[chosen.get("decoder", Architecture.decoder)]
     dense = chosen.get("filters") == "dense"
     dimension = 64 if entities <= 64 else 128 if triples < 8000 else 256
     dimension = min(dimension, 2 ** max(round(math.log2(MOST_COMPONENTS / entities)), 6))
-    if decoder in ("rescal", "transr") or dense:
+    if decoder.has_matrices or dense:
         dimension = 64
-    elif decoder.startswith("transe"):
+    elif not isinstance(decoder, Bilinear):
         dimension = min(dimension, 128)
     dimension = chosen.get("dimension", dimension)
 
@@ -114,9 +120,9 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     for name, crowded in CROWDED.items() if small else ():
         usual = (Settings.of().flat() | values)[name]
         values[name] = round(_between(triples / entities, CROWDED_RANGE, usual, crowded), 4)
-    if decoder not in ("complex", "distmult"):
+    if decoder.has_matrices or not isinstance(decoder, Bilinear):
         values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
-    if decoder in ("rescal", "transr"):
+    if decoder.has_matrices:
         values |= {"decoder_learning_rate": 0.005}
     shape = Settings.of(**values | dict(chosen) | {"drive": False, "wave": True}).architecture
     if chosen.get("drive", shape.can_drive and not dense):
@@ -169,7 +175,7 @@ def _paper(graph: Graph, chosen: Mapping[str, Any], model: dict[str, Any]) -> di
         "loss": "hinge",
         "margin": 4.0,
         "l2": 0.01,
-        **dict.fromkeys(["relation_loss", "n3", "own_penalty", "blank_rate", "absent_rate"], 0.0),
+        **dict.fromkeys(["relation_loss", "n3", "blank_rate", "absent_rate"], 0.0),
         "initial_spread": 0.01 if direct else 1.0,
         "batch_size": 64 if triples < LARGE else 20_000,
         "learning_rate": 0.001,

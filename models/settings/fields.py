@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kgc.hardware.errors import InputError, unknown_name
+from kgc.models.scoring.decoders import DECODERS, Decoder
 from kgc.models.settings.kinds import MODELS, ModelKind
 
-DECODERS = ("complex", "transe", "transe-symmetric", "distmult", "rescal", "transr")
 PRESETS = ("default", "paper")
 
 
@@ -29,7 +29,7 @@ class Architecture:
     """What the model computes. Times are fractions of the window, and weights thresholds."""
 
     model: str = choice(tuple(MODELS), "the encoder")
-    decoder: str = choice(DECODERS, "the scoring function")
+    decoder: str = choice(tuple(DECODERS), "the scoring function")
     dimension: int = number(128, "neurons per entity and layer", 2, 2048)
     inverse_relations: bool = switch(True, "learn separate parameters for (?, r, o) queries")
     decoder_terms: bool = switch(True, "learn an offset, and a score for an entity with itself")
@@ -58,8 +58,11 @@ class Architecture:
     time_scale: float = number(4.0, "embedding units in one window", 1e-3, 1e3)
 
     def __post_init__(self) -> None:
-        if self.decoder == "complex" and self.dimension % 2:
-            raise InputError(f"the complex decoder needs an even dimension, not {self.dimension}.")
+        if self.dimension % (parts := self.formula.parts):
+            needed = (
+                "an even dimension" if parts == 2 else f"a multiple of {parts} as its dimension"
+            )
+            raise InputError(f"the {self.decoder} decoder needs {needed}, not {self.dimension}.")
         messages = self.message_neurons
         if messages and self.dimension % messages:
             raise InputError(f"messages ({messages}) must divide the dimension ({self.dimension}).")
@@ -79,6 +82,10 @@ class Architecture:
         plain = self.layers == self.inputs == 1 and self.input_law == "latency"
         filtered = self.self_loop and self.messages > 0 and self.filter_law == "balanced"
         return self.kind.convolution == "spiking" and plain and filtered
+
+    @property
+    def formula(self) -> Decoder:
+        return DECODERS[self.decoder]
 
     @property
     def kind(self) -> ModelKind:
@@ -119,7 +126,6 @@ class Objective:
     n3: float = number(0.02, "weight of the cubic penalty on a triple's vectors")
     l2: float = number(0.0, "weight of the mean-square penalty on all vectors")
     dropout: float = number(0.0, "share of vector components dropped", 0, 0.95)
-    own_penalty: float = number(0.3, "pull of each entity's first layer towards a blank one")
     blank_rate: float = number(
         0.5, "how often an entity with few facts asks without its own weights", 0, 1
     )
@@ -152,6 +158,7 @@ class WaveSettings:
     """The wave, a spiking convolution that starts at the subject of a query."""
 
     wave: bool = switch(False, "train a wave, and mix it with the match")
+    optional_wave: bool = switch(False, "leave the wave out unless validation facts show a gain")
     channels: int = number(12, "the wave's channels per entity", 1, 64)
     hops: int = number(3, "edges that the wave travels from the subject", 1, 12)
     gain_exponent: float = number(0.2, "how much the edges of hubs are weakened", 0, 1)

@@ -23,17 +23,17 @@ NODES_PER_RUN = 20_000
 class Match(Term):
     """The last three fields are for facts and entities that came with an update.
 
-    The embedding has memorised its training facts, and an added fact gets `added_bonus` instead. As
-    an answer, a new entity gets `handicap` times the logarithm of its familiarity. One without a
-    trained neighbour has a vector that only says its kind, and asks with `lone_share` of the
-    weight.
+    The embedding has memorised its training facts, and an added fact gets `added_bonus` instead. A
+    new entity without a trained neighbour has a vector that only says its kind, and asks with
+    `lone_share` of the weight. In files of earlier formats, a new entity as an answer also gets
+    `handicap` times the logarithm of its familiarity.
     """
 
     tag: ClassVar[str] = "match"
     embedding: Embedding
     decoder: DecoderWeights
     added_bonus: Real = 10.0
-    handicap: Real = 2.0
+    handicap: Real = 0.0
     lone_share: Share = 1.0
 
     def scorer(self, context: Context) -> MatchScorer:
@@ -58,7 +58,7 @@ class MatchScorer(TermScorer[Match]):
         self.decoder = VectorScorer(context.vectors, term.decoder)
         self.batch_size = self.decoder.batch_size
         self._added = KnownAnswers(graph.train[: graph.added if usual else 0], self.relations)
-        self._vague = np.flatnonzero(context.familiarity < 1)
+        self._vague = np.flatnonzero((context.familiarity < 1) & bool(term.handicap))
         familiarity = context.familiarity[self._vague].clip(min=0.5 / max(usual, 1))
         self._handicaps = term.handicap * np.log(familiarity)
         self.largest_bonus = term.added_bonus * bool(self._added) - self._handicaps.min(initial=0)

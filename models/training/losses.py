@@ -153,7 +153,8 @@ def _cubic_penalty(decoder: DecoderModule, vectors: Tensor, triples: Tensor) -> 
     """Compute N3 (Lacroix et al. 2018). Each vector is charged as often as the batch uses it."""
     anchors, relations, _ = _queries(decoder, triples)
     total = vectors.new_zeros(())
-    parts = 2 if decoder.architecture.decoder == "complex" else 1
     for table, used, weight in ((vectors, anchors, 2), (decoder.table(), relations, 1)):
-        total = total + weight * weighted_cubes(table, parts, used.bincount(minlength=len(table)))
+        total = total + weight * weighted_cubes(
+            table, decoder.formula.parts, used.bincount(minlength=len(table))
+        )
     return total / len(anchors)

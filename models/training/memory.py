@@ -1,5 +1,6 @@
 """The memory that a training needs."""
 
+import math
 import os
 
 import torch
@@ -16,7 +17,7 @@ def training_bytes(graph: Graph, settings: Settings) -> int:
     shape, objective = settings.architecture, settings.objective
     width, batch = shape.dimension, min(settings.schedule.batch_size, len(graph.train))
     entities, rows = len(graph.entities), 2 * len(graph.relations)
-    row = width**2 if shape.decoder in ("rescal", "transr") else width
+    row = math.prod(shape.formula.row_shape(width))
     inputs = shape.inputs if shape.kind.spiking_input else 1
     # Kept: the weights, their moments, the best so far and the result; and the vectors.
     floats = entities * (6 * inputs * shape.first_width + 3 * width)

@@ -29,9 +29,11 @@ RATIOS = 0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0, 8.0
 FEW_FACTS, USUAL_RATIOS = (500, 1000), (0.6, 0.1)
 # Beside a wave, the match's share of its weight for a new entity without a trained neighbour.
 LONE_SHARE = 0.3
-# Standard errors that a gain must pass; more to change a prior's weight.
+# Standard errors that a gain must pass; more for a prior, or for an optional wave.
 DOUBT, MORE_DOUBT = 1.25, 2.0
 LEAST_QUERIES = 20
+# Fewer validation facts cannot show that a wave gains nothing.
+FEWEST_TO_TELL = 500
 # Learned facts whose waves set the bonus for a fact that the graph holds, and the least bonus.
 HELD_SAMPLE, LEAST_HELD = 500, 5.0
 
@@ -56,7 +58,10 @@ def weighed(
 def fit_mix(
     model: TrainedModel, wave: Wave, settings: Settings, vectors: Array | None
 ) -> tuple[TrainedModel, float]:
-    """Add a wave and weigh all terms. Also gives the validation MRR, or 0 without such facts."""
+    """Add a wave and weigh all terms. Also gives the validation MRR, or 0 if that is not at hand.
+
+    An optional wave that shows no gain on enough facts is not added.
+    """
     graph, ones = model.graph, np.ones(2 * len(model.graph.relations), np.float32)
     trial = weighed(model, WaveTerm(ones, wave), settings, dict.fromkeys(Term.by_tag(), ones))
     tags = [term.tag for term in trial.terms]
@@ -65,9 +70,16 @@ def fit_mix(
     facts = as_queries(judged_facts(graph, MOST_FACTS)[: len(graph.valid)], len(graph.relations))
     # The answers to one query share their rivals, so together they are one piece of evidence.
     queries, query = np.unique(facts[:, :2], axis=0, return_inverse=True)
+    # Last comes the first term alone.
+    candidates = np.vstack([candidates, np.eye(1, len(tags), dtype=np.float32)])
     ranks = np.zeros((len(queries), len(candidates)))
     np.add.at(ranks, query.ravel(), _reciprocal_ranks(graph, scorers, facts, candidates))
-    chosen = _supported(ranks, usual, doubts)
+    chosen = _supported(ranks[:, :-1], usual, doubts)
+    optional = settings.wave.optional_wave and model.match and not model.wave
+    if optional and len(graph.valid) >= FEWEST_TO_TELL:
+        first_alone = ranks[:, [-1, chosen]]
+        if not _supported(first_alone, 0, np.array(MORE_DOUBT)):
+            return model, 0.0
     term = WaveTerm(ones, wave, _held(graph, scorers[tags.index(WaveTerm.tag)]))
     weights = dict(zip(tags, np.outer(candidates[chosen], ones), strict=True))
     return weighed(model, term, settings, weights), float(ranks[:, chosen].sum()) / max(

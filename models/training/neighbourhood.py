@@ -30,14 +30,13 @@ class Neighbourhood:
 class Encoding:
     """A neighbourhood's `vectors`, and its spiking layers' steps; the `stand_ins` come first.
 
-    `latent` and `first` are the first layer's, of entities alone: for their own neurons, and then
+    `first` has the first layer's outputs, of entities alone: for their own neurons, and then
     for any message neurons.
     """
 
     stand_ins: int
     vectors: Tensor
     spikes: list[Tensor]
-    latent: list[Tensor]
     first: list[Tensor]
 
 

@@ -64,12 +64,10 @@ class LinkPredictor(nn.Module):
         return encoding.vectors, encoding.spikes
 
     def _encode(self, part: Neighbourhood, driven: bool = True) -> Encoding:
-        latent: list[Tensor] = []
         first: list[Tensor] = []
         for entities, columns in zip((part.entities, part.heard), self.columns, strict=True):
             if columns.start < columns.stop:
-                latent.append(self.source.look_up(entities, columns))
-                weights = self.source.weights(latent[-1], columns)
+                weights = self.source.weights(self.source.look_up(entities, columns), columns)
                 first.append(self.stack.first_layer(weights, own=not first))
         own = first[0] if driven else torch.zeros_like(first[0])
         if part.stand_ins:
@@ -79,7 +77,7 @@ class LinkPredictor(nn.Module):
         vectors, spikes = self.stack(own, messages, part.wirings)
         if self.settings.architecture.drive:
             spikes[0] = messages
-        return Encoding(part.stand_ins, vectors, spikes, latent, first)
+        return Encoding(part.stand_ins, vectors, spikes, first)
 
     def loss(self, batch: np.ndarray) -> Tensor:
         """Compute the loss of a step on these rows of the training triples."""
@@ -96,9 +94,6 @@ class LinkPredictor(nn.Module):
                 [len(dropped.players), len(dropped.askers)]
             )
         total = losses.link_loss(self.decoder, objective, vectors, sample, asking)
-        if objective.own_penalty:
-            distance = penalties.from_blank(self.settings.architecture, encoding, sample.chance)
-            total = total + objective.own_penalty / len(self.graph.train) * distance
         if objective.l2:
             size = vectors.square().mean() + self.decoder.rows.square().mean()
             total = total + objective.l2 * size

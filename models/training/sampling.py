@@ -28,14 +28,13 @@ class Pool:
 
 @dataclass(frozen=True)
 class Sample:
-    """`chance` is how likely each of the `entities` was to take part.
+    """The `entities` that take part in a step.
 
     The other fields name an entity by its place among them. Each query has `negatives` under the
     hinge loss. Otherwise each chunk has a pool, unless all the entities are candidates.
     """
 
     entities: np.ndarray
-    chance: np.ndarray
     triples: Tensor
     negatives: Tensor
     pools: list[Pool]
@@ -68,7 +67,7 @@ class Sampler:
             chunks = np.split(triples[:, ::2], range(CHUNK, len(batch), CHUNK))
             pools = [self._pool(entities, chance, chunk, device) for chunk in chunks]
         placed, negatives = (torch.as_tensor(x, device=device) for x in (triples, drawn))
-        return Sample(entities, chance, placed, negatives, pools)
+        return Sample(entities, placed, negatives, pools)
 
     def _missed(self, entities: np.ndarray, triples: int) -> np.ndarray:
         """Tell how likely each entity is to have no fact among so many random triples."""

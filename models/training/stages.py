@@ -112,7 +112,8 @@ def _first_stage(
     if settings.wave.wave and not model.resume_state:
         model = with_wave(model, settings, vectors, control)
         if control.should_stop():
-            model = replace(model, resume_state=outcome.state if outcome else {"step": 0})
+            state = outcome.state if outcome else {"step": 0}
+            model = replace(model, settings=settings.flat(), resume_state=state)
     if attach and not model.resume_state:
         model = model.with_part(attach(graph, model.scorer(vectors)))
     return model, outcome
@@ -138,7 +139,11 @@ def with_wave(
         summary["valid_mrr_match"] = summary["valid_mrr"]
     summary["valid_mrr"] = mrr or validation_mrr(model.scorer(vectors), graph)
     summary["wave_seconds"] = time.perf_counter() - began
-    return replace(model, summary=summary)
+    if not model.wave:
+        summary["wave_left_out_because"] = (
+            "it gained nothing on the validation facts; --wave keeps it"
+        )
+    return replace(model, summary=summary, settings=model.settings | {"wave": bool(model.wave)})
 
 
 def _learn_all(

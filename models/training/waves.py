@@ -1,10 +1,8 @@
 """Training the wave, with the fact in question hidden and within a budget of synaptic events.
 
-On a dense graph the wave learns what the match leaves over: the match's scores set each rival's
-odds. The match knows the answer by heart, so the answer's lead is cut to that of unseen facts.
+With a `match_share`, the wave learns what the match leaves over: the match's scores set each
+entity's odds before the wave adds its own.
 """
-
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,7 +15,6 @@ from kgc.models.nn.kernel_wave import KernelWave
 from kgc.models.nn.plain_wave import PlainWave
 from kgc.models.nn.threads import short_spins
 from kgc.models.nn.wave import WaveModule
-from kgc.models.scoring.decoders import DECODERS
 from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings.fields import WaveSettings
 from kgc.models.training.control import Control, Progress
@@ -32,10 +29,6 @@ from kgc.models.wave.spec import Wave
 BATCH = 64
 # The price of an event starts low and follows the budget. Above its range, channels die for good.
 FIRST_PRICE, PRICE_RANGE, PRICE_PACE = 5e-8, (5e-9, 5e-6), 0.05
-# Facts on which the leads of learned and of unseen answers are compared.
-LEAD_SAMPLE = 512
-# How much a learned fact's lead says of the lead that it would have unseen.
-LEAD_CORRELATION = 0.5
 # Values that the plain form may hold for one hop of a batch's part.
 PLAIN_VALUES = 2**28
 
@@ -56,10 +49,7 @@ def train_wave(
             control.report(Progress("training the wave", step + 1, settings.wave_steps))
             if control.should_stop():
                 break
-    wave, odds = trainer.module.spec(), trainer.odds
-    if not odds.match:
-        return wave
-    return replace(wave, lead_slope=odds.slope, lead_intercept=odds.intercept)
+    return trainer.module.spec()
 
 
 class WaveTrainer:
@@ -88,13 +78,7 @@ class WaveTrainer:
         apart = unseen_facts_lie_apart(graph)
         taught = _alone_in_pair(graph) if apart else np.ones(len(graph.train), bool)
         self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
-        can_cut = len(graph.valid) or (start and start.lead_slope)
-        self.odds = _Odds(graph, match if can_cut else None, settings.match_share, apart, place)
-        if len(graph.valid):
-            self.odds.compare_leads(self.facts[:LEAD_SAMPLE])
-        elif start:
-            self.odds.slope = start.lead_slope
-            self.odds.intercept = start.lead_intercept
+        self.odds = _Odds(graph, match, settings.match_share, apart, place)
         self.optimiser = RowAdam([self.module.parameters()], 1e-4)
 
     def run_step(self, step: int) -> None:
@@ -164,51 +148,29 @@ class _Odds:
         self.match = match if share else None
         self.known = graph.train_answers
         self.apart = apart
-        self.slope = 1.0
-        self.intercept = 0.0
         if self.match:
             arrays = self.match.vectors, self.match.weights.table, self.match.weights.reflexive
             self.tensors = [torch.tensor(array, device=place) for array in arrays]
 
-    def compare_leads(self, learned: np.ndarray) -> None:
-        if self.match:
-            unseen = as_queries(self.graph.valid, len(self.graph.relations))
-            unseen = unseen[:: len(unseen) // LEAD_SAMPLE + 1]
-            before, after = (self._rivals(facts)[1] for facts in (learned, unseen))
-            self.slope = LEAD_CORRELATION * float(after.std() / (before.std() + 1e-3))
-            self.intercept = float(after.mean() - self.slope * before.mean())
-
     def __call__(self, facts: np.ndarray) -> Tensor:
+        anchors, roles, answers = facts.T
         queries = np.arange(len(facts))
-        if self.match:
-            odds, lead = self._rivals(facts)
-            odds[queries, facts[:, 2]] = (self.slope * lead + self.intercept).clamp(-30, 30).exp()
-        else:
-            odds = torch.ones(len(facts), len(self.graph.entities), device=self.place)
-            self._leave_out(odds, facts, 0)
-            odds[queries, facts[:, 2]] = 1
+        odds = self._by_match(facts)
+        own = odds[queries, answers]
+        odds[self.known.cells(anchors, roles)] = 0
+        if self.apart:
+            odds[self.known.neighbours(anchors)] = 0
+        odds[queries, answers] = own
         return odds
 
-    def _rivals(self, facts: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The rivals' odds, which add up to 1, and the logarithm of the answer's."""
-        assert self.match
-        (vectors, table, reflexive) = self.tensors
-        queries = np.arange(len(facts))
-        anchors, asked, answers = torch.from_numpy(facts).to(self.place).T
-        formula = DECODERS[self.match.weights.name]
+    def _by_match(self, facts: np.ndarray) -> Tensor:
+        if not self.match:
+            return torch.ones(len(facts), len(self.graph.entities), device=self.place)
+        vectors, table, reflexive = self.tensors
+        anchors, roles, _ = torch.from_numpy(facts).to(self.place).T
         with product_precision(vectors, len(facts) * len(vectors)):
-            scores = formula.against_all(vectors[anchors], asked, table, vectors).float()
-        scores[queries, anchors] += reflexive[asked]
-        truth = scores.mul_(self.share)[queries, answers]
-        self._leave_out(scores, facts, -1e4)
-        scores[queries, answers] = -1e4
-        top = scores.amax(1)
-        odds = scores.sub_(top[:, None]).clamp_(min=-40).exp_()
-        total = odds.sum(1)
-        self._leave_out(odds, facts, 0)
-        return odds.div_(total[:, None]), (truth - top - total.log()).clamp(-30, 30)
-
-    def _leave_out(self, values: Tensor, facts: np.ndarray, blank: float) -> None:
-        values[self.known.cells(facts[:, 0], facts[:, 1])] = blank
-        if self.apart:
-            values[self.known.neighbours(facts[:, 0])] = blank
+            formula = self.match.weights.formula
+            scores = formula.against_all(vectors[anchors], roles, table, vectors).float()
+        scores[np.arange(len(facts)), anchors] += reflexive[roles]
+        scores -= scores.amax(1, keepdim=True)
+        return scores.mul_(self.share).clamp_(min=-40).exp_()

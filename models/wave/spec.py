@@ -15,7 +15,7 @@ from typing import Annotated
 
 import numpy as np
 
-from kgc.hardware.host.records import Real, Reals, Share, Span, Unit, require, within
+from kgc.hardware.host.records import Reals, Share, Span, Unit, require, within
 from kgc.hardware.network.formats import Quantum, Threshold
 
 # Evidence relays of each entity.
@@ -44,10 +44,7 @@ class Wave:
 
     `filters` has one for each role in which a node hears an edge, and a last one for the self-loop.
     gates[r, 0] are for the subject's relays, which hear `start`. One count of evidence is the score
-    `unit`; the subject also gets `itself`.
-    If it was trained beside the match's scores, the last two fields are the line from a learned
-    answer's lead in those to the lead that it would have unseen.
-    """
+    `unit`; the subject also gets `itself`."""
 
     rule: GainRule
     filters: np.ndarray
@@ -61,8 +58,6 @@ class Wave:
     quantum: Quantum
     start: Annotated[int, Span(1, 2**23 - 1)]
     unit: Unit
-    lead_slope: Real = 0.0
-    lead_intercept: Real = 0.0
 
     @property
     def channels(self) -> int:

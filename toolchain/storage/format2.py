@@ -30,7 +30,7 @@ TAGS = {
 RETIRED = {
     "SetAside": {"standing"},
     "TrainedModel": {"examples", "unseen"},
-    "Wave": {"match_share"},
+    "Wave": {"match_share", "lead_slope", "lead_intercept"},
 }
 
 
