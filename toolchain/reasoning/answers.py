@@ -22,7 +22,7 @@ def named(graph: Graph, triple: Iterable[int]) -> Fact:
 
 
 def one_query(graph: Graph, subject: Any, relation: Any, target: Any) -> list[int]:
-    """A triple's numbers, with ASKED for the unknown."""
+    """Number a query's names, with ASKED for the unknown."""
     if relation is None and graph.relations == [ONLY_RELATION] and None in (subject, target):
         relation = ONLY_RELATION
     if [subject, relation, target].count(None) != 1:
@@ -48,11 +48,9 @@ def _numbered(graph: Graph, names: Sequence[Any], where: str = "") -> list[int]:
 def answer_queries(
     reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool, allowed: np.ndarray
 ) -> list[AnsweredQuery]:
-    """For triples with one number ASKED, in their order. Only `allowed` entities are listed."""
-    inverse, link = asked[:, 0] == ASKED, asked[:, 1] == ASKED
-    roles = asked[:, 1] + inverse * len(reasoner.graph.relations)
-    queries = np.stack([np.where(inverse, asked[:, 2], asked[:, 0]), roles], axis=1)
-    entities = _entities(reasoner, queries[~link], top, keep_known, allowed)
+    """Answer triples with one number ASKED, in their order. Only `allowed` entities are listed."""
+    queries = np.where(asked[:, :1] == ASKED, reasoner.evidence.turned(asked), asked)
+    entities = _entities(reasoner, queries[asked[:, 1] != ASKED, :2], top, keep_known, allowed)
     return [
         _relations(reasoner, triple, top, keep_known) if triple[1] == ASKED else next(entities)
         for triple in asked.tolist()
@@ -62,19 +60,20 @@ def answer_queries(
 def _entities(
     reasoner: Reasoner, asked: np.ndarray, top: int, keep_known: bool, allowed: np.ndarray
 ) -> Iterator[AnsweredQuery]:
-    graph, size = reasoner.graph, reasoner.scorer.batch_size
+    graph = reasoner.graph
+    size = reasoner.scorer.batch_size
+    candidates = None if allowed.all() else allowed
     left_out = [] if keep_known else [graph.known_answers]
     for begin in range(0, len(asked), size):
         queries = asked[begin : begin + size]
-        query = Query(
-            queries, top or len(graph.entities), None if allowed.all() else allowed, left_out
-        )
+        query = Query(queries, top or len(graph.entities), candidates, left_out)
         answers, chances = reasoner.answers(query)
         rows, entities = graph.known_answers.cells(*queries.T)
         known = np.split(entities, np.searchsorted(rows, np.arange(1, len(queries))))
         for k, (anchor, role) in enumerate(queries.tolist()):
             for_subject, relation = divmod(role, len(graph.relations))
-            name, best = graph.entities[anchor], answers.best[k][answers.best[k] != NOBODY]
+            name = graph.entities[anchor]
+            best = answers.best[k][answers.best[k] != NOBODY]
             yield {
                 "subject": None if for_subject else name,
                 "relation": graph.relations[relation],
@@ -88,7 +87,8 @@ def _entities(
 
 def _relations(reasoner: Reasoner, asked: list[int], top: int, keep_known: bool) -> AnsweredQuery:
     """Rank the relations between two entities. Scores do not compare, so log odds stand in."""
-    graph, (subject, _, target) = reasoner.graph, asked
+    graph = reasoner.graph
+    subject, _, target = asked
     triples = np.array([(subject, k, target) for k in range(len(graph.relations))])
     chances = reasoner.probabilities(triples)
     known = np.flatnonzero(graph.known_answers.holds(triples))

@@ -23,15 +23,19 @@ from kgc.reasoning.traits import Traits
 Array = np.ndarray
 # A stated triple has four features before its evidence: its log odds by the rules, and those
 # against `Evidence.rival_odds`.
-LEADING_RIVALS, STATED = [1, 3], 4
+STATED = 4
+LEADING_RIVALS = [1, 3]
 # A claim has two log odds and the standings of both its queries before those.
 BY_ALL, SOUNDNESS, BY_RULES = 0, 1, 2 + 2 * standing.FEATURES
-CLAIM_RISING, CLAIM_FEATURES = BY_RULES + STATED + RISING, BY_RULES + STATED + FEATURES
+CLAIM_RISING = BY_RULES + STATED + RISING
+CLAIM_FEATURES = BY_RULES + STATED + FEATURES
 
 
 @dataclass(frozen=True)
 class Calibration(Attachment):
-    """`by_rules` gives a triple's log odds from its evidence, and `by_score` corrects them.
+    """The rules and regressions that were fitted on a graph.
+
+    `by_rules` gives a triple's log odds from its evidence, and `by_score` corrects them.
 
     `held_for_each` is each relation's n. `soundness` tells facts from errors. `unseen` describes
     true facts as claims: with their standings if it is `scored`, and else with zeros for those.
@@ -71,7 +75,7 @@ class Calibration(Attachment):
         require(within(self.unseen.relations, 0, relations), "an example has no relation")
 
     def check_against(self, graph: Graph) -> None:
-        sizes = len(self.held_for_each), len(self.traits.starts) - 1
+        sizes = len(self.held_for_each), self.traits.entities
         require(
             sizes == (len(graph.relations), graph.trained_entities),
             "the rules are of another graph",
@@ -82,39 +86,48 @@ class Calibration(Attachment):
         return self.by_score(np.column_stack([by_rules, standings])) if self.by_score else by_rules
 
     def fact_odds(self, evidence: Evidence, facts: Array) -> Array:
-        """The log odds of each fact against an error, if those were equally common."""
+        """Give the log odds of each fact against an error, if those were equally common."""
         features = stated(self.by_rules, evidence, facts)
         own = features[:, STATED + BEST_PATH], features[:, STATED + BEST_RULE] / 2
-        leads = np.logaddexp(0, -features[:, LEADING_RIVALS]).T - np.logaddexp(0, own)
+        margins = np.logaddexp(0, -features[:, LEADING_RIVALS]).T - np.logaddexp(0, own)
         # Of two facts that disagree, suspect the one whose correction the graph can name.
-        rivals_lead = leads.max(axis=0).clip(min=0)
-        return self._soundness(features, facts[:, 1]) - rivals_lead
-
-    def _soundness(self, features: Array, relations: Array) -> Array:
-        """The least trusting regression counts: for an error, that is the one not fitted on it."""
-        return np.min([each(features, relations) for each in self.soundness], axis=0)
+        rival_margin = margins.max(axis=0).clip(min=0)
+        return _least_odds(self.soundness, features, facts[:, 1]) - rival_margin
 
     def described(self, evidence: Evidence, triples: Array, standings: Array | None) -> Array:
         """Describe claims by their evidence, and by the standings of `Evidence.both_ways`."""
-        features = stated(self.by_rules, evidence, triples)
-        by_all = features[:, 0]
-        leading = following = np.zeros((len(features), standing.FEATURES))
+        features = unscored_claims(self.by_rules, self.soundness, evidence, triples)
         if self.scored and standings is not None:
             leading, following = np.split(standings, 2)
-            by_all = self.with_score(by_all, leading)
-        columns = by_all, self._soundness(features, triples[:, 1]), leading, following, features
-        return np.column_stack(columns).astype(np.float32)
+            features[:, BY_ALL] = self.with_score(features[:, BY_ALL], leading)
+            features[:, SOUNDNESS + 1 : BY_RULES] = np.hstack([leading, following])
+        return features.astype(np.float32)
+
+
+def unscored_claims(
+    by_rules: Regression, soundness: list[Regression], evidence: Evidence, triples: Array
+) -> Array:
+    """Describe claims by their evidence, with zeros for their standings."""
+    features = stated(by_rules, evidence, triples)
+    sound = _least_odds(soundness, features, triples[:, 1])
+    standings = np.zeros((len(triples), 2 * standing.FEATURES))
+    return np.column_stack([features[:, 0], sound, standings, features])
+
+
+def _least_odds(soundness: list[Regression], features: Array, relations: Array) -> Array:
+    """Ask the least trusting regression: for an error, that is the one not fitted on it."""
+    return np.min([each(features, relations) for each in soundness], axis=0)
 
 
 def stated(by_rules: Regression, evidence: Evidence, triples: Array) -> Array:
-    """The features of triples that somebody has stated, and that may be errors."""
+    """Give the features of triples that somebody has stated, and that may be errors."""
     features = evidence.features(triples)
     columns = by_rules(features, triples[:, 1]), -evidence.rival_odds(triples), features
     return np.column_stack(columns)
 
 
 def counted_facts(graph: Graph) -> KnownAnswers:
-    """The facts that rules are counted on: those that the graph held when it was trained."""
+    """Index the facts that rules are counted on: those that the graph held when it was trained."""
     if graph.learned is None and not graph.added:
         return graph.known_answers
     facts = np.concatenate([graph.trained_facts, graph.validation_facts])

@@ -9,7 +9,8 @@ from kgc.reasoning.rulings import MANY, ONE
 Array = np.ndarray
 # Entities with several values may be errors if they are at most this share; and at most a few and
 # a smaller share. More are a custom, such as marrying again.
-SEVERAL_VALUES, FEW_ERRORS, ERROR_SHARE = 0.1, 8, 0.02
+SEVERAL_VALUES = 0.1
+FEW_ERRORS, ERROR_SHARE = 8, 0.02
 # A kind departs from its role with so many values more, or entities with several fewer. An entity
 # departs from its kind with as many values more.
 DEPARTURE = 3
@@ -43,16 +44,18 @@ def take_census(kinds: Array, counts: Array) -> Census:
     mostly_one = _are_few(several, entities)
     # The half makes it take four entities.
     if _are_few(several.sum() + 0.5, len(members) + 1):
-        usual, one = ONE, mostly_one | (np.bincount(kind, counts[members] - 1) < DEPARTURE)
+        usual = ONE
+        one = mostly_one | (np.bincount(kind, counts[members] - 1) < DEPARTURE)
     else:
         expected = share * entities
         stands_out = (several < expected - DEPARTURE) & (several < RARER * expected)
-        usual, one = MANY, mostly_one & stands_out
+        usual = MANY
+        one = mostly_one & stands_out
     return Census(kinds, members[first], entities, several, np.where(one, ONE, MANY), usual)
 
 
 def one_of_a_kind(here: Array, there: Array, holders: Array, values: Array) -> tuple[Array, Array]:
-    """Find the kinds that have many values, but one of some kind, as a room has one floor.
+    """Find the kinds that have many values, but one of some kind, as a box has one valve.
 
     `here` and `there` number every entity's kind at the two ends, and `holders` have the `values`.
     Gives those pairs of kinds as here * entities + there, and the holders that have more anyway.

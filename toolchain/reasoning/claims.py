@@ -17,7 +17,7 @@ FACTS_PER_BATCH = 20_000
 
 
 def judged(judge: Judge, claims: Sequence[Triple]) -> list[ScoredFact]:
-    """In the claims' order. One with an unknown name has no score."""
+    """Judge claims by name, in their order. One with an unknown name has no score."""
     numbers = judge.reasoner.graph.encode(claims)
     triples = numbers[(numbers >= 0).all(axis=1)]
     rows = iter(_scored(judge.reasoner, triples, judge(triples)))
@@ -40,13 +40,15 @@ def audited(reasoner: Reasoner, facts: Array, chances: Array, scores: Array) -> 
 
 
 def _scored(reasoner: Reasoner, triples: Array, verdicts: Verdicts) -> list[ScoredFact]:
-    graph, conflicts = reasoner.graph, _conflicts(reasoner, triples)
-    marks = (
+    graph = reasoner.graph
+    conflicts = _conflicts(reasoner, triples)
+    columns = (
+        triples,
+        *verdicts,
         graph.known_answers.holds(triples),
         graph.contains(graph.rejected, triples),
         reasoner.schema.forbids(triples),
     )
-    columns = triples, *verdicts, *marks
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [
         {
@@ -65,10 +67,12 @@ def _scored(reasoner: Reasoner, triples: Array, verdicts: Verdicts) -> list[Scor
 
 
 def _conflicts(reasoner: Reasoner, triples: Array) -> dict[int, list[Fact]]:
-    """The facts that each triple contradicts. The sharpest conflict is with the most probable."""
+    """Name the facts that each triple contradicts, the most probable first."""
     numbers, facts = reasoner.schema.conflicts(triples)
+    if not len(facts):
+        return {}
     conflicts = defaultdict(list)
-    for k in np.argsort(-reasoner.of_facts(facts), kind="stable") if len(facts) else ():
+    for k in np.argsort(-reasoner.of_facts(facts), kind="stable"):
         conflicts[int(numbers[k])].append(named(reasoner.graph, facts[k]))
     return conflicts
 
@@ -91,5 +95,5 @@ def _unknown(claim: Triple, numbers: list[int]) -> ScoredFact:
 
 
 def least_plausible(rows: list[ScoredFact]) -> list[ScoredFact]:
-    """Sorted, with unknown names first."""
+    """Sort by rising probability, with unknown names first."""
     return sorted(rows, key=lambda r: (not r["unknown"], r["probability"] or 0, r["score"] or 0))

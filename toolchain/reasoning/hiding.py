@@ -6,15 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from kgc.hardware.host.runs import run_starts
-from kgc.models.graph.answers import as_facts
+from kgc.models.graph.answers import as_facts, opposite
 from kgc.reasoning.evidence import Evidence, listed
 
 Array = np.ndarray
 FOLDS = 10
-# Queries are drawn among so many; from this room on surely, unless that gives too many.
-MOST_QUERIES, SURE_ROOM = 2**18, 0.2
-# So many are drawn whatever their room.
-FEWEST_QUERIES = 100
+# Queries are drawn among so many, and at least so many whatever their cardinality prior.
+MOST_QUERIES, FEWEST_QUERIES = 2**18, 100
+# From this prior on a query is surely drawn, unless that gives too many.
+SURE_PRIOR = 0.2
 # Beside its shortlist, a query gets answers from the entities in their role, and from all.
 ALIKE, ANYONE = 3, 1
 # Made-up errors: a wrong entity that does stand in that role, any entity, and two slips of the pen.
@@ -29,7 +29,7 @@ def folds(facts: Array, most: int, rng: np.random.Generator) -> list[Array]:
 
 
 def capped_chances(importance: Array, count: int) -> Array:
-    """Chances that draw about `count` items, in proportion to their importance up to certainty."""
+    """Give chances that draw about `count` items, in proportion to their importance up to 1."""
     if len(importance) <= count:
         return np.ones(len(importance))
     for _ in range(4):
@@ -37,17 +37,17 @@ def capped_chances(importance: Array, count: int) -> Array:
     return importance
 
 
-class Sampler:
+class TripleSampler:
     """Draws triples for the graph that some evidence was counted on, or for a part of it."""
 
     def __init__(self, evidence: Evidence, rng: np.random.Generator) -> None:
         self.rng = rng
         self._entities = evidence.entities
-        self._counted = evidence.counted
-        entity, role, _ = evidence.counted.queries()
+        self._counted = evidence.rules.counted
+        entity, role, _ = evidence.rules.counted.queries()
         self._members = entity[np.argsort(role, kind="stable")]
         self._starts = run_starts(role, 2 * evidence.relations)
-        self._sizes = np.diff(self._starts)
+        self._sizes = np.diff(self._starts).clip(min=1)
 
     def absent(
         self, world: Evidence, count: int, shortlists: Callable[[Array], Array] | None = None
@@ -62,10 +62,11 @@ class Sampler:
         short_rows, short = listed(queries, answers)
 
         rows = np.arange(len(queries)).repeat(ALIKE + ANYONE)
-        roles = world.opposite(queries[rows, 1])
+        roles = opposite(queries[rows, 1], world.relations)
         others = self._drawn(roles, alike=np.tile(np.arange(ALIKE + ANYONE) < ALIKE, len(queries)))
         in_role = self._counted.counts(others, roles) > 0
-        expected = in_role * ALIKE / self._sizes[roles].clip(min=1) + ANYONE / self._entities
+        as_alike = np.where(in_role, ALIKE / self._sizes[roles], 0)
+        expected = as_alike + ANYONE / self._entities
         unlisted = (answers[rows] != others[:, None]).all(axis=1)
 
         drawn = np.concatenate([short, np.column_stack([queries[rows], others])[unlisted]])
@@ -79,7 +80,8 @@ class Sampler:
 
         Its subject or object is replaced; or it is turned round, or names one entity twice.
         """
-        rows, end = np.arange(len(facts)), self.rng.integers(2, size=len(facts))
+        rows = np.arange(len(facts))
+        end = self.rng.integers(2, size=len(facts))
         how = self.rng.choice(len(ERROR_SHARES), len(facts), p=ERROR_SHARES)
         roles = facts[:, 1] + end * self._counted.relations
         wrong = np.where(
@@ -91,30 +93,28 @@ class Sampler:
         return changed[~self._counted.holds(changed)]
 
     def _drawn(self, roles: Array, alike: Array) -> Array:
-        """An entity for each role: one that stands in it where `alike`, and else any."""
-        places = self._starts[roles] + self.rng.integers(self._sizes[roles].clip(min=1))
+        """Draw an entity for each role: one that stands in it where `alike`, and else any."""
+        places = self._starts[roles] + self.rng.integers(self._sizes[roles])
         members = self._members[places.clip(max=len(self._members) - 1)]
         return np.where(alike, members, self.rng.integers(self._entities, size=len(roles)))
 
     def _queries(self, world: Evidence, count: int) -> tuple[Array, Array]:
-        """Draw queries by their room, and tell how many each stands for."""
+        """Draw queries by their cardinality prior, and tell how many each stands for."""
         roles = np.arange(2 * world.relations)
-        anchors = np.sort(
-            self.rng.permutation(world.entities)[: math.ceil(MOST_QUERIES / len(roles))]
-        )
+        most_anchors = math.ceil(MOST_QUERIES / len(roles))
+        anchors = np.sort(self.rng.permutation(world.entities)[:most_anchors])
         values = world.known.counts(anchors.repeat(len(roles)), np.tile(roles, len(anchors)))
         # A query with many answers is seldom the sharper one.
-        room = world.room(anchors, roles).ravel() / np.sqrt(1 + values)
-        least = max(SURE_ROOM / len(roles), FEWEST_QUERIES / len(room))
-        chance = np.minimum(
-            room / SURE_ROOM + least, capped_chances(room + SURE_ROOM * least, count)
-        )
+        prior = world.cardinality_prior(anchors, roles).ravel() / np.sqrt(1 + values)
+        least = max(SURE_PRIOR / len(roles), FEWEST_QUERIES / len(prior))
+        affordable = capped_chances(prior + SURE_PRIOR * least, count)
+        chance = np.minimum(prior / SURE_PRIOR + least, affordable)
         drawn = np.flatnonzero(self.rng.random(len(chance)) < chance)
         row, role = np.divmod(drawn, len(roles))
         return np.column_stack([anchors[row], role]), world.entities / len(anchors) / chance[drawn]
 
 
 def _is_sharper(world: Evidence, asked: Array) -> Array:
-    """A triple has two queries. It is drawn by that with fewer answers, whose shortlist has it."""
+    """Tell whether each is its triple's query with fewer answers. Only that one may draw it."""
     own, other = (world.known.counts(*x[:, :2].T) for x in (asked, world.turned(asked)))
-    return (own < other) | ((own == other) & world.leads(asked[:, 1]))
+    return (own < other) | ((own == other) & world.is_leading(asked[:, 1]))

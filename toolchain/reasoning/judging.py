@@ -19,7 +19,10 @@ class Verdicts(NamedTuple):
 
 
 class Judge:
-    """With `negatives`, a probability is that of a claim among as many of those as true ones."""
+    """Gives claims their verdicts.
+
+    With `negatives`, a probability is that of a claim among as many of those as true ones.
+    """
 
     def __init__(self, reasoner: Reasoner, negatives: Array | None = None) -> None:
         self.reasoner = reasoner
@@ -27,14 +30,13 @@ class Judge:
         self._by_negatives = None if negatives is None else self._fitted_against(negatives)
 
     def __call__(self, triples: Array) -> Verdicts:
-        """A validation fact is there to test the model, and so is judged as an unseen claim."""
-        graph, found = self.reasoner.graph, np.empty((3, len(triples)))
-        validates = graph.contains(graph.valid, triples)
-        found[:, ~validates] = self._verdicts(self.reasoner, triples[~validates])
+        """Judge claims. A validation fact is there to test the model, and so counts as unseen."""
+        reasoner = self.reasoner
+        validates = reasoner.graph.contains(reasoner.graph.valid, triples)
+        found = np.empty((3, len(triples)))
+        found[:, ~validates] = self._verdicts(reasoner, triples[~validates])
         if validates.any():
-            found[:, validates] = self._verdicts(
-                self.reasoner.before_validation, triples[validates]
-            )
+            found[:, validates] = self._verdicts(reasoner.before_validation, triples[validates])
         return Verdicts(*found)
 
     def _verdicts(self, reasoner: Reasoner, triples: Array) -> Verdicts:
@@ -47,16 +49,18 @@ class Judge:
             told = probability(self._by_negatives(described, relations))
             chances = np.where(unseen & allowed, told, chances)
         by_all, by_rules = (self._p_values(described, relations, k) for k in (BY_ALL, BY_RULES))
-        p_values = np.where(unseen, by_all, by_rules) * allowed
+        p_values = np.where(unseen, by_all, by_rules)
+        p_values[~allowed] = 0
         return Verdicts(standing.scores_of(standings), chances, p_values)
 
     def p_values_of_facts(self, facts: Array) -> Array:
         reasoner = self.reasoner
         described = reasoner.calibration.described(reasoner.evidence, facts, None)
-        return self._p_values(described, facts[:, 1], BY_RULES) * reasoner.is_allowed(facts)
+        p_values = self._p_values(described, facts[:, 1], BY_RULES)
+        return np.where(reasoner.is_allowed(facts), p_values, 0)
 
     def _p_values(self, described: Array, relations: Array, column: int) -> Array:
-        """The share of a relation's unseen facts that look no better than each claim.
+        """Give the share of a relation's unseen facts that look no better than each claim.
 
         The share among all relations counts as one more fact. It fills the gaps between the few
         facts of a rare relation, as a random number does in a smoothed conformal p-value.
@@ -65,7 +69,8 @@ class Judge:
         among_all = (_worse(true, claimed) + 0.5) / (len(true) + 1)
         found = np.empty(len(claimed))
         for relation in set(relations.tolist()):
-            rows, own = relations == relation, true[self._unseen.relations == relation]
+            rows = relations == relation
+            own = true[self._unseen.relations == relation]
             found[rows] = (_worse(own, claimed[rows]) + among_all[rows]) / (len(own) + 1)
         return found
 
@@ -82,7 +87,7 @@ class Judge:
 
 
 def _worse(true: Array, claimed: Array) -> Array:
-    """How many of the `true` numbers lie below each of the `claimed`. A tie counts a half."""
+    """Count the `true` numbers below each of the `claimed`. A tie counts a half."""
     true = np.sort(true)
     below, not_above = np.searchsorted(true, claimed - 1e-4), np.searchsorted(true, claimed + 1e-4)
     return (below + not_above) / 2

@@ -19,7 +19,7 @@ LIKE = "like "
 
 
 class Kinds:
-    """`types` names the relation that declares types, as in `Rulings`."""
+    """Every entity's kind. `types` names the relation that declares types, as in `Rulings`."""
 
     def __init__(self, graph: Graph, types: str | None) -> None:
         self.graph = graph
@@ -41,11 +41,10 @@ class Kinds:
         """Each entity's rarest type, or -1."""
         types = np.full(len(self.graph.entities), -1)
         if self.type_relation is not None:
-            typed, known = self.members(self.type_relation), self.graph.known_answers
-            row, declared = known.cells(typed, np.full(len(typed), self.type_relation))
-            order = np.lexsort((np.bincount(declared)[declared], row))
-            rows, first = np.unique(row[order], return_index=True)
-            types[typed[rows]] = declared[order[first]]
+            holders, declared = self.facts_in(self.type_relation)
+            order = np.lexsort((np.bincount(declared)[declared], holders))
+            typed, first = np.unique(holders[order], return_index=True)
+            types[typed] = declared[order[first]]
         return types
 
     @cached_property
@@ -59,8 +58,14 @@ class Kinds:
     def members(self, role: int) -> Array:
         return self._entity[self._role == role]
 
+    def facts_in(self, role: int) -> tuple[Array, Array]:
+        """Give the two ends of each of a role's facts, the role's own first."""
+        members = self.members(role)
+        row, values = self.graph.known_answers.cells(members, np.full(len(members), role))
+        return members[row], values
+
     def counts_in(self, role: int) -> Array:
-        """Every entity's number of values."""
+        """Count every entity's values in a role."""
         counts = np.zeros(len(self.graph.entities), int)
         counts[self.members(role)] = self._counts[self._role == role]
         return counts
@@ -70,7 +75,7 @@ class Kinds:
         return self._role[begin:end]
 
     def in_role(self, role: int) -> Array:
-        """Every entity's type, or a negative number for its set of roles other than `role`."""
+        """Give every entity's type, or a negative number for its set of roles other than `role`."""
         signatures = self._signatures.copy()
         signatures[self.members(role)] ^= self._marks[role]
         is_typed = (self._types >= 0) & (role != self.type_relation)
@@ -80,7 +85,7 @@ class Kinds:
         return self.graph.entities[kind] if kind >= 0 else LIKE + self.graph.entities[example]
 
     def named(self, name: str, role: int) -> int | None:
-        """The kind that has this name in a role, if it still exists."""
+        """Find the kind that has this name in a role, if it still exists."""
         if (declared := self.graph.entity.find(name)) >= 0:
             return declared
         example = self.graph.entity.find(name.removeprefix(LIKE))

@@ -8,45 +8,47 @@ import numpy as np
 
 from kgc.hardware.host.jit import kernel
 from kgc.hardware.host.runs import numbered, position_in_run, run_starts
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.links import NOBODY, Links, linked, opposite, other_at, role_at
 from kgc.reasoning.paths import FEWEST_HELD, PathRules, rule_odds
 from kgc.reasoning.walks import BRANCHES, NO_STEP, STEPS, backwards, follow
 
 Array = np.ndarray
 # Of a relation: the facts searched for paths; and of each length, the rules counted and kept.
-SEARCHED, COUNTED, KEPT = 64, 96, 24
+SEARCHED = 64
+COUNTED, KEPT = 96, 24
 # A rule is counted on paths from so many entities; or from the fewer, if they give so many pairs.
-MOST_STARTS, FEWEST_STARTS, ENOUGH_PAIRS = 400, 24, 300
+MOST_STARTS, FEWEST_STARTS = 400, 24
+ENOUGH_PAIRS = 300
 
 
-def find_path_rules(links: Links, facts: Array, rng: np.random.Generator) -> PathRules:
-    relations = links.roles // 2
+def find_path_rules(
+    counted: KnownAnswers, entities: int, facts: Array, rng: np.random.Generator
+) -> PathRules:
+    links = counted.links(entities)
     facts = facts[rng.permutation(len(facts))]
     facts = facts[np.argsort(facts[:, 1], kind="stable")]
     rules = _common_paths(links, facts[position_in_run(facts[:, 1]) < SEARCHED])
-    entity = np.arange(len(links.starts) - 1).repeat(np.diff(links.starts))
-    keys, first = np.unique(links.codes >> links.bits, return_index=True)
-    roles = keys % links.roles
+    members, roles, _ = counted.queries()
     order = np.lexsort((rng.random(len(roles)), roles))
-    held, pairs = _count(links, rules, entity[first[order]], run_starts(roles, links.roles))
+    held, pairs = _count(links, rules, members[order], run_starts(roles, links.roles))
     strength = rule_odds(held, pairs)
     kept = _best_of_each_length(rules, np.where(held >= FEWEST_HELD, strength, 0), KEPT)
     kept = kept[np.lexsort((-strength[kept], rules[kept, 0]))]
-    return PathRules(
-        run_starts(rules[kept, 0], relations), rules[kept, 1:], held[kept], pairs[kept]
-    )
+    starts = run_starts(rules[kept, 0], counted.relations)
+    return PathRules(starts, rules[kept, 1:], held[kept], pairs[kept])
 
 
 def _common_paths(links: Links, facts: Array) -> Array:
-    """Rows of a relation and three steps, for the paths that link the most of its `facts`."""
-    base, found = links.roles + 1, []
+    """Find the paths that link the most `facts` of each relation, as (relation, *steps)."""
+    found = []
     latest = np.full(len(links.starts) - 1, NOBODY)
     for own in np.split(facts, np.flatnonzero(np.diff(facts[:, 1])) + 1):
         paths = [numbered(_paths_between(links, s, r, o, latest))[0] for s, r, o in own.tolist()]
         codes, counts = np.unique(np.concatenate(paths), return_counts=True)
-        steps = np.stack(np.unravel_index(codes, [base] * STEPS), axis=1) - 1
+        steps = np.stack(np.unravel_index(codes, [links.roles + 1] * STEPS), axis=1) - 1
         rules = np.column_stack([np.full(len(steps), own[0, 1]), steps])
-        kept = _best_of_each_length(rules, counts * (counts >= FEWEST_HELD), COUNTED)
+        kept = _best_of_each_length(rules, np.where(counts >= FEWEST_HELD, counts, 0), COUNTED)
         found.append(rules[kept])
     return np.concatenate(found)
 
@@ -59,9 +61,14 @@ def _best_of_each_length(rules: Array, merit: Array, count: int) -> Array:
 
 @kernel()
 def _paths_between(links: Links, subject: int, relation: int, target: int, latest: Array) -> Array:
-    """Each path's steps as one number. `latest` is scratch, with NOBODY for every entity."""
-    base, most = links.roles + 1, BRANCHES**2
-    found, size = np.empty(4 * most, np.int64), 0
+    """List the paths between a fact's ends, each as a number whose digits are its steps plus one.
+
+    `latest` is scratch, with NOBODY for every entity.
+    """
+    base = links.roles + 1
+    most = BRANCHES**2
+    found = np.empty(4 * most, np.int64)
+    size = 0
     if subject == target:
         return found[:0]
     # The target's links, chained by the entity that they lead to.
@@ -70,6 +77,7 @@ def _paths_between(links: Links, subject: int, relation: int, target: int, lates
     for k in range(len(before)):
         before[k] = latest[other_at(links, first + k)]
         latest[other_at(links, first + k)] = k
+    # A queue of (entity, the number of the path so far, the unit of its next digit).
     reached = np.empty((2 * most + 1, 3), np.int64)
     reached[0, 0], reached[0, 1], reached[0, 2] = subject, 0, base * base
     done, count = 0, 1
@@ -83,15 +91,19 @@ def _paths_between(links: Links, subject: int, relation: int, target: int, lates
                 found[size] = code + (role + 1) * unit
                 size += 1
             k = before[k]
+        if unit == 1:
+            continue
         begin, end = links.starts[here], links.starts[here + 1]
         stride = (end - begin) // (most if here == subject else BRANCHES) + 1
-        for place in range(begin, end if unit > 1 else begin, stride):
+        for place in range(begin, end, stride):
             other = other_at(links, place)
             if other != subject and other != target and other != here and count < len(reached):
                 reached[count, 0] = other
                 reached[count, 1] = code + (role_at(links, here, place) + 1) * unit
                 reached[count, 2] = unit // base
-                count += unit > base or latest[other] != NOBODY
+                # After two steps, only a neighbour of the target can complete a path.
+                if unit > base or latest[other] != NOBODY:
+                    count += 1
     for k in range(len(before)):
         latest[other_at(links, first + k)] = NOBODY
     return found[:size]
@@ -99,9 +111,11 @@ def _paths_between(links: Links, subject: int, relation: int, target: int, lates
 
 @kernel()
 def _count(links: Links, rules: Array, members: Array, starts: Array) -> tuple[Array, Array]:
-    """Each rule's `held` and `pairs`. `members` are each role's entities in a random order."""
+    """Count each rule's `held` and `pairs`. `members` are each role's entities, shuffled."""
     held, pairs = np.zeros(len(rules), np.int64), np.zeros(len(rules), np.int64)
-    seen, ends, walk = np.zeros(len(links.starts), np.int64), np.empty(4 * BRANCHES, np.int64), 0
+    ends = np.empty(4 * BRANCHES, np.int64)
+    last_walk = np.zeros(len(links.starts), np.int64)
+    walk = 0
     for rule in range(len(rules)):
         role, first, second, third = rules[rule, 0], rules[rule, 1], rules[rule, 2], rules[rule, 3]
         back = backwards(links, first, second, third)
@@ -115,8 +129,8 @@ def _count(links: Links, rules: Array, members: Array, starts: Array) -> tuple[A
             start = members[starts[first] + k]
             walk += 1
             for i in range(follow(links, start, first, second, third, ends)):
-                if seen[ends[i]] != walk:
-                    seen[ends[i]] = walk
+                if last_walk[ends[i]] != walk:
+                    last_walk[ends[i]] = walk
                     pairs[rule] += 1
                     held[rule] += linked(links, start, role, ends[i])
     return held, pairs

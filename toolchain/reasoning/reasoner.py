@@ -15,7 +15,7 @@ from kgc.models.scoring.query import Answers, Query
 from kgc.models.scoring.scorer import Scorer
 from kgc.reasoning import standing
 from kgc.reasoning.calibration import Calibration, counted_facts
-from kgc.reasoning.evidence import Evidence, listed
+from kgc.reasoning.evidence import CountedRules, Evidence, listed
 from kgc.reasoning.rulings import Rulings
 from kgc.reasoning.schema import NO_SLOT, Schema
 from kgc.reasoning.standing import Contest
@@ -51,14 +51,17 @@ class Reasoner:
         scorer: Scorer,
         earlier: Evidence | None = None,
     ) -> None:
-        """`earlier` is the evidence of this model before an update, whose counts still hold."""
+        """Reuse the counts of `earlier`, the evidence of this model before an update."""
         self._model = model
         graph = self.graph = model.graph
         self.scorer = scorer
         self.schema = Schema(graph, model.part(Rulings) or Rulings())
         self.calibration = calibration
-        trained = earlier or Evidence(calibration.rules, calibration.traits, counted_facts(graph))
-        self.evidence: Evidence = trained.on(graph.known_answers, len(graph.entities))
+        if earlier:
+            self.evidence = earlier.on(graph.known_answers, len(graph.entities))
+        else:
+            rules = CountedRules(calibration.rules, calibration.traits, counted_facts(graph))
+            self.evidence = Evidence(rules, graph.known_answers, len(graph.entities))
         self._rejected = KnownAnswers(graph.rejected, len(graph.relations))
 
     @cached_property
@@ -67,13 +70,13 @@ class Reasoner:
 
     @cached_property
     def before_validation(self) -> Reasoner:
-        """The same for the graph without its validation facts, to which those are unseen."""
+        """A reasoner for the graph without its validation facts, to which those are unseen."""
         graph = replace(self.graph, valid=no_triples(), validated=None)
         model = replace(self._model, graph=graph)
         return Reasoner(model, self.calibration, self.scorer, self.evidence)
 
     def is_unseen(self, triples: Array) -> Array:
-        """Whether each triple's score is evidence: not if the model has been shown the triple."""
+        """Tell whether each triple's score is evidence: not if the model has been shown it."""
         return ~(self.graph.known_answers.holds(triples) | self._removed.holds(triples))
 
     @property
@@ -81,16 +84,14 @@ class Reasoner:
         """The triples that are nobody's rivals by their scores."""
         return [*filter(len, (self.graph.known_answers, self._removed, self._rejected))]
 
-    def rivals(
-        self, scorer: Scorer, queries: Array, named: Array, listing: Query | None = None
-    ) -> Rivals:
+    def rivals(self, scorer: Scorer, queries: Array, named: Array, *listings: Query) -> Rivals:
         """Ask for the scores that probabilities need: of rivals, and of `named` (row, entity)s."""
         by_rules = np.empty((len(queries), 0), np.int64)
         if self.calibration.by_score:
             by_rules = self.evidence.shortlists(queries)
         rows, asked = listed(queries, by_rules)
         named = np.concatenate([named, np.column_stack([rows, asked[:, 2]])])
-        contest = Contest(scorer, queries, self.left_out, named, listing)
+        contest = Contest(scorer, queries, self.left_out, named, *listings)
         return Rivals(np.hstack([by_rules, contest.best]), contest)
 
     def probabilities(self, triples: Array) -> Array:
@@ -98,9 +99,10 @@ class Reasoner:
         return self._settled(triples, bounds.reshape(2, -1).min(axis=0))
 
     def with_standings(self, triples: Array) -> tuple[Array, Array]:
-        """The probabilities, and the standings of `Evidence.both_ways`. No query is asked twice."""
+        """Give the probabilities and the standings of `Evidence.both_ways`, asking queries once."""
         asked = self.evidence.both_ways(triples)
-        bounds, standings = np.empty(len(asked)), np.empty((len(asked), standing.FEATURES))
+        bounds = np.empty(len(asked))
+        standings = np.empty((len(asked), standing.FEATURES))
         for queries, rows, query in in_batches(asked, self.scorer.batch_size):
             rivals = self.rivals(self.scorer, queries, np.column_stack([query, asked[rows, 2]]))
             standings[rows] = rivals.contest.features(query, asked[rows, 2])
@@ -109,15 +111,17 @@ class Reasoner:
 
     def answers(self, query: Query) -> tuple[Answers, Array]:
         """Answer a query, and give each of its best answers a probability."""
-        rivals = None
         if self.calibration.by_score:
-            rivals = self.rivals(self.scorer, query.asked, query.named, listing=query)
-        answers = (rivals and rivals.contest.listed) or self.scorer.ask(query)[0]
+            rivals = self.rivals(self.scorer, query.asked, query.named, query)
+            (answers,) = rivals.contest.listed
+        else:
+            rivals = None
+            (answers,) = self.scorer.ask(query)
         rows, places = np.nonzero(answers.best != NOBODY)
         asked = np.column_stack([query.asked[rows], answers.best[rows, places]])
         triples = as_facts(asked, len(self.graph.relations))
         near = self.estimate(query.asked, rivals, rows, asked[:, 2])
-        chances = near.chance * self.is_allowed(triples)
+        chances = np.where(self.is_allowed(triples), near.chance, 0)
         matters = (chances >= self.calibration.negligible) | self.graph.known_answers.holds(triples)
         if matters.any():
             far = self._bounds(self.evidence.turned(asked[matters]))
@@ -127,13 +131,13 @@ class Reasoner:
         return answers, by_place
 
     def of_facts(self, facts: Array) -> Array:
-        """The chance that each of the graph's own facts is right. Rivals share their odds."""
+        """Give the chance that each of the graph's own facts is right. Rivals share their odds."""
         odds = self._odds_of_facts(facts)
         return odds / (1 + odds + self._odds_of_conflicts(facts))
 
     def _odds_of_facts(self, facts: Array) -> Array:
         odds = self.calibration.trust * np.exp(self.calibration.fact_odds(self.evidence, facts))
-        return odds * ~self.schema.forbids(facts)
+        return np.where(self.schema.forbids(facts), 0, odds)
 
     def _odds_of_conflicts(self, triples: Array) -> Array:
         numbers, facts = self.schema.conflicts(triples)
@@ -142,7 +146,8 @@ class Reasoner:
 
     def _settled(self, triples: Array, chances: Array) -> Array:
         """Apply what the graph and the user have said of triples to their `chances`."""
-        chances = chances * self.is_allowed(triples) / (1 + self._odds_of_conflicts(triples))
+        chances = chances / (1 + self._odds_of_conflicts(triples))
+        chances[~self.is_allowed(triples)] = 0
         held = self.graph.known_answers.holds(triples)
         if held.any():
             chances[held] = self.of_facts(triples[held])
@@ -152,13 +157,14 @@ class Reasoner:
         return ~(self._rejected.holds(triples) | self.schema.forbids(triples))
 
     def _bounds(self, asked: Array) -> Array:
-        """For rows of (anchor, role, answer). A query is asked only if its end sets a bound."""
+        """Bound the chance of each (anchor, role, answer). An end that sets none is not asked."""
         _, roles, answers = asked.T
-        bounding = self.evidence.leads(roles) | (self.schema.slots(asked) != NO_SLOT)
-        bounding = np.flatnonzero(bounding)
+        single = self.schema.slots(asked) != NO_SLOT
+        bounding = np.flatnonzero(self.evidence.is_leading(roles) | single)
         bounds = np.ones(len(asked))
-        for queries, rows, query in in_batches(asked[bounding], self.scorer.batch_size):
-            rows, rivals = bounding[rows], None
+        for queries, places, query in in_batches(asked[bounding], self.scorer.batch_size):
+            rows = bounding[places]
+            rivals = None
             if self.calibration.by_score:
                 rivals = self.rivals(self.scorer, queries, np.column_stack([query, answers[rows]]))
             bounds[rows] = self.estimate(queries, rivals, query, answers[rows]).bound
@@ -169,8 +175,8 @@ class Reasoner:
     ) -> Estimate:
         """Judge `answers` to some `rows` of (anchor, role) as absent triples."""
         rivals = rivals if self.calibration.by_score else None
-        slots = self.schema.slots(np.column_stack([queries[rows], answers]))
-        contested = np.arange(len(queries)) if rivals else np.unique(rows[slots != NO_SLOT])
+        single = self.schema.slots(np.column_stack([queries[rows], answers])) != NO_SLOT
+        contested = np.arange(len(queries)) if rivals else np.unique(rows[single])
         shortlists = rivals.shortlists if rivals else self.evidence.shortlists(queries[contested])
         row, shortlisted = listed(queries[contested], shortlists)
         allowed = self.is_allowed(as_facts(shortlisted, len(self.graph.relations)))
@@ -182,15 +188,15 @@ class Reasoner:
         asked = np.column_stack([queries[every_row], every_answer])
         odds = self._odds(asked, rivals.contest if rivals else None, every_row, rival)
 
-        single, limit = slots != NO_SLOT, np.ones(len(rows))
+        limit = np.ones(len(rows))
         if single.any():
             limit[single] = self._shares(asked, every_row, odds, len(rival))[own[single]]
         roles = queries[rows, 1]
         chance = np.minimum(self._chance(odds[own], roles, single), limit)
-        return Estimate(chance, np.where(self.evidence.leads(roles), chance, limit))
+        return Estimate(chance, np.where(self.evidence.is_leading(roles), chance, limit))
 
     def _shares(self, asked: Array, rows: Array, odds: Array, shortlisted: int) -> Array:
-        """Each answer's share of its slot. The first so many answers are `shortlisted`.
+        """Give each answer's share of its slot. The first so many answers are `shortlisted`.
 
         The others share what those leave, however many they are.
         """
@@ -201,15 +207,15 @@ class Reasoner:
         return counted / (1 + totals[slot])
 
     def _chance(self, odds: Array, roles: Array, single: Array) -> Array:
-        """No chance is above the share of such triples that the graph holds."""
+        """Turn odds into chances. None is above the share of such triples that the graph holds."""
         held_for_each = self.calibration.held_for_each[roles % len(self.graph.relations)]
         chance = np.minimum(odds / held_for_each, 1)
         local = np.minimum(odds / self.calibration.locally_held, 1)
-        chance += single * self.calibration.local_share * (local - chance).clip(min=0)
+        chance[single] += self.calibration.local_share * (local - chance)[single].clip(min=0)
         return np.minimum(chance, odds / (1 + odds))
 
     def _odds(self, asked: Array, contest: Contest | None, rows: Array, rivals: Array) -> Array:
-        """The odds of each (anchor, role, answer). `rivals` are the places of the shortlisted."""
+        """Give the odds of each (anchor, role, answer). `rivals` are the shortlisted places."""
         triples = as_facts(asked, len(self.graph.relations))
         by_rules = self.calibration.by_rules(self.evidence.features(triples), triples[:, 1])
         if not contest:

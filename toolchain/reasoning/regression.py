@@ -9,22 +9,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kgc.hardware.host.locks import Lock
 from kgc.hardware.host.records import Reals, require
 
 Array = np.ndarray
-HIDDEN_UNITS, STEPS = 8, 100
+HIDDEN_UNITS = 8
+ITERATIONS = 100
 # One small network has wild corners, and suggestions seek those out. So several are averaged.
 NETWORKS = 3
 # How firmly weights are held to their prior: those of features, the shared biases, and relations'.
 RIDGE, BIAS_RIDGE, RELATION_RIDGE = 1.5, 0.01, 2.0
 # Features are log odds and the like, and about this far from their means.
 SPREAD = 2.0
+# The limit on BLAS's threads is the whole process's. Overlapping fits would leave it in place.
+_LIMITING_THREADS = Lock()
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Column 0 of `weights`, and of a relation's `biases`, goes straight to the log odds. The other
-    columns feed tanh units, which reach the log odds through `outputs`."""
+    """A function from features to log odds.
+
+    Column 0 of `weights`, and of a relation's `biases`, goes straight to the log odds. The other
+    columns feed tanh units, which reach the log odds through `outputs`.
+    """
 
     weights: Reals
     biases: Reals
@@ -107,8 +114,9 @@ class Fitter:
         width = len(centre)
         # One table holds all: rows for the features, the shared biases, relations', and outputs.
         prior = np.zeros((width + self.relations + 2, hidden + 1))
-        start, lowest = prior.copy(), np.full_like(prior, -np.inf)
+        lowest = np.full_like(prior, -np.inf)
         lowest[: self.rising] = lowest[-1] = 0
+        start = prior.copy()
         start[: width + 1, 1:] = np.random.default_rng(seed).normal(0, 0.2, (width + 1, hidden))
         start[: self.rising] = np.abs(start[: self.rising]) / 2
         start[-1, 1:] = 0.5
@@ -118,12 +126,10 @@ class Fitter:
             prior[[self.trusted, width], 0] = SPREAD, centre[self.trusted]
 
         loss = _Loss(every, len(true.weights), centre, prior)
-        bounds, options = Bounds(lowest.ravel()), {"maxiter": STEPS}
+        first, bounds = (start + prior).ravel(), Bounds(lowest.ravel())
         # These products are small, and take four times as long on two threads.
-        with threadpool_limits(1, "blas"):
-            found = minimize(
-                loss, (start + prior).ravel(), jac=True, bounds=bounds, options=options
-            )
+        with _LIMITING_THREADS, threadpool_limits(1, "blas"):
+            found = minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": ITERATIONS})
         table = found.x.reshape(prior.shape)
         weights = table[:width] / SPREAD
         biases = table[width + 1 : -1] + table[width] - centre @ weights

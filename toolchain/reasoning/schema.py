@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kgc.hardware.host.runs import among, numbered
-from kgc.models.graph.answers import as_facts, as_queries
+from kgc.models.graph.answers import as_facts, as_queries, opposite
 from kgc.models.graph.graph import Graph
 from kgc.reasoning.census import DEPARTURE, Census, one_of_a_kind, take_census
 from kgc.reasoning.kinds import Kinds
@@ -33,7 +33,11 @@ class Slots(NamedTuple):
 
 
 class Schema:
-    """Each role is counted when it is first needed, on the facts as they are now."""
+    """How many values each entity may have in each role, and which relations are one-way.
+
+    A role is counted when it is first needed. Its entry in a cache never changes afterwards, so
+    threads that count the same role only repeat work.
+    """
 
     def __init__(self, graph: Graph, rulings: Rulings) -> None:
         self.graph = graph
@@ -45,9 +49,6 @@ class Schema:
         self._slots: dict[int, Slots] = {}
         self._mutual: dict[int, tuple[int, int]] = {}
 
-    def opposite(self, role: int) -> int:
-        return (role + self._relations) % (2 * self._relations)
-
     def census(self, role: int) -> Census:
         return take_census(self.kinds.in_role(role), self.kinds.counts_in(role))
 
@@ -57,18 +58,18 @@ class Schema:
         return [each for each in self.rulings.ends if (each.relation, each.end) == place]
 
     def ruled_kinds(self, role: int) -> dict[int, Ruling]:
-        """What the user has said of kinds in a role, if those still exist."""
+        """Give what the user has said of kinds in a role, if those still exist."""
         named = ((self.kinds.named(x.kind, role), x) for x in self._rulings_on(role) if x.kind)
         return {kind: ruling for kind, ruling in named if kind is not None}
 
     def ruled(self, role: int) -> dict[int | None, int]:
-        """The values that the user has given some kinds in a role; None stands for the others."""
+        """Give the values that the user has set for kinds in a role; None stands for the others."""
         general = [(None, ruling) for ruling in self._rulings_on(role) if not ruling.kind]
         rulings = [*general, *self.ruled_kinds(role).items()]
         return {kind: VALUES.index(ruling.values) for kind, ruling in rulings if ruling.values}
 
     def values(self, entities: Array, roles: Array) -> Array:
-        """ONE, MANY or NONE: the values that each entity may have in its role."""
+        """Tell the values that each entity may have in its role: ONE, MANY or NONE."""
         found = np.empty(len(entities), int)
         for role in set(roles.tolist()):
             if role not in self._verdicts:
@@ -78,10 +79,12 @@ class Schema:
         return found
 
     def _verdicts_in(self, role: int) -> Array:
-        kinds, counts = self.kinds.in_role(role), self.kinds.counts_in(role)
-        census, ruled = take_census(kinds, counts), self.ruled(role)
+        kinds = self.kinds.in_role(role)
+        counts = self.kinds.counts_in(role)
+        census = take_census(kinds, counts)
         departs = among(kinds, census.kinds[census.values != census.usual])
-        learned = np.where(departs, ONE + MANY - census.usual, census.usual)
+        learned = np.where(departs, MANY if census.usual == ONE else ONE, census.usual)
+        ruled = self.ruled(role)
         found = np.full(len(kinds), ruled.pop(None, learned), np.int8)
         for kind, values in ruled.items():
             found[kinds == kind] = values
@@ -89,7 +92,7 @@ class Schema:
         return found
 
     def slots(self, asked: Array) -> Array:
-        """The slot of each (anchor, role, answer). An anchor has one value at most in a slot."""
+        """Find the slot of each (anchor, role, answer). An anchor has one value at most in each."""
         anchors, roles, answers = asked.T
         found = np.where(self.values(anchors, roles) == ONE, ANY_KIND, NO_SLOT)
         for role in set(roles[found == NO_SLOT].tolist()):
@@ -103,43 +106,38 @@ class Schema:
         return found
 
     def slots_in(self, role: int) -> Slots:
-        """Which kinds have one value of which kinds, as a room has one floor and one zone."""
+        """Find which kinds have one value of which kinds, as a box has one thermometer."""
         if role not in self._slots:
             self._slots[role] = self._count_slots(role)
         return self._slots[role]
 
     def _count_slots(self, role: int) -> Slots:
-        size, opposite = len(self.graph.entities), self.opposite(role)
+        size = len(self.graph.entities)
+        other_role = opposite(role, self._relations)
         own_kinds, (here,) = numbered(self.kinds.in_role(role))
-        other_kinds, (there,) = numbered(self.kinds.in_role(opposite))
-        pairs, exempt = one_of_a_kind(here, there, *self._facts_in(role))
+        other_kinds, (there,) = numbered(self.kinds.in_role(other_role))
+        pairs, exempt = one_of_a_kind(here, there, *self.kinds.facts_in(role))
         for kind, ruling in self.ruled_kinds(role).items():
             if ruling.one_of is not None and kind in own_kinds:
                 number = np.flatnonzero(own_kinds == kind)[0]
-                named = [self.kinds.named(name, opposite) for name in ruling.one_of]
+                named = [self.kinds.named(name, other_role) for name in ruling.one_of]
                 ruled = number * size + np.flatnonzero([x in named for x in other_kinds.tolist()])
                 pairs = np.union1d(pairs[pairs // size != number], ruled)
         # Most roles have no such pair, and then need no array as long as the graph.
         kept = size if len(pairs) else 0
         return Slots(here[:kept].astype(np.int32), there[:kept].astype(np.int32), pairs, exempt)
 
-    def _facts_in(self, role: int) -> tuple[Array, Array]:
-        """The two ends of each of a role's facts, the role's own first."""
-        members = self.kinds.members(role)
-        row, values = self.known.cells(members, np.full(len(members), role))
-        return members[row], values
-
     def forbids(self, triples: Array) -> Array:
-        """Whether the user has ruled that one of a triple's ends cannot stand there."""
+        """Tell whether the user has ruled that one of a triple's ends cannot stand there."""
         if not self.rulings.ends:
             return np.zeros(len(triples), bool)
         anchors, roles, _ = as_queries(triples, self._relations).T
         return (self.values(anchors, roles) == NONE).reshape(2, -1).any(axis=0)
 
     def mutual(self, relation: int) -> tuple[int, int]:
-        """A relation's facts between two entities, and those of them that hold both ways."""
+        """Count a relation's facts between two entities, and those that hold both ways."""
         if relation not in self._mutual:
-            subjects, objects = self._facts_in(relation)
+            subjects, objects = self.kinds.facts_in(relation)
             turned = np.column_stack([objects, np.full(len(objects), relation), subjects])
             turned = turned[turned[:, 0] != turned[:, 2]]
             self._mutual[relation] = len(turned), int(self.known.holds(turned).sum())
@@ -147,18 +145,18 @@ class Schema:
 
     def one_way(self, relation: int) -> bool:
         facts, both_ways = self.mutual(relation)
-        slips = BOTH_WAYS * facts + 2 * (facts >= ONE_SLIP_FACTS)
+        slips = BOTH_WAYS * facts + (2 if facts >= ONE_SLIP_FACTS else 0)
         learned = facts >= ONE_WAY_FACTS and both_ways <= slips
         return self.rulings.one_way.get(self.graph.relations[relation], learned)
 
     def turned_round(self, triples: Array) -> Array:
-        """Whether each triple is a fact of a one-way relation, turned round."""
+        """Tell whether each triple is a fact of a one-way relation, turned round."""
         turned = self.known.holds(triples[:, ::-1]) & (triples[:, 0] != triples[:, 2])
         turned[turned] = [self.one_way(relation) for relation in triples[turned, 1].tolist()]
         return turned
 
     def conflicts(self, triples: Array) -> tuple[Array, Array]:
-        """The known facts that the triples contradict, each with its triple's number."""
+        """List the known facts that the triples contradict, each with its triple's number."""
         asked = as_queries(triples, self._relations)
         slots = self.slots(asked)
         limited = np.flatnonzero(slots)
@@ -166,6 +164,7 @@ class Schema:
         rows = limited[query]
         held = np.column_stack([asked[rows, :2], others])
         rival = (others != asked[rows, 2]) & (self.slots(held) == slots[rows])
-        numbers, facts = rows[rival] % max(len(triples), 1), as_facts(held[rival], self._relations)
+        numbers = rows[rival] % max(len(triples), 1)
+        facts = as_facts(held[rival], self._relations)
         turned = np.flatnonzero(self.turned_round(triples))
         return np.append(numbers, turned), np.concatenate([facts, triples[turned, ::-1]])

@@ -12,12 +12,13 @@ ALIKE = 0.25
 
 
 def similarities(graph: Graph, vectors: Array | None, entity: int) -> Array:
-    """To every entity: the mean of the cosines of their roles, their facts and any vectors."""
+    """Compare an entity with all: the mean of the cosines of their roles, facts and any vectors."""
     owner, role, other = as_queries(graph.known, len(graph.relations)).T
     fact = np.unique(role * len(graph.entities) + other, return_inverse=True)[1]
     facts = csr_array((np.ones(len(fact)), (owner, fact)), (len(graph.entities), fact.max() + 1))
     tables = [role_counts(graph.known, *graph.shape).sign(), facts]
-    tables += [] if vectors is None else [vectors - vectors.mean(axis=0)]
+    if vectors is not None:
+        tables.append(vectors - vectors.mean(axis=0))
     return np.mean([_cosines(table, entity) for table in tables], axis=0)
 
 
@@ -28,7 +29,7 @@ def _cosines(table: Array | csr_array, row: int) -> Array:
 
 
 def alike_in_roles(graph: Graph, members: Array) -> Array:
-    """For each entity, whether `members` are about as common in its roles as in their own."""
+    """Tell for each entity whether `members` are about as common in its roles as in their own."""
     has = role_counts(graph.known, *graph.shape).sign()
     by_role = has[members].sum(axis=0) / has.sum(axis=0).clip(min=1)
     share = has @ by_role / has.sum(axis=1).clip(min=1)

@@ -11,7 +11,9 @@ from kgc.models.scoring.scorer import Scorer
 
 Array = np.ndarray
 # No probability needs more of a query's scores than its answer's and those of its best rivals.
-RIVALS, SHORTLISTED = 100, 8
+RIVALS = 100
+# So many of those join the query's shortlist.
+SHORTLISTED = 8
 # Scores far ahead of all others say little more than this share of the odds does.
 SURE_SHARE = 0.98
 FEATURES = 3
@@ -21,8 +23,8 @@ NO_SCORE = -1e6
 class Contest:
     """Some queries' `best` answers that are not `left_out`, and how other answers stand among them.
 
-    The answers that it can tell of are the best, the `named` (row, entity), and those of a
-    `listing`: a further query that is answered in the same go, as `listed`.
+    The answers that it can tell of are the best, the `named` (row, entity), and those of the
+    `listings`: further queries that are answered in the same go, as `listed`.
     """
 
     def __init__(
@@ -31,13 +33,13 @@ class Contest:
         queries: Array,
         left_out: Sequence[KnownAnswers],
         named: Array,
-        listing: Query | None = None,
+        *listings: Query,
     ) -> None:
         self._queries = queries
         self._left_out = left_out
-        asked = [Query(queries, RIVALS, left_out=left_out, named=named)]
-        rivals, *listed = scorer.ask(*asked, *([listing] if listing else []))
-        self.listed = listed[0] if listed else None
+        for_rivals = Query(queries, RIVALS, left_out=left_out, named=named)
+        rivals, *listed = scorer.ask(for_rivals, *listings)
+        self.listed = listed
         self.best = rivals.best[:, :SHORTLISTED]
         scores = np.maximum(rivals.scores, NO_SCORE)
         self._total = scores[:, 0] + np.log(np.exp(scores - scores[:, :1]).sum(axis=1))

@@ -21,22 +21,23 @@ MOST_SCORES = 10**10
 JUDGED, JUDGED_EACH = 2000, 5
 # Without a limit, facts are judged from this estimate up.
 WORTH_JUDGING = 0.25
-ROOMS_PER_BATCH = 2**19
+PRIORS_PER_BATCH = 2**19
 
 
 def open_queries(evidence: Evidence, facts: int, relation: int | None) -> Array:
-    """The queries that most likely lack an answer, as sorted rows of (anchor, role)."""
+    """Find the queries that most likely lack an answer, as sorted rows of (anchor, role)."""
     roles = np.arange(2 * evidence.relations)
     roles = roles if relation is None else roles[relation :: evidence.relations]
-    batch = max(1, ROOMS_PER_BATCH // len(roles))
+    batch = max(1, PRIORS_PER_BATCH // len(roles))
     count = min(max(LEAST_QUERIES, facts // 2), MOST_SCORES // evidence.entities)
-    kept, room = np.empty((0, 2), np.int64), np.empty(0)
+    kept, prior = np.empty((0, 2), np.int64), np.empty(0)
     for begin in range(0, evidence.entities, batch):
         anchors = np.arange(begin, min(begin + batch, evidence.entities))
         queries = np.stack([anchors.repeat(len(roles)), np.tile(roles, len(anchors))], axis=1)
-        kept, room = np.concatenate([kept, queries]), np.append(room, evidence.room(anchors, roles))
-        best = np.sort(np.argsort(-room, kind="stable")[:count])
-        kept, room = kept[best], room[best]
+        kept = np.concatenate([kept, queries])
+        prior = np.append(prior, evidence.cardinality_prior(anchors, roles))
+        best = np.sort(np.argsort(-prior, kind="stable")[:count])
+        kept, prior = kept[best], prior[best]
     return kept
 
 
@@ -46,22 +47,24 @@ def best_answers(
     """List the triples on some queries' shortlists, and their chances as seen from those."""
     triples, chances = [], []
     for begin in progress_bar("searching", progress, range(0, len(queries), host.batch_size)):
-        batch, rivals = queries[begin : begin + host.batch_size], None
+        batch = queries[begin : begin + host.batch_size]
+        rivals = None
         if reasoner.calibration.by_score:
             rivals = reasoner.rivals(host, batch, named=np.empty((0, 2), np.int64))
-        rows, asked = listed(
-            batch, rivals.shortlists if rivals else reasoner.evidence.shortlists(batch)
-        )
+        shortlists = rivals.shortlists if rivals else reasoner.evidence.shortlists(batch)
+        rows, asked = listed(batch, shortlists)
         triples.append(as_facts(asked, len(reasoner.graph.relations)))
         chances.append(reasoner.estimate(batch, rivals, rows, asked[:, 2]).chance)
     return np.concatenate(triples), np.concatenate(chances)
 
 
 def likeliest(reasoner: Reasoner, top: int, triples: Array, chances: Array) -> tuple[Array, Array]:
-    """The `top` facts and their probabilities, best first; for 0, all more likely than not."""
+    """Pick the `top` facts with their probabilities, best first; for 0, all that are above 0.5."""
     order = np.argsort(-chances, kind="stable")
-    order = order if top else order[chances[order] >= WORTH_JUDGING]
-    triples = reasoner.graph.distinct(triples[order])[: JUDGED + JUDGED_EACH * top if top else None]
+    if top:
+        triples = reasoner.graph.distinct(triples[order])[: JUDGED + JUDGED_EACH * top]
+    else:
+        triples = reasoner.graph.distinct(triples[order[chances[order] >= WORTH_JUDGING]])
     chances = reasoner.probabilities(triples)
     count = min(top, (chances > 0).sum()) if top else (chances > 0.5).sum()
     best = np.argsort(-chances, kind="stable")[:count]

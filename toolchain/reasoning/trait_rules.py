@@ -11,7 +11,7 @@ import numpy as np
 
 from kgc.hardware.host.jit import helper, inner
 from kgc.hardware.host.threads import Pool
-from kgc.models.graph.links import NOBODY, first_from, linked, opposite
+from kgc.models.graph.links import NOBODY, Links, first_from, linked, opposite
 from kgc.reasoning.paths import LEAST_ODDS, rule_odds
 from kgc.reasoning.traits import (
     ASPECTS,
@@ -22,7 +22,7 @@ from kgc.reasoning.traits import (
     UNCOUNTED,
     UNLABELLED,
     VALUE,
-    Counts,
+    TraitCounts,
     Traits,
     View,
     count_row,
@@ -40,11 +40,13 @@ FULL = -2
 # Features: for the role, the value and the least expected label, the odds by the best rule, by the
 # worst, and by what the entity lacks. Then the best rule's for the most expected label.
 FEATURES = 10
-BEST_VALUE, NEEDS, LACKS = 3, [0, 6], [2, 5, 8]
+BEST_VALUE = 3
+NEEDS = [0, 6]
+LACKS = [2, 5, 8]
 
 
-class Entity(NamedTuple):
-    """Scratch for the entity in hand.
+class Profile(NamedTuple):
+    """The traits of the entity in hand, as scratch memory of one call.
 
     By trait: whether it `has` it, whether it `had` it when it was counted, and its best and worst
     `odds` once they are worked out. Its first `size` traits are `listed`, each with `cases`, its
@@ -62,7 +64,7 @@ class Entity(NamedTuple):
     given: Array
 
     @classmethod
-    def of(cls, traits: int, view: View) -> Entity:
+    def of(cls, traits: int, view: View) -> Profile:
         return cls(
             has=np.zeros(traits, np.int16),
             had=np.zeros(traits, np.int16),
@@ -77,19 +79,19 @@ class Entity(NamedTuple):
 
 
 class TraitRules:
-    """Applies traits' counts to a view. Both fill up as they are used, so calls borrow them."""
+    """Traits' counts, applied to `links`. Counts and labels fill up, so calls borrow them."""
 
-    def __init__(self, traits: Traits, counts: Pool[Counts], view: View) -> None:
-        self._counted = len(traits.starts) - 1
+    def __init__(self, traits: Traits, counts: Pool[TraitCounts], view: View, links: Links) -> None:
+        self._counted = traits.entities
         self._counts = counts
-        self._views = Pool(lambda: (view.on(view.links), Entity.of(len(traits.keys), view)))
+        self._views = Pool(lambda: (view.on(links), Profile.of(len(traits.keys), view)))
 
     def _run(self, kernel: Callable[..., None], *arguments: Array) -> None:
         with self._counts.borrowed() as counts, self._views.borrowed() as (view, entity):
             kernel(counts, view, entity, *arguments)
 
     def features(self, asked: Array) -> Array:
-        """For the anchor of each (anchor, role, answer). If that link exists, it is hidden."""
+        """Describe the anchor of each (anchor, role, answer). If that link exists, it is hidden."""
         found = np.empty((len(asked), FEATURES), np.float32)
         self._run(_features, asked, asked[:, 0].argsort(kind="stable"), found)
         # A new entity may have come with few of its facts, so what it lacks says nothing.
@@ -98,17 +100,17 @@ class TraitRules:
         return np.log(found)
 
     def role_odds(self, entities: Array, roles: Array) -> Array:
-        """Entities x roles: the odds of one more value, by the best rule."""
+        """Give entities x roles: the odds of one more value, by the best rule."""
         found = np.empty((len(entities), len(roles)), np.float32)
         self._run(_role_odds, entities, roles, found)
         return found
 
     def answers(self, queries: Array, most: int) -> Array:
-        """For each (anchor, role), the values that it lacks with the best rules, or NOBODY."""
+        """List the values with the best rules that each (anchor, role) lacks, or NOBODY."""
         return self._best_values(np.insert(queries, 2, NOBODY, axis=1), most)[0]
 
     def rival_odds(self, asked: Array) -> Array:
-        """For each (anchor, role, answer), the log odds of the best rule for another value."""
+        """Give each (anchor, role, answer) the log odds of the best rule for another value."""
         return np.log(self._best_values(asked, 1)[1][:, 0])
 
     def _best_values(self, asked: Array, most: int) -> tuple[Array, Array]:
@@ -119,8 +121,8 @@ class TraitRules:
 
 
 @helper(inline=True)
-def _next_trait(counts: Counts, has: Array, key: int) -> int:
-    """The trait that one more link with this key gives; or UNCOUNTED, or FULL."""
+def _next_trait(counts: TraitCounts, has: Array, key: int) -> int:
+    """Find the trait that one more link with this key gives; or UNCOUNTED, or FULL."""
     first = trait_number(counts, key)
     if first == UNCOUNTED:
         return UNCOUNTED
@@ -133,7 +135,9 @@ def _next_trait(counts: Counts, has: Array, key: int) -> int:
 
 
 @helper()
-def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hidden: int) -> None:
+def _load(
+    counts: TraitCounts, view: View, entity: Profile, number: int, role: int, hidden: int
+) -> None:
     """Fill the scratch for an entity, without its link of `role` to `hidden`."""
     for trait in range(len(entity.has)):
         entity.has[trait] = entity.had[trait] = 0
@@ -146,14 +150,14 @@ def _take(counts: Counts, view: View, entity: Entity, number: int, role: int, hi
     entity.size[0] = 0
     if view.unchanged and hidden == NOBODY and begin < end:
         for k in range(begin, end):
-            _give(counts, entity, counts.held[k])
+            _add_trait(counts, entity, counts.held[k])
     else:
         for k in range(write_keys(view, number, role, hidden, entity.keys)):
-            _give(counts, entity, _next_trait(counts, entity.has, entity.keys[k]))
+            _add_trait(counts, entity, _next_trait(counts, entity.has, entity.keys[k]))
 
 
 @helper(inline=True)
-def _give(counts: Counts, entity: Entity, trait: int) -> None:
+def _add_trait(counts: TraitCounts, entity: Profile, trait: int) -> None:
     if trait >= 0 and not entity.has[trait]:
         place = entity.size[0]
         entity.has[trait] = 1
@@ -164,14 +168,14 @@ def _give(counts: Counts, entity: Entity, trait: int) -> None:
 
 
 @helper(inline=True)
-def _is_rare(counts: Counts, entity: Entity, trait: int) -> bool:
-    """Also if only this entity made it common enough to count: that would betray a hidden fact."""
+def _is_rare(counts: TraitCounts, entity: Profile, trait: int) -> bool:
+    """Tell whether too few others have a trait. Counting this entity would betray a hidden fact."""
     return trait == UNCOUNTED or counts.holders[trait] - entity.had[trait] < FEWEST_HOLDERS
 
 
 @helper()
-def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
-    """The odds of a trait by the best and by the worst rule, among the other entities."""
+def _odds(counts: TraitCounts, entity: Profile, trait: int) -> tuple[float, float]:
+    """Give the odds of a trait by the best and by the worst rule, among the other entities."""
     if trait == FULL:
         return 1.0, 1.0
     if _is_rare(counts, entity, trait):
@@ -182,10 +186,12 @@ def _odds(counts: Counts, entity: Entity, trait: int) -> tuple[float, float]:
 
 
 @helper(fastmath=True)
-def _apply_rules(counts: Counts, entity: Entity, trait: int) -> None:
+def _apply_rules(counts: TraitCounts, entity: Profile, trait: int) -> None:
     if not counts.ready[trait]:
         count_row(counts, trait)
-    row, had, half = counts.together[trait], np.float32(entity.had[trait]), np.float32(0.5)
+    row = counts.together[trait]
+    had = np.float32(entity.had[trait])
+    half = np.float32(0.5)
     best, worst = np.float32(LEAST_ODDS), np.float32(1 / LEAST_ODDS)
     for k in range(entity.size[0]):
         held = np.float32(row[entity.listed[k]]) - had * entity.own[k]
@@ -196,13 +202,15 @@ def _apply_rules(counts: Counts, entity: Entity, trait: int) -> None:
 
 
 @helper()
-def _lack(counts: Counts, entity: Entity, trait: int) -> float:
-    """The odds against the trait that most of this one's holders have, and the entity lacks."""
+def _lack(counts: TraitCounts, entity: Profile, trait: int) -> float:
+    """Give the odds against the trait that the entity lacks, and most holders of this one have."""
     if trait == FULL or _is_rare(counts, entity, trait):
         return 1.0
     if not counts.ready[trait]:
         count_row(counts, trait)
-    row, had, most = counts.together[trait], entity.had[trait], np.int16(0)
+    row = counts.together[trait]
+    had = entity.had[trait]
+    most = np.int16(0)
     for other in range(len(row)):
         holders = np.int16(row[other] - (had & entity.had[other]))
         most = max(most, np.int16(0) if entity.has[other] else holders)
@@ -210,7 +218,7 @@ def _lack(counts: Counts, entity: Entity, trait: int) -> float:
 
 
 @helper()
-def _weigh(counts: Counts, entity: Entity, found: Array) -> None:
+def _write_features(counts: TraitCounts, entity: Profile, found: Array) -> None:
     """Write the features of the traits that a link would give."""
     given = entity.given
     # The entity does not lack what the link itself would give it.
@@ -222,7 +230,7 @@ def _weigh(counts: Counts, entity: Entity, found: Array) -> None:
     for aspect in range(ASPECTS):
         best, worst = _odds(counts, entity, given[aspect])
         lack = _lack(counts, entity, given[aspect])
-        if aspect < 2:
+        if aspect < LABEL:
             found[3 * aspect], found[3 * aspect + 1], found[3 * aspect + 2] = best, worst, lack
         elif given[aspect] != FULL:
             found[6], found[7] = min(found[6], best), min(found[7], worst)
@@ -236,32 +244,32 @@ def _weigh(counts: Counts, entity: Entity, found: Array) -> None:
 
 @inner()
 def _features(
-    counts: Counts, view: View, entity: Entity, asked: Array, order: Array, found: Array
+    counts: TraitCounts, view: View, entity: Profile, asked: Array, order: Array, found: Array
 ) -> None:
-    taken = NOBODY
+    loaded = NOBODY
     for row in order:
         anchor, role, answer = asked[row, 0], asked[row, 1], asked[row, 2]
         hidden = linked(view.links, anchor, role, answer)
         if hidden or view.labels[answer, 0] == UNLABELLED:
             label(view, answer, opposite(view.links, role), anchor)
-        if hidden or taken != anchor:
-            _take(counts, view, entity, anchor, role, answer if hidden else NOBODY)
-            taken = NOBODY if hidden else anchor
+        if hidden or loaded != anchor:
+            _load(counts, view, entity, anchor, role, answer if hidden else NOBODY)
+            loaded = NOBODY if hidden else anchor
         for aspect in range(ASPECTS):
             key = link_key(view, role, answer, aspect)
-            no_label = key == NOBODY and aspect > 1
+            no_label = key == NOBODY and aspect >= LABEL
             entity.given[aspect] = FULL if no_label else _next_trait(counts, entity.has, key)
-        _weigh(counts, entity, found[row])
+        _write_features(counts, entity, found[row])
         if hidden:
             view.labels[answer, 0] = UNLABELLED
 
 
 @inner()
 def _role_odds(
-    counts: Counts, view: View, entity: Entity, entities: Array, roles: Array, found: Array
+    counts: TraitCounts, view: View, entity: Profile, entities: Array, roles: Array, found: Array
 ) -> None:
     for row in range(len(entities)):
-        _take(counts, view, entity, entities[row], NOBODY, NOBODY)
+        _load(counts, view, entity, entities[row], NOBODY, NOBODY)
         for column in range(len(roles)):
             trait = _next_trait(counts, entity.has, trait_key(view, roles[column], ROLE, 0))
             found[row, column] = _odds(counts, entity, trait)[0]
@@ -269,25 +277,30 @@ def _role_odds(
 
 @inner()
 def _best_values(
-    counts: Counts, view: View, entity: Entity, asked: Array, found: Array, strength: Array
+    counts: TraitCounts, view: View, entity: Profile, asked: Array, found: Array, strength: Array
 ) -> None:
-    """For each (anchor, role, answer), the best other values. The answer's link is hidden."""
-    taken, traits = NOBODY, len(counts.keys)
+    """Write the best other values for each (anchor, role, answer). The answer's link is hidden."""
+    loaded = NOBODY
     for row in range(len(asked)):
         anchor, role, answer = asked[row, 0], asked[row, 1], asked[row, 2]
         hidden = answer != NOBODY and linked(view.links, anchor, role, answer)
-        if hidden or taken != anchor:
-            _take(counts, view, entity, anchor, role, answer if hidden else NOBODY)
-            taken = NOBODY if hidden else anchor
+        if hidden or loaded != anchor:
+            _load(counts, view, entity, anchor, role, answer if hidden else NOBODY)
+            loaded = NOBODY if hidden else anchor
         first = trait_key(view, role, VALUE, 0)
-        end = first_from(counts.keys, 0, traits, trait_key(view, role, LABEL, 0))
-        for trait in range(first_from(counts.keys, 0, traits, first), end):
-            value, weakest = (counts.keys[trait] - first) // (LEVELS + 1), 0
+        begin = first_from(counts.keys, 0, len(counts.keys), first)
+        end = first_from(counts.keys, 0, len(counts.keys), trait_key(view, role, LABEL, 0))
+        for trait in range(begin, end):
+            value = (counts.keys[trait] - first) // (LEVELS + 1)
+            weakest = 0
             for k in range(found.shape[1]):
-                weakest = k if strength[row, k] < strength[row, weakest] else weakest
+                if strength[row, k] < strength[row, weakest]:
+                    weakest = k
             odds = _odds(counts, entity, trait)[0]
-            is_better = (
-                odds > strength[row, weakest] and value != answer and value < len(view.labels)
-            )
-            if is_better and not linked(view.links, anchor, role, value):
+            is_better = odds > strength[row, weakest] and value != answer
+            if (
+                is_better
+                and value < len(view.labels)
+                and not linked(view.links, anchor, role, value)
+            ):
                 found[row, weakest], strength[row, weakest] = value, odds

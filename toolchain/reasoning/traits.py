@@ -18,17 +18,22 @@ import numpy as np
 from kgc.hardware.host.jit import helper, inner
 from kgc.hardware.host.records import require, within
 from kgc.hardware.host.runs import numbered, position_in_run, run_starts
+from kgc.models.graph.answers import KnownAnswers
 from kgc.models.graph.links import NOBODY, Links, opposite, other_at, role_at, span
 
 Array = np.ndarray
 ROLE, VALUE, LABEL = range(3)
-# An entity has two values and two roles as its labels. Each trait of a link is an aspect.
-LABELS, UNLABELLED = 4, -2
-ASPECTS = 2 + LABELS
+# An entity has two values and two roles as its labels. They are chosen when first needed.
+LABELS = 4
+UNLABELLED = -2
+# Each trait of a link is an aspect: its ROLE, its VALUE, and from LABEL on its labels.
+ASPECTS = LABEL + LABELS
 # An entity's traits come from its first links of each role, and are counted up to so many times.
-LINKS_READ, LEVELS = 32, 3
-# Counts are of so many entities, and of the commonest traits that a few of them share.
-MOST_ENTITIES, MOST_TRAITS, FEWEST_HOLDERS = 20_000, 4096, 3
+LINKS_READ = 32
+LEVELS = 3
+# TraitCounts are of so many entities, and of the commonest traits that a few of them share.
+MOST_ENTITIES, MOST_TRAITS = 20_000, 4096
+FEWEST_HOLDERS = 3
 TABLE_BITS = 14
 UNCOUNTED = -1
 
@@ -43,15 +48,16 @@ class View(NamedTuple):
     labels: Array
     counted: Links
     members: Array
-    unchanged: bool = True
+    unchanged: bool
 
     @classmethod
-    def of(cls, links: Links) -> View:
-        keys = links.codes >> links.bits
-        roles = keys[np.diff(keys, prepend=-1) != 0] % links.roles
-        return cls(links, links.starts, links, np.bincount(roles, minlength=links.roles)).on(links)
+    def of(cls, counted: KnownAnswers, entities: int) -> View:
+        links = counted.links(entities)
+        members = np.bincount(counted.queries()[1], minlength=links.roles)
+        return cls(links, np.full((entities, LABELS), UNLABELLED), links, members, unchanged=True)
 
     def on(self, links: Links) -> View:
+        """View these links, with fresh labels for one call at a time to fill."""
         labels = np.full((len(links.starts) - 1, LABELS), UNLABELLED)
         return self._replace(links=links, labels=labels, unchanged=links is self.counted)
 
@@ -65,12 +71,12 @@ class Traits:
     held: Array
 
     @classmethod
-    def of(cls, links: Links) -> Traits:
-        entities = len(links.starts) - 1
+    def of(cls, counted: KnownAnswers, entities: int) -> Traits:
         chosen = np.sort(np.random.default_rng(0).permutation(entities)[:MOST_ENTITIES])
-        entity, keys = _all_keys(View.of(links), chosen)
+        entity, keys = _all_keys(View.of(counted, entities), chosen)
         distinct, (number,) = numbered(keys)
-        holders, order = np.bincount(number), np.argsort(distinct)
+        holders = np.bincount(number)
+        order = np.argsort(distinct)
         # A stable order keeps a trait's lower levels wherever it keeps a higher one.
         kept = order[np.sort(np.argsort(-holders[order], kind="stable")[:MOST_TRAITS])]
         kept = kept[holders[kept] >= FEWEST_HOLDERS]
@@ -78,6 +84,10 @@ class Traits:
         place[kept] = np.arange(len(kept))
         held = place[number]
         return cls(distinct[kept], run_starts(entity[held >= 0], entities), held[held >= 0])
+
+    @property
+    def entities(self) -> int:
+        return len(self.starts) - 1
 
     def check(self) -> None:
         require(len(self.keys) <= MOST_TRAITS and within(self.keys, 0, 2**63), "no such traits")
@@ -87,7 +97,7 @@ class Traits:
         require((np.diff(self.starts) >= 0).all(), "the traits are out of order")
 
 
-class Counts(NamedTuple):
+class TraitCounts(NamedTuple):
     """`Traits` for kernels, with a hash `table` of their numbers, and the `members` of each.
 
     `together` has the holders of each two traits, in the rows that are `ready`.
@@ -104,8 +114,9 @@ class Counts(NamedTuple):
     ready: Array
 
     @classmethod
-    def of(cls, traits: Traits) -> Counts:
-        count, first_members = len(traits.keys), run_starts(traits.held, len(traits.keys))
+    def of(cls, traits: Traits) -> TraitCounts:
+        count = len(traits.keys)
+        first_members = run_starts(traits.held, count)
         counts = cls(
             keys=traits.keys,
             starts=traits.starts,
@@ -123,7 +134,7 @@ class Counts(NamedTuple):
 
 @helper(inline=True)
 def trait_key(view: View, role: int, sort: int, what: int) -> int:
-    """A trait's key at its first level. Each higher level adds one."""
+    """Give a trait's key at its first level. Each higher level adds one."""
     whats = len(view.counted.starts) * view.counted.roles
     return ((role * 3 + sort) * whats + what) * (LEVELS + 1)
 
@@ -137,14 +148,15 @@ def _table_place(keys: Array, table: Array, key: int) -> int:
 
 
 @helper(inline=True)
-def trait_number(counts: Counts, key: int) -> int:
+def trait_number(counts: TraitCounts, key: int) -> int:
     return counts.table[_table_place(counts.keys, counts.table, key)]
 
 
 @helper()
 def label(view: View, entity: int, hidden_role: int, hidden: int) -> None:
     """Choose an entity's labels, without its link of `hidden_role` to `hidden`."""
-    links, counted, labels = view.links, view.counted, view.labels[entity]
+    links, counted = view.links, view.counted
+    labels = view.labels[entity]
     labels[:] = NOBODY
     most = second = FEWEST_HOLDERS - 1
     end = links.starts[entity]
@@ -176,20 +188,21 @@ def label(view: View, entity: int, hidden_role: int, hidden: int) -> None:
 
 @helper(inline=True)
 def link_key(view: View, role: int, other: int, aspect: int) -> int:
-    """The key of a link's role (aspect 0), its value (1) or one of its labels; or NOBODY."""
-    if aspect == 0:
+    """Give the key of one aspect of a link, or NOBODY if it has no such trait."""
+    if aspect == ROLE:
         return trait_key(view, role, ROLE, 0)
-    if aspect == 1:
+    if aspect == VALUE:
         is_new = other >= len(view.counted.starts) - 1
         return NOBODY if is_new else trait_key(view, role, VALUE, other)
-    what = view.labels[other, aspect - 2]
+    what = view.labels[other, aspect - LABEL]
     return NOBODY if what == NOBODY else trait_key(view, role, LABEL, what)
 
 
 @helper()
 def write_keys(view: View, entity: int, hidden_role: int, hidden: int, keys: Array) -> int:
-    """Write the keys that an entity's links give, but for one link. Gives their number."""
-    links, size = view.links, 0
+    """Write the keys that an entity's links give, but for one link, and count them."""
+    links = view.links
+    size = 0
     end = links.starts[entity]
     while end < links.starts[entity + 1]:
         role = role_at(links, entity, end)
@@ -206,17 +219,18 @@ def write_keys(view: View, entity: int, hidden_role: int, hidden: int, keys: Arr
                 label(view, other, NOBODY, NOBODY)
             for aspect in range(ASPECTS):
                 keys[size] = link_key(view, role, other, aspect)
-                size += keys[size] != NOBODY
+                if keys[size] != NOBODY:
+                    size += 1
     return size
 
 
 def key_space(view: View) -> Array:
-    """Room for `write_keys`."""
+    """Allocate the array that `write_keys` fills."""
     return np.empty(view.links.roles * LINKS_READ * ASPECTS + 1, np.int64)
 
 
 def _all_keys(view: View, entities: Array) -> tuple[Array, Array]:
-    """Every trait of these entities, as its entity and its key."""
+    """List every trait of these entities, as its entity and its key."""
     space = key_space(view)
     most = (np.diff(view.links.starts)[entities] * ASPECTS).clip(max=len(space)).sum()
     holders, keys = np.empty((2, most), np.int64)
@@ -240,7 +254,8 @@ def _write_all_keys(view: View, entities: Array, space: Array, holders: Array, k
 
 
 @inner()
-def _index(counts: Counts, following: Array) -> None:
+def _index(counts: TraitCounts, following: Array) -> None:
+    """Fill the hash table and the members. `following` has each trait's next free place."""
     for trait in range(len(counts.keys)):
         counts.table[_table_place(counts.keys, counts.table, counts.keys[trait])] = trait
     for entity in range(len(counts.starts) - 1):
@@ -250,7 +265,7 @@ def _index(counts: Counts, following: Array) -> None:
 
 
 @helper()
-def count_row(counts: Counts, trait: int) -> None:
+def count_row(counts: TraitCounts, trait: int) -> None:
     """Make a trait's row of `together` ready. A query needs few of them."""
     row = counts.together[trait]
     row[:] = 0

@@ -6,14 +6,15 @@ from kgc.hardware.host.jit import helper
 from kgc.models.graph.links import NOBODY, Links, linked, opposite, other_at, span
 
 Array = np.ndarray
-STEPS, NO_STEP = 3, -1
+STEPS = 3
+NO_STEP = -1
 # A walk takes at most so many of an entity's links at a step.
 BRANCHES = 48
 
 
 @helper()
 def follow(links: Links, start: int, first: int, second: int, third: int, ends: Array) -> int:
-    """Write the ends of a path from `start`, as many as fit. Gives their number, with repeats."""
+    """Write the ends of a path from `start`, as many as fit, and count them with repeats."""
     size = 0
     begin, end = span(links, start, first)
     for i in range(begin, min(end, begin + BRANCHES)):
@@ -61,14 +62,15 @@ def follow_rule(links: Links, anchor: int, role: int, steps: Array, ends: Array)
 
 @helper()
 def _meet(links: Links, start: int, first: int, second: int, goal: int, avoided: int) -> bool:
-    """Whether two steps lead from `start` to `goal`. The shorter list of links is searched."""
+    """Tell whether two steps lead from `start` to `goal`, by the shorter list of links."""
     begin, end = span(links, start, first)
     if begin == end:
         return False
     far, role = goal, opposite(links, second)
     back_begin, back_end = span(links, goal, role)
     if back_end - back_begin < end - begin:
-        begin, end, far, role = back_begin, back_end, start, first
+        begin, end = back_begin, back_end
+        far, role = start, first
     for place in range(begin, min(end, begin + BRANCHES)):
         x = other_at(links, place)
         if x != start and x != goal and x != avoided and linked(links, far, role, x):
@@ -77,7 +79,8 @@ def _meet(links: Links, start: int, first: int, second: int, goal: int, avoided:
 
 
 @helper()
-def leads(links: Links, start: int, first: int, second: int, third: int, goal: int) -> bool:
+def connects(links: Links, start: int, first: int, second: int, third: int, goal: int) -> bool:
+    """Tell whether a path leads from `start` to `goal`, searching from the end with fewer links."""
     if second == NO_STEP:
         return linked(links, start, first, goal)
     if third == NO_STEP:
@@ -87,7 +90,8 @@ def leads(links: Links, start: int, first: int, second: int, third: int, goal: i
         return False
     back_begin, back_end = span(links, goal, opposite(links, third))
     if back_end - back_begin < end - begin:
-        begin, end, start, goal = back_begin, back_end, goal, start
+        begin, end = back_begin, back_end
+        start, goal = goal, start
         first, second, third = backwards(links, first, second, third)
     for place in range(begin, min(end, begin + BRANCHES // 4)):
         x = other_at(links, place)

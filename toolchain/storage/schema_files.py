@@ -8,8 +8,9 @@ import tomli_w
 
 from kgc import results
 from kgc.hardware.errors import InputError, unknown_name
+from kgc.models.graph.answers import opposite
 from kgc.models.graph.graph import Graph
-from kgc.reasoning.kinds import LIKE
+from kgc.reasoning.kinds import LIKE, Kinds
 from kgc.reasoning.rulings import ENDS, MANY, VALUES, Ruling, Rulings
 from kgc.reasoning.schema import Schema
 from kgc.storage.files import read_toml
@@ -34,7 +35,8 @@ PREFACE = """\
 
 
 def describe(schema: Schema) -> results.Schema:
-    graph, types = schema.graph, schema.kinds.type_relation
+    graph = schema.graph
+    types = schema.kinds.type_relation
     relations: list[results.RelationSchema] = []
     for number, name in enumerate(graph.relations):
         facts, both_ways = schema.mutual(number)
@@ -52,7 +54,8 @@ def describe(schema: Schema) -> results.Schema:
 
 
 def _end(schema: Schema, role: int) -> results.EndSchema:
-    census, ruled, rulings = schema.census(role), schema.ruled(role), schema.ruled_kinds(role)
+    census = schema.census(role)
+    ruled, rulings = schema.ruled(role), schema.ruled_kinds(role)
     usual = ruled.get(None, census.usual)
     kinds: list[results.KindSchema] = []
     for k in np.argsort(-census.entities, kind="stable").tolist():
@@ -102,15 +105,16 @@ def _one_of(schema: Schema, role: int, example: int) -> list[str]:
         return []
     here, there = np.divmod(slots.pairs, len(slots.here))
     others = [int((slots.there == x).argmax()) for x in there[here == slots.here[example]]]
-    kinds = schema.kinds.in_role(schema.opposite(role))
+    kinds = schema.kinds.in_role(opposite(role, len(schema.graph.relations)))
     return [schema.kinds.name(kinds[other], other) for other in others]
 
 
 def _other_roles(schema: Schema, role: int, example: int) -> list[str]:
-    graph, own = schema.graph, schema.kinds.roles_of(example)
+    graph = schema.graph
+    own = schema.kinds.roles_of(example)
     ends, relations = np.divmod(own[own != role], len(graph.relations))
     names = (graph.relation.shown(graph.relations[k]) for k in relations)
-    return ["~" * end + name for end, name in zip(ends.tolist(), names, strict=True)]
+    return [f"~{name}" if end else name for end, name in zip(ends.tolist(), names, strict=True)]
 
 
 def write_schema(described: results.Schema, path: PathLike) -> None:
@@ -127,11 +131,13 @@ def write_schema(described: results.Schema, path: PathLike) -> None:
 
 
 def _as_entry(kind: results.KindSchema, usual: str) -> dict[str, Any]:
-    """A kind says only how it differs from its end, so that an edit of the end reaches it."""
-    silent = {"other_roles", "ruled"}
-    silent |= {"values"} if kind["values"] == usual else set()
-    silent |= set() if kind["one_of"] else {"one_of"}
-    return {key: value for key, value in kind.items() if key not in silent}
+    """Keep only how a kind differs from its end, so that an edit of the end reaches it."""
+    entry = {key: value for key, value in kind.items() if key not in ("other_roles", "ruled")}
+    if kind["values"] == usual:
+        del entry["values"]
+    if not kind["one_of"]:
+        del entry["one_of"]
+    return entry
 
 
 def read_rulings(path: PathLike, graph: Graph) -> Rulings:
@@ -140,40 +146,45 @@ def read_rulings(path: PathLike, graph: Graph) -> Rulings:
     types = given.get("types")
     if types:
         types = graph.relations[graph.relation.number(types, f"{path}, types")]
-    schema, one_way, ends = Schema(graph, Rulings(types)), {}, []
+    kinds = Kinds(graph, types)
+    one_way, ends = {}, []
     for name, entry in given.get("relations", {}).items():
-        number, where = graph.relation.number(name, str(path)), f"{path}, {name}"
+        number = graph.relation.number(name, str(path))
+        where = f"{path}, {name}"
         entry = _checked(entry, {"one_way": bool, "subject": dict, "object": dict}, where)
         if "one_way" in entry:
             one_way[graph.relations[number]] = entry["one_way"]
-        for end, role in zip(ENDS, (number, schema.opposite(number)), strict=True):
-            ends += _rulings_on(schema, role, entry.get(end, {}), f"{where}, {end}")
+        for end, role in zip(ENDS, (number, number + len(graph.relations)), strict=True):
+            ends += _rulings_on(kinds, role, entry.get(end, {}), f"{where}, {end}")
     return Rulings(types, one_way, ends)
 
 
-def _rulings_on(schema: Schema, role: int, table: Any, where: str) -> list[Ruling]:
-    end, number = divmod(role, len(schema.graph.relations))
-    ruling = partial(Ruling, schema.graph.relations[number], ENDS[end])
+def _rulings_on(kinds: Kinds, role: int, table: Any, where: str) -> list[Ruling]:
+    relations = kinds.graph.relations
+    end, number = divmod(role, len(relations))
+    ruling = partial(Ruling, relations[number], ENDS[end])
     table = _checked(table, {"values": str, "kinds": list}, where)
     found = {"": ruling("", table["values"])} if "values" in table else {}
     for entry in table.get("kinds", []):
         entry = _checked(entry, {"kind": str, "values": str, "one_of": list}, where)
         if entry.keys() & {"values", "one_of"}:
-            kind, one_of = _kind(schema, role, entry.get("kind", ""), where), entry.get("one_of")
-            one_of = one_of and [_kind(schema, schema.opposite(role), x, where) for x in one_of]
+            kind = _kind(kinds, role, entry.get("kind", ""), where)
+            if one_of := entry.get("one_of"):
+                one_of = [_kind(kinds, opposite(role, len(relations)), x, where) for x in one_of]
             said = ruling(kind, entry.get("values"), one_of)
             if found.setdefault(kind, said) != said:
                 raise InputError(f"{where}: {kind!r} is listed twice. Keep one of the two.")
     return list(found.values())
 
 
-def _kind(schema: Schema, role: int, name: Any, where: str) -> str:
-    """The name of a kind that can stand in a role, spelled as the graph has it."""
-    graph, name = schema.graph, str(name)
+def _kind(kinds: Kinds, role: int, name: Any, where: str) -> str:
+    """Check that a kind can stand in a role, and spell its name as the graph does."""
+    graph = kinds.graph
+    name = str(name)
     if name.startswith(LIKE) and graph.entity.find(name) < 0:
         return LIKE + graph.entities[graph.entity.number(name.removeprefix(LIKE), where)]
-    kinds = schema.kinds.in_role(role)
-    types = np.unique(kinds[kinds >= 0]).tolist()
+    in_role = kinds.in_role(role)
+    types = np.unique(in_role[in_role >= 0]).tolist()
     if graph.entity.find(name) in types:
         return graph.entities[graph.entity.find(name)]
     if types:

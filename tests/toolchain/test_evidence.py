@@ -11,7 +11,7 @@ from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import build_graph
 from kgc.reasoning import regression
 from kgc.reasoning.evidence import BEST_PATH, Evidence
-from kgc.reasoning.hiding import Sampler
+from kgc.reasoning.hiding import TripleSampler
 from kgc.reasoning.paths import FEATURES
 from kgc.reasoning.regression import Examples, Fitter
 from kgc.reasoning.walks import NO_STEP
@@ -36,7 +36,7 @@ def pairs_along(graph, steps):
 
 def test_path_rules_are_counted_and_applied_as_brute_force_does():
     graph, evidence = evidence_of(plant().hiding(30)[0])
-    rules, relation = evidence.rules, graph.relation.number("sends_to")
+    rules, relation = evidence.rules.paths, graph.relation.number("sends_to")
     facts = {(s, o) for s, r, o in graph.known.tolist() if r == relation}
     own = range(*rules.starts[relation : relation + 2])
     best = [graph.relations[step] for step in rules.steps[own[0]]]
@@ -88,10 +88,8 @@ def test_an_unchanged_graphs_stored_traits_are_those_that_its_links_give():
 
 def test_the_sample_of_absent_triples_stands_for_all_of_them():
     graph, evidence = evidence_of(plant().hiding(30)[0])
-    sampler, relation = (
-        Sampler(evidence, np.random.default_rng(0)),
-        graph.relation.number("stands_in"),
-    )
+    sampler = TripleSampler(evidence, np.random.default_rng(0))
+    relation = graph.relation.number("stands_in")
     totals = []
     for _ in range(40):
         triples, weights = sampler.absent(evidence, 300)
