@@ -88,7 +88,8 @@ def test_a_header_declared_for_another_table_costs_no_fact(tmp_path):
         read_triples(write(tmp_path / "g.tsv", ["ab", "bc"]), Layout(header=True), FLOW)
 
 
-def test_the_training_file_vouches_for_the_other_splits(tmp_path):
+def test_the_training_file_vouches_for_the_other_splits(tmp_path, monkeypatch):
+    monkeypatch.setattr("kgc.api.training.calibrate", None)  # No probability is asked for.
     write(tmp_path / "train.txt", [*OWNERS, ("Ys", "cite", "Mu"), ("Mu", "cite", "Orme")])
     for name in ("valid.txt", "test.txt"):
         write(tmp_path / name, [("Mu", "cite", "Ys"), OWNERS[0][::-1], OWNERS[1][::-1]])

@@ -207,7 +207,8 @@ def test_blank_nodes_belong_to_their_file_or_their_graphs_splits(tmp_path, suffi
     assert named == [{"_:left", "_:right"}, {"_:right"}, set()]
 
 
-def test_an_update_adds_the_unlabelled_blank_node_of_another_file(tmp_path):
+def test_an_update_adds_the_unlabelled_blank_node_of_another_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("kgc.api.training.calibrate", None)  # No probability is asked for.
     for name in "ab":
         (tmp_path / f"{name}.ttl").write_text(f"{PREFIX}e:{name} e:r [ e:r e:a ], e:b .")
     model = kgc.train(tmp_path / "a.ttl", epochs=1)

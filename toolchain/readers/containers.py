@@ -68,20 +68,22 @@ def _json_lines(file: File, layout: Layout) -> tuple[Rows, Layout]:
         text = io.TextIOWrapper(content, layout.encoding or "utf-8-sig")
         for line, written in enumerate(text, 1):
             try:
-                records |= {line: json.loads(written)} if written.strip() else {}
+                if written.strip():
+                    records[line] = json.loads(written)
             except json.JSONDecodeError as error:
                 raise ValueError(f"line {line}: {error.msg}.") from error
         if all(isinstance(record, list) for record in records.values()):
             return _rows(records.items()), layout
-        for line in (line for line, record in records.items() if not isinstance(record, dict)):
-            raise ValueError(f"line {line} is not an object.")
+        for line, record in records.items():
+            if not isinstance(record, dict):
+                raise ValueError(f"line {line} is not an object.")
     titles = list(dict.fromkeys(key for record in records.values() for key in record))
     cells = ((line, map(record.get, titles)) for line, record in records.items())
     return _rows([(0, titles)], cells), replace(layout, header=True)
 
 
 def _rows(*parts: Any) -> Rows:
-    """From line numbers and values. A list or an object is no name, and leaves its cell empty."""
+    """Make rows of (line, values). A list or an object is no name, and leaves its cell empty."""
 
     def cell(value: Any) -> str:
         if isinstance(value, list | dict):
@@ -103,7 +105,8 @@ def _graphml(file: File) -> Any:
             root.insert(0, ElementTree.Element(tag, {"id": name, "attr.name": name}))
         for key in root.iterfind("{*}key"):
             key.attrib.setdefault("attr.type", "string")
-        root.attrib |= {} if "}" in root.tag else {"xmlns": networkx.GraphMLReader.NS_GRAPHML}
+        if "}" not in root.tag:
+            root.set("xmlns", networkx.GraphMLReader.NS_GRAPHML)
         return networkx.parse_graphml(ElementTree.tostring(root), force_multigraph=True)
 
 

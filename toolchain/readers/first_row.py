@@ -25,7 +25,7 @@ def header_doubt(rows: Rows, at: list[int], knows: Knows) -> str:
     below = rows[~rows.equal_to(first)]
     if not below or len(first) <= max(at):
         return ""
-    sample = [_sampled(below, k) for k in range(len(first))]
+    sample = [below[:SAMPLE].texts_in(k) for k in range(len(first))]
     ends = at[0], at[2]
     if any(_shape(first[k]) in {*map(_shape, sample[k])} - {""} for k in ends):
         return ""
@@ -36,8 +36,9 @@ def header_doubt(rows: Rows, at: list[int], knows: Knows) -> str:
     shared = counts.max() > 1 or any(knows(cell) for k in used for cell in sample[k])
     if shared and not again:
         return "none of its names occurs again, while the other rows share theirs"
-    for k in [] if again else ends:
-        if len(sample[k]) > 1 and all(map(_shape, sample[k])) and not _shape(first[k]):
+    for k in ends:
+        above_shapes = len(sample[k]) > 1 and all(map(_shape, sample[k]))
+        if not again and above_shapes and not _shape(first[k]):
             return f"{first[k]!r} stands above numbers, dates or identifiers"
     worded = [k for k, cell in enumerate(first) if _word_above_numbers(cell, sample[k])]
     # A word among numeric objects, under their relation, is only an odd value.
@@ -48,12 +49,8 @@ def header_doubt(rows: Rows, at: list[int], knows: Knows) -> str:
     return ""
 
 
-def _sampled(rows: Rows, column: int) -> list[str]:
-    return [rows.texts[cell] for cell in rows[:SAMPLE].column(column).tolist() if cell]
-
-
 def _shape(cell: str) -> str:
-    """What identifiers of one kind share, such as an IRI's namespace; "" for plain words."""
+    """Give what identifiers of one kind share, such as an IRI's namespace; "" for plain words."""
     if _NUMBER_OR_DATE.fullmatch(cell):
         return "a number"
     if namespace := re.match(r"\S*[/#:](?=\S+$)", cell):
@@ -67,7 +64,7 @@ def _word_above_numbers(cell: str, below: list[str]) -> bool:
 
 
 def _names_a_class(rows: Rows, below: Rows, relation: int, column: int, counts: np.ndarray) -> bool:
-    """Whether a shared name may still head its column, as `Person` can be a title and a class.
+    """Tell whether a shared name may still head its column, as `Person` is a title and a class.
 
     It then stands only in other columns, and the first row's relation is its own.
     """

@@ -20,11 +20,12 @@ from kgc.readers.titles import ROLES, match
 
 
 def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
-    """Edges are a table's rows. A text key is the vaguest relation, unless it is an edge's id."""
-    edges = network.edges(data=True, **{"keys": True} if network.is_multigraph() else {})
-    records, numbered = [], file and len({str(edge[-2]) for edge in edges}) == len(edges)
+    """Read edges as a table's rows. A text key is the vaguest relation, unless it is an id."""
+    edges = network.edges(data=True, keys=True) if network.is_multigraph() else network.edges.data()
+    keys_are_ids = file and len({str(edge[-2]) for edge in edges}) == len(edges)
+    records = []
     for subject, target, *key, data in edges:
-        given: dict = {"r": key[0]} if key and isinstance(key[0], str) and not numbered else {}
+        given: dict = {"r": key[0]} if key and isinstance(key[0], str) and not keys_are_ids else {}
         given |= network.graph.get("edge_default", {}) | {str(k): v for k, v in data.items()}
         if not (file or columns):  # An object is not asked about.
             given = {"relation": given.get(_relation_title(*given), ONLY_RELATION)}
@@ -32,9 +33,11 @@ def from_networkx(network: Any, columns: Any, file: str = "") -> Triples:
             # The ends are the edge's own, whatever its attributes are called.
             given = {title: value for title, value in given.items() if not _names_an_end(title)}
         records.append(given | {"source": subject, "target": target})
-    columns = ["source", *columns, "target"] if len(columns or ()) == 1 else columns
+    if columns and len(columns) == 1:
+        columns = ["source", *columns, "target"]
     read = from_python(records, Layout(columns), file or "the edges")
-    read.notes["isolated_entities"] = sum(not degree for _, degree in network.degree)
+    isolated = sum(not degree for _, degree in network.degree)
+    read = replace(read, notes=read.notes | {"isolated_entities": isolated})
     return read if network.is_directed() else _both_ways(read)
 
 
@@ -60,10 +63,12 @@ def _relation_title(*titles: str) -> str | None:
 
 
 def from_python(source: Any, layout: Layout, origin: str = "the rows") -> Triples:
+    """Read a graph of rdflib or networkx, a PyKEEN factory, a frame, an array, or any rows."""
     if hasattr(source, "namespace_manager"):
         return sort_statements(sorted(source), source.namespaces())
     if hasattr(source, "is_multigraph"):
         return from_networkx(source, layout.columns)
+    # PyKEEN's factories have their triples by name, or else by number.
     source = getattr(source, "triples", getattr(source, "mapped_triples", source))
     labels = list(getattr(source, "columns", ()))
     if hasattr(source, "itertuples"):
@@ -102,9 +107,9 @@ def _without_literals(read: Triples, literals: dict[str, Any]) -> Triples:
 
 def _from_rows(rows: list[Row], labels: list, layout: Layout, origin: str) -> Triples:
     header = [*map(str, labels)]
-    by_name = not all(str(name).isdecimal() and int(name) for name in layout.columns or ())
-    if header and (by_name or not all(isinstance(label, int) for label in labels)):
-        rows, layout = [(0, header), *rows], replace(layout, header=True)
+    if header and (layout.by_name or not all(isinstance(label, int) for label in labels)):
+        rows = [(0, header), *rows]
+        layout = replace(layout, header=True)
     if labels or layout.columns or layout.header:
         return pick_columns(Rows.of(rows), ROLES, layout, origin)
     for k, row in rows:

@@ -9,26 +9,36 @@ _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
 def contradiction(table: Triples) -> str:
-    subjects, relations, objects = ({*Facts.of(table.facts).names_in(k)} for k in range(3))
-    numeric = [all(map(_NUMBER.fullmatch, names)) for names in (subjects, relations, objects)]
-    many, apart = len(relations), subjects.isdisjoint(objects)
+    """Say what is odd about the relations, to follow "its relations"; or "" if nothing is."""
+    columns = [{*Facts.of(table.facts).names_in(k)} for k in range(3)]
+    subjects, relations, objects = columns
+    numeric = [all(map(_NUMBER.fullmatch, names)) for names in columns]
+    count = len(relations)
+    apart = subjects.isdisjoint(objects)
     if {name.lower() for name in relations} <= {"directed", "undirected"}:
         return "only say whether an edge is directed"
     for end, other in ((subjects, objects), (objects, subjects)):
         # Numbered relations share their names with numbered entities, but are few.
-        unlike_relations = many > len(other) or (apart and (not numeric[1] or 2 * many > len(end)))
-        if unlike_relations and 2 * len(relations & end) >= many > 1:
+        unlike_relations = count > len(other) or (
+            apart and (not numeric[1] or 2 * count > len(end))
+        )
+        if unlike_relations and 2 * len(relations & end) >= count > 1:
             return "are mostly names of entities"
-    if table.titled:
-        least = 3 if "id), object" in table.notes["columns"].lower() else 20
-        return "are all different" if many == len(table.facts) >= least else ""
-    if "(" in table.notes["columns"] and many == len(table.facts) >= 3:  # An unknown header.
+    # The note on the columns has a header's titles in brackets.
+    titles = table.notes["columns"].lower()
+    # A header's word is trusted for more rows, unless that word is an id's.
+    fewest = 20 if table.titled and "id), object" not in titles else 3
+    if "(" in titles and count == len(table.facts) >= fewest:
         return "are all different"
-    counted = len(subjects) == len(table.facts) >= 8 and numeric == [True, False, False]
-    if counted and relations & objects:
+    if table.titled:
+        return ""
+    row_numbers = len(subjects) == len(table.facts) >= 8 and numeric == [True, False, False]
+    if row_numbers and relations & objects:
         return "are names of entities, after a column of row numbers"
-    pointed = [bool(re.search("[.,]", "".join(names))) for names in (subjects, relations, objects)]
-    if any(numeric[k] and pointed[k] for k in (1, 2)) and not (numeric[0] and pointed[0]):
+    decimal = [numeric[k] and re.search("[.,]", "".join(columns[k])) for k in range(3)]
+    if (decimal[1] or decimal[2]) and not decimal[0]:
         return "or objects are all decimals"
-    few = 3 * len(objects) <= many or (3 * len(subjects) <= many and relations & objects)
-    return "are too many" if many >= 8 and apart and (few or numeric[2] > numeric[0]) else ""
+    few = 3 * len(objects) <= count or (3 * len(subjects) <= count and relations & objects)
+    if count >= 8 and apart and (few or (numeric[2] and not numeric[0])):
+        return "are too many"
+    return ""

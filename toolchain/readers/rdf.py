@@ -3,10 +3,10 @@
 import hashlib
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urljoin
@@ -15,9 +15,9 @@ from kgc.hardware.errors import InputError
 from kgc.hardware.host.locks import Lock
 from kgc.models.graph.facts import Triple
 from kgc.models.graph.graph import Triples
-from kgc.models.graph.names import clean
+from kgc.models.graph.names import Labels, clean
 from kgc.readers.iris import NAMESPACE, from_iri
-from kgc.readers.text import UNPACKERS, File, not_read, read_bytes
+from kgc.readers.text import File, file_ending, not_read, read_bytes
 
 FORMATS = {"ttl": "turtle", "nt": "nt", "nq": "nquads", "trig": "trig", "n3": "n3"}
 FORMATS |= {"jsonld": "json-ld", "rdf": "xml", "xml": "xml", "owl": "xml"}
@@ -30,21 +30,22 @@ LABELS = (
     "http://xmlns.com/foaf/0.1/name",
     "http://www.w3.org/2004/02/skos/core#altLabel",
 )
-_LABEL = re.compile(r"(?:_:|nodeID=.)([\w.-]*[\w-])")
+_BLANK_LABEL = re.compile(r"(?:_:|nodeID=.)([\w.-]*[\w-])")
 # How to make each parser keep the labels of blank nodes. Turtle's have no such option.
-_LABELS = {"bnode_context": SimpleNamespace(get=lambda label, _: label)}
-_KEEP_LABELS: dict[str, Any] = {"nt": _LABELS, "nquads": _LABELS, "xml": {"preserve_bnode_ids": 1}}
+_AS_WRITTEN = {"bnode_context": SimpleNamespace(get=lambda label, _: label)}
+_KEEP_LABELS: dict[str, Any] = {
+    "nt": _AS_WRITTEN,
+    "nquads": _AS_WRITTEN,
+    "xml": {"preserve_bnode_ids": 1},
+}
 _PATCHING = Lock()
 
 
-def ending(file: File) -> str:
-    """The file's suffix beneath that of its compression, without the dot."""
-    suffixes = [s for s in PurePath(file.name.lower()).suffixes if s not in UNPACKERS]
-    return "".join(suffixes[-1:])[1:]
-
-
 def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
-    """A blank node bears the file's digest, unless it has a label and `shares_labels(digest)`."""
+    """Read a file of RDF.
+
+    A blank node bears the file's digest, unless it has a label and `shares_labels(digest)`.
+    """
     import rdflib
     from rdflib.plugins.parsers.notation3 import BadSyntax
     from rdflib.plugins.stores.memory import Memory
@@ -53,10 +54,12 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
         """Keeps the file's order, as rdflib's own varies between runs."""
 
         def add(self, triple: Any, context: Any, quoted: bool = False) -> None:
-            statements.extend([] if quoted else [triple])
+            if not quoted:
+                statements.append(triple)
 
     statements: list[Any] = []
-    data, form = read_bytes(file).removeprefix(b"\xef\xbb\xbf"), FORMATS[ending(file)]
+    data = read_bytes(file).removeprefix(BOM_UTF8)
+    form = FORMATS[file_ending(file)]
     root = re.search(rb"<([\w:]+)[\s>]", data) if form == "xml" else None
     if root and root[1] in OTHER_XML:
         raise not_read(file, OTHER_XML[root[1]])
@@ -74,7 +77,7 @@ def read_rdf(file: File, shares_labels: Callable[[str], bool]) -> Triples:
         cause = f"line {error.lines + 1}: {error._why}" if isinstance(error, BadSyntax) else error
         raise InputError(f"{file} cannot be read as {form}: {cause!s:.300}") from error
     digest = hashlib.sha256(data).hexdigest()[:8]
-    labels = set(_LABEL.findall(data.decode(errors="ignore")))
+    labels = set(_BLANK_LABEL.findall(data.decode(errors="ignore")))
     scope = "" if shares_labels(digest) else f"@{digest}"
     unlabelled: dict[str, str] = {}
 
@@ -101,7 +104,9 @@ def _mended_parsers() -> Iterator[None]:
         def join(base: str, iri: str) -> str:
             dotted = re.match(r"(?![\w+.-]+:)([^?#]*/)?\.\.?([/?#]|$)", iri)
             resolved = urljoin(base, iri) if dotted else iri
-            return usual(base, resolved + "#" * (iri.endswith("#") != resolved.endswith("#")))
+            if iri.endswith("#") != resolved.endswith("#"):
+                resolved += "#"  # urljoin drops an empty fragment.
+            return usual(base, resolved)
 
         with (
             patch.object(notation3.SinkParser, "anonymousNode", lambda _, label: BNode(label)),
@@ -116,7 +121,8 @@ def _refuse_remote_context(node: dict[str, Any]) -> dict[str, Any]:
     for part in given:
         if isinstance(part, str):
             raise ValueError(f"kgc fetches nothing, so paste the context {part} into the file.")
-        given += part if isinstance(part, list) else []
+        if isinstance(part, list):
+            given += part
     return node
 
 
@@ -132,19 +138,20 @@ def sort_statements(
         return from_iri(clean(term)) if isinstance(term, URIRef) else clean(term)
 
     facts: list[Triple] = []
-    prefixes = {prefix: str(iri) for prefix, iri in namespaces if str(iri) != NAMESPACE}
-    read = Triples(facts, prefixes=prefixes)
-    labels = []
+    literals, ranked = [], []
     for terms in statements:
         s, r, o = map(name_of, terms[:3])
         if isinstance(terms[2], Literal):
-            read.literals.append((s, r, terms[2].toPython()))
+            literals.append((s, r, terms[2].toPython()))
             if r in LABELS and o:
                 foreign = (terms[2].language or "en").partition("-")[0] != "en"
-                labels.append((foreign, LABELS.index(r), s, o))
+                ranked.append((foreign, LABELS.index(r), s, o))
         else:
             facts.append((s, r, o))
-    for *_, name, label in sorted(labels):
-        known = read.labels.setdefault(name, [])
-        known += [] if label in known else [label]
-    return replace(read, notes={"literals": len(read.literals)})
+    labels: Labels = {}
+    for *_, name, label in sorted(ranked):
+        if label not in labels.setdefault(name, []):
+            labels[name].append(label)
+    prefixes = {prefix: str(iri) for prefix, iri in namespaces if str(iri) != NAMESPACE}
+    notes = {"literals": len(literals)}
+    return Triples(facts, notes=notes, prefixes=prefixes, literals=literals, labels=labels)

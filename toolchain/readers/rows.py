@@ -14,13 +14,13 @@ type Row = tuple[int, list[str]]
 
 
 def _numbering() -> dict[str, int]:
-    """Gives each new text the next number. The empty one is 0."""
+    """Make a dictionary that gives each new text the next number. The empty one is 0."""
     return defaultdict(count(1).__next__, {"": 0})
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Row k is on line lines[k], and has sizes[k] of the `cells` from begins[k] on.
+    """A table. Row k is on line lines[k], and has sizes[k] of the `cells` from begins[k] on.
 
     A cell is the number of one of the `texts`, and 0 if it is empty.
     """
@@ -33,8 +33,9 @@ class Rows:
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> Rows:
-        numbers, cells, ends, lines = _numbering(), array("i"), array("i", [0]), array("i")
+        numbers = _numbering()
         number = numbers.__getitem__
+        cells, ends, lines = array("i"), array("i", [0]), array("i")
         for line, row in rows:
             cells.extend(map(number, row))
             ends.append(len(cells))
@@ -59,9 +60,13 @@ class Rows:
         return int(self.lines[index]), [self.texts[cell] for cell in cells.tolist()]
 
     def column(self, index: int) -> Array:
-        """Empty where a row is too short, and everywhere for the index -1."""
+        """Give a column's cells: empty where a row is too short, and everywhere for -1."""
         present = (self.sizes > index) & (index >= 0)
         return self.cells[np.where(present, self.begins + index, -1)]
+
+    def texts_in(self, index: int) -> list[str]:
+        """List the texts of a column's cells that are not empty."""
+        return [self.texts[cell] for cell in self.column(index).tolist() if cell]
 
     def rewritten(self, rewrite: Callable[[str], str]) -> Rows:
         texts = [*map(rewrite, self.texts)]
@@ -72,15 +77,16 @@ class Rows:
         return replace(self, texts=list(numbers), cells=number[self.cells])
 
     def trimmed(self) -> Rows:
-        """Without the empty cells that end a row, and the rows that have no others."""
-        sizes, rows = self.sizes.copy(), np.flatnonzero(self.sizes)
+        """Drop the empty cells that end a row, and the rows that have no others."""
+        sizes = self.sizes.copy()
+        rows = np.flatnonzero(sizes)
         while len(rows := rows[self.cells[self.begins[rows] + sizes[rows] - 1] == 0]):
             sizes[rows] -= 1
             rows = rows[sizes[rows] > 0]
         return replace(self, sizes=sizes)[sizes > 0]
 
     def equal_to(self, cells: list[str]) -> Array:
-        """For each row, whether it has just these cells, which must be among the texts."""
+        """Mark the rows that have just these cells, which must be among the texts."""
         equal = self.sizes == len(cells)
         for index, cell in enumerate(cells):
             equal[equal] = self[equal].column(index) == self.texts.index(cell)

@@ -15,9 +15,10 @@ ORIGIN = "the stream"
 
 
 def stream_triples(lines: Iterable[str | bytes], layout: Layout, knows: Knows) -> Iterator[Triple]:
-    """The first row sets the delimiter, and it alone may be a header. Bytes are UTF-8 unless told.
+    """Yield each line's triple before the next is read. Bytes are UTF-8 unless told.
 
-    No rows lie below that one yet, so it is judged by whether the graph `knows` its names.
+    The first row sets the delimiter, and it alone may be a header. No rows lie below it yet, so it
+    is judged by whether the graph `knows` its names.
     """
     header: list[Row] | None = None
     for number, line in enumerate(lines, 1):
@@ -25,7 +26,8 @@ def stream_triples(lines: Iterable[str | bytes], layout: Layout, knows: Knows) -
             text = line.decode(layout.encoding or "utf-8") if isinstance(line, bytes) else line
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{ORIGIN}, line {number}: {error}. Give its --encoding.") from None
-        if not (text := text.removeprefix("\ufeff")).strip() or text.startswith(COMMENTS):
+        text = text.removeprefix("\ufeff")
+        if not text.strip() or text.startswith(COMMENTS):
             continue
         rows, notes = split_rows(text, layout, names_both_ends, ORIGIN, number)
         if not rows:

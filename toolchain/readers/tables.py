@@ -26,24 +26,29 @@ def pick_columns(
 
     With `knows`, the first row is also judged by the data: the table's, and those known names.
     """
-    names, chosen = [str(name) for name in layout.columns or ()], []
-    if len(set(names)) < len(names) or not rows:
-        raise InputError("--columns: give each column once." if rows else f"{origin} is empty.")
-    if names and all(name.isdecimal() and int(name) for name in names):
-        chosen = _three([int(name) - 1 for name in names], roles, -1, "--columns")
-    elif names:
+    if not rows:
+        raise InputError(f"{origin} is empty.")
+    names = [str(name) for name in layout.columns or ()]
+    if len(set(names)) < len(names):
+        raise InputError("--columns: give each column once.")
+    chosen = []
+    if layout.by_name:
         words = _three([*map(essence, names)], roles, "", "--columns")
         roles = dict(zip(roles, words, strict=True))
+    elif names:
+        chosen = _three([int(name) - 1 for name in names], roles, -1, "--columns")
     start, at = _find_header(rows, roles, chosen, layout, origin, knows)
-    if names and not chosen and sum(k >= 0 for k in at) < len(names):
+    if layout.by_name and sum(k >= 0 for k in at) < len(names):
         raise InputError(f"{origin} has no header with {names}. Numbers count from 1.")
     titled = bool(at)
-    header, body = rows.row(start - 1)[1] if titled or layout.header else [], rows[start:]
+    header = rows.row(start - 1)[1] if titled or layout.header else []
+    body = rows[start:]
     counts = np.bincount(body.sizes).tolist()
     sizes = [size for size, count in enumerate(counts) if count]
     width = len(header) or max(sizes, key=lambda size: (size > 1, counts[size], size))
     if chosen:
-        at, width = chosen, max(width, *sizes, max(chosen) + 1)
+        at = chosen
+        width = max(width, *sizes, max(chosen) + 1)
     elif not at:
         leading = rows[start - 1 : start] if header else body[:50]
         indent = min(next(k for k, cell in enumerate(c) if cell) for _, c in leading)
@@ -52,8 +57,9 @@ def pick_columns(
         _refuse_doubtful_start(header, body, at, knows, origin)
     used = {role: k for role, k in zip(roles, at, strict=True) if k >= 0}
     body = _filled(body, used, width, header, origin)
-    facts = Facts([*body.texts, ONLY_RELATION], np.stack([*map(body.column, at)], axis=1))
-    facts.numbers[facts.numbers[:, 1] == 0, 1] = len(body.texts)
+    numbers = np.stack([*map(body.column, at)], axis=1)
+    numbers[numbers[:, 1] == 0, 1] = len(body.texts)
+    facts = Facts([*body.texts, ONLY_RELATION], numbers)
     titles = [f" ({title})" for title in header] + [""] * width
     notes = {
         "columns": ", ".join(f"{role} {k + 1}{titles[k]}" for role, k in used.items()),
@@ -85,11 +91,14 @@ def _refuse_doubtful_start(
 
 
 def _filled(body: Rows, used: dict[str, int], width: int, header: list[str], origin: str) -> Rows:
-    """The rows that are facts. Under a header, one may repeat it, or have none of its columns."""
+    """Keep the facts. Under a header, a row may also repeat it, or have none of its columns."""
     filled = np.stack([body.column(k) > 0 for role, k in used.items() if role != "value"])
-    lacking = ~filled.all(axis=0) & (filled.any(axis=0) | (not header))
-    for line, cells in body[lacking | (body.sizes > width)]:
-        empty = [role for role, k in used.items() if not "".join(cells[k : k + 1])]
+    lacking = ~filled.all(axis=0)
+    if header:
+        lacking &= filled.any(axis=0)
+    if broken := body[lacking | (body.sizes > width)]:
+        line, cells = broken.row(0)
+        empty = [role for role, k in used.items() if k >= len(cells) or not cells[k]]
         cause = f"expected {width} cells" if len(cells) > width else f"the {empty[0]} has no name"
         found = f"{cause}, in {cells!s:.120}"
         raise InputError(f"{origin}, line {line}: {found}. Mend it, or give the --columns.")
@@ -97,14 +106,17 @@ def _filled(body: Rows, used: dict[str, int], width: int, header: list[str], ori
 
 
 def _three(items: list, roles: Roles, missing: object, where: str) -> list:
-    if len(items) not in ((2, 3) if "relation" in roles else (3,)):
-        expected = f"expected the columns {', '.join(roles)}, found {len(items)}"
-        raise InputError(f"{where}: {expected}. Give the --columns, or the --delimiter.")
-    return items if len(items) == 3 else [items[0], missing, items[1]]
+    """Give an item for each role. Of two items, the relation's is `missing`."""
+    if len(items) == 3:
+        return items
+    if len(items) == 2 and "relation" in roles:
+        return [items[0], missing, items[1]]
+    expected = f"expected the columns {', '.join(roles)}, found {len(items)}"
+    raise InputError(f"{where}: {expected}. Give the --columns, or the --delimiter.")
 
 
 def _recurring(row: list[str], rows: Rows) -> int:
-    """How many of a row's cells are names in other rows. A header's seldom are, a fact's often."""
+    """Count a row's cells that are names in other rows. A header's seldom are, a fact's often."""
     others = rows[~rows.equal_to(row)]
     return sum(map(others.holds, set(row) - {""}))
 
@@ -112,42 +124,66 @@ def _recurring(row: list[str], rows: Rows) -> int:
 def _find_header(
     rows: Rows, roles: Roles, chosen: list[int], layout: Layout, origin: str, knows: Knows | None
 ) -> tuple[int, list[int]]:
-    """The first row of data, and each role's column if a header names them."""
-    told, by_name = bool(layout.columns), bool(layout.columns) and not chosen
-    if by_name and layout.header is False:
-        raise InputError("--columns by name need a header. With --no-header, give their numbers.")
-    start = next((k for k, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)
+    """Find the first row of data, and each role's column if a header names them."""
+    # Rows of one cell at the top are titles.
+    start = next((k for k, (_, cells) in enumerate(rows) if _filled_cells(cells) > 1), 0)
     if layout.header is False:
+        if layout.by_name:
+            raise InputError(
+                "--columns by name need a header. With --no-header, give their numbers."
+            )
         return start, []
-    given = bool(layout.header) and not by_name
-    advice = "If it is a fact, give --no-header; if not, give the --columns by name."
-    advice = advice if "object" in roles else f"Begin with the header {', '.join(roles)}."
-    for index, (line, cells) in enumerate(rows[: start + 1 if given else HEADER_DEPTH]):
+    declared = layout.header and not layout.by_name
+    for index, (line, cells) in enumerate(rows[: start + 1 if declared else HEADER_DEPTH]):
         at = match(cells, roles)
-        sure = by_name or given or essence(cells[at[1]]) in HEADER_WORDS - {"0"}
-        if -1 in at[::2] or (not sure and _recurring(cells, rows) > 1):
+        if -1 in (at[0], at[2]):
             continue
-        if knows and not sure and all(map(knows, cells)):
-            if index > start:
+        if not (layout.by_name or declared or essence(cells[at[1]]) in HEADER_WORDS - {"0"}):
+            # Words such as "head" and "type" may also be names in a fact.
+            known = _all_known(cells, knows)
+            if _recurring(cells, rows) > 1 or (known and index > start):
                 continue
-            raise InputError(f"{origin}, line {line}: {cells} are names of the graph. {EITHER_WAY}")
-        doubt = second_reading(cells, at, rows[index + 1 :][:50], roles)
-        above = [(n, c) for n, c in rows[:index] if sum(map(bool, c)) >= len(cells)]
+            if known:
+                raise InputError(
+                    f"{origin}, line {line}: {cells} are names of the graph. {EITHER_WAY}"
+                )
+        above = [(n, c) for n, c in rows[:index] if _filled_cells(c) >= len(cells)]
         if above and len(cells) > len({*at} - {-1}):
             continue
+        doubt = second_reading(cells, at, rows[index + 1 :][:50], roles)
         if misplaced := [n for n, c in above if -1 in at or _recurring(c, rows)]:
             doubt = f"line {misplaced[0]} like data."
-        if doubt and given and not told:
-            raise InputError(f"{origin}: {doubt} Give the --columns by name, out of {cells[:12]}.")
-        if doubt and not told:
+        if doubt and not layout.columns:
+            if declared:
+                raise InputError(
+                    f"{origin}: {doubt} Give the --columns by name, out of {cells[:12]}."
+                )
+            advice = _advice(
+                roles, "If it is a fact, give --no-header; if not, give the --columns by name."
+            )
             raise InputError(f"{origin}: line {line} looks like a header, but {doubt} {advice}")
-        if not (chosen and (misplaced or (doubt and -1 in at and chosen[::2] != at[::2]))):
+        # Columns that were chosen by number can show that a doubtful header is none.
+        other_ends = doubt and -1 in at and chosen[::2] != at[::2]
+        if not (chosen and (misplaced or other_ends)):
             return index + 1, at
-    if given:
+    if declared:
         return start + 1, []
     line, first = rows.row(start)
-    suspect = HEADER_WORDS & {*map(essence, first)} and rows[start + 1 :] and not told
-    if suspect and not _recurring(first, rows) and not (knows and all(map(knows, first))):
-        advice = EITHER_WAY if "object" in roles else advice
+    suspect = HEADER_WORDS & {*map(essence, first)} and rows[start + 1 :] and not layout.columns
+    if suspect and not _recurring(first, rows) and not _all_known(first, knows):
+        advice = _advice(roles, EITHER_WAY)
         raise InputError(f"{origin}, line {line}: {first[:8]} looks like a header. {advice}")
     return start, []
+
+
+def _filled_cells(cells: list[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _all_known(cells: list[str], knows: Knows | None) -> bool:
+    return knows is not None and all(map(knows, cells))
+
+
+def _advice(roles: Roles, for_facts: str) -> str:
+    """Say how to settle a doubtful header. --columns and --header do not apply to literals."""
+    return for_facts if "object" in roles else f"Begin with the header {', '.join(roles)}."

@@ -65,18 +65,40 @@ class Layout:
         if isinstance(self.columns, str):
             raise InputError(f"columns must be a list, such as {self.columns.split(',')}.")
 
+    @property
+    def by_name(self) -> bool:
+        """Whether `columns` are given, and not all by number."""
+        return not all(str(name).isdecimal() and int(name) for name in self.columns or ())
+
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> Layout:
         """Remove the options that are a layout's, and make one of them."""
         return cls(**{spec.name: options.pop(spec.name, None) for spec in fields(cls)})
 
 
+class Reading(TypedDict, total=False):
+    """A table's `Layout`, as keywords."""
+
+    columns: Sequence[str | int] | None
+    encoding: str | None
+    delimiter: str | None
+    header: bool | None
+    sheet: str | None
+
+
 PLAIN = Layout()
 
 
+def file_ending(file: File) -> str:
+    """Give the file's suffix beneath that of its compression, without the dot."""
+    suffixes = [s for s in PurePath(file.name.lower()).suffixes if s not in UNPACKERS]
+    return suffixes[-1].removeprefix(".") if suffixes else ""
+
+
 def read_bytes(file: File) -> bytes:
-    """The file's content, unpacked if its name says so. It is opened once, as it may be a pipe."""
-    unpack, data = UNPACKERS.get(PurePath(file.name).suffix.lower(), lambda raw: raw), bytearray()
+    """Read a file, and unpack it if its name says so. It is opened once, as it may be a pipe."""
+    unpack = UNPACKERS.get(PurePath(file.name).suffix.lower(), lambda raw: raw)
+    data = bytearray()
     try:
         with file.open("rb") as raw, unpack(raw) as stream:
             while len(data) <= MAX_BYTES and (chunk := stream.read(2**20)):
@@ -105,7 +127,7 @@ def _control_code(file: File | str, line: int) -> InputError:
 
 
 def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[Rows, dict]:
-    """Each row's line number and cells, and notes. A comment stays only if it `is_header`."""
+    """Read a text file's rows, with notes on how. A comment stays only if it `is_header`."""
     text, encoding = _decode(read_bytes(file), layout.encoding, file)
     rows, notes = split_rows(text, layout, is_header, file)
     return rows, {"encoding": encoding, **notes, "delimiter": repr(notes["delimiter"])}
@@ -114,6 +136,7 @@ def read_rows(file: File, layout: Layout, is_header: Callable) -> tuple[Rows, di
 def split_rows(
     text: str, layout: Layout, is_header: Callable, file: File | str, first_line: int = 1
 ) -> tuple[Rows, dict]:
+    """Split text into rows of clean cells, with notes on how."""
     for kind, start in NOT_TABLES.items():
         # Below its banner, Matrix Market is a table whose first row is no fact.
         overruled = layout.delimiter and kind != "Matrix Market"
@@ -121,33 +144,49 @@ def split_rows(
             raise not_read(file, kind)
     if (escape := text.find("\x1b[")) >= 0:
         raise _control_code(file, first_line + text.count("\n", 0, escape))
+    delimiter = _delimiter(_telling_lines(text), layout, file)
     comments: list[int] = []
-    headers = [*filter(_HEADER.search, islice(_lines(text), 20))]
-    last_lines = [*_lines(text[-PIECE:])][len(text) > PIECE :][-200:] or [text[-PIECE:]]
-    delimiter = _delimiter(headers[:1] or last_lines, layout, file)
     lines = _lines(text.replace("\t", " ") if delimiter == " " else text, comments)
     rows = Rows.of(_records(lines, text, delimiter, file, first_line))
-    # In TSV a quote is part of the name, unless it wraps the whole cell.
-    rows = rows.rewritten(_unwrapped) if delimiter == "\t" and '"' in text else rows
+    if delimiter == "\t" and '"' in text:
+        # In TSV a quote is part of the name, unless it wraps the whole cell.
+        rows = rows.rewritten(_unwrapped)
     rows = rows.rewritten(_cleaned).trimmed()
     commented = np.isin(rows.lines, np.array(comments, np.int32) + first_line)
-    first_rows = rows[:999][~commented[:999]]
-    relations = {cells[1] for _, cells in first_rows if cells[1:]}
-    gone = np.zeros(len(rows), bool)
+    skipped = _skipped(rows, commented, is_header, file)
+    return rows[~skipped], {"delimiter": delimiter, "comment_rows": int(skipped.sum())}
+
+
+def _telling_lines(text: str) -> list[str]:
+    """Pick the lines that show the delimiter: a header, or else the last ones."""
+    if header := next(filter(_HEADER.search, islice(_lines(text), 20)), None):
+        return [header]
+    last = [*_lines(text[-PIECE:])]
+    if len(text) > PIECE and len(last) > 1:
+        del last[0]  # It is cut off.
+    return last[-200:]
+
+
+def _skipped(
+    rows: Rows, commented: np.ndarray, is_header: Callable, file: File | str
+) -> np.ndarray:
+    """Mark the `commented` rows that are no header, and the rules drawn under a header."""
+    relations = {cells[1] for _, cells in rows[:999][~commented[:999]] if len(cells) > 1}
+    skipped = np.zeros(len(rows), bool)
     for index in np.flatnonzero(commented).tolist():
         line, cells = rows.row(index)
-        gone[index] = len(cells) != rows.sizes[-1] or not is_header(cells)
+        skipped[index] = len(cells) != rows.sizes[-1] or not is_header(cells)
         # A bare mark before numbers is how KONECT gives a graph's size.
         sizes = len(cells[0]) == 1 and all(map(str.isdecimal, cells[1:]))
-        if gone[index] and relations.intersection(cells[1:-1]) and not sizes:
+        if skipped[index] and relations.intersection(cells[1:-1]) and not sizes:
             raise InputError(f"{file}, line {line} may be a comment or a fact. Delete or quote it.")
     for index, (_, cells) in enumerate(rows[:20]):
-        gone[index] |= all(_RULE.fullmatch(cell) for cell in cells if cell)
-    return rows[~gone], {"delimiter": delimiter, "comment_rows": int(gone.sum())}
+        skipped[index] |= all(_RULE.fullmatch(cell) for cell in cells if cell)
+    return skipped
 
 
 def _lines(text: str, comments: list[int] | None = None) -> Iterator[str]:
-    """Lines that begin like a comment are also listed, counted from 0."""
+    """Yield the lines. Those that begin like a comment are added to `comments`, counted from 0."""
 
     def pieces() -> Iterator[list[str]]:
         begin, before = 0, 0
@@ -168,7 +207,8 @@ def _records(
 ) -> Iterator[Row]:
     quote = None if delimiter == "\t" else '"'
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
-    every_line, before = cache(lambda: [*_lines(text)]), 0
+    every_line = cache(lambda: [*_lines(text)])
+    before = 0
     try:
         for cells in reader:
             several = reader.line_num > before + 1
@@ -182,7 +222,7 @@ def _records(
 
 
 def _stray_quote(lines: list[str], delimiter: str) -> bool:
-    """Whether the lines of one record are no valid CSV, or would each pass for a row."""
+    """Tell whether the lines of one record are no valid CSV, or would each pass for a row."""
     try:
         list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
@@ -191,7 +231,7 @@ def _stray_quote(lines: list[str], delimiter: str) -> bool:
 
 
 def _cleaned(cell: str) -> str:
-    """As `clean`, which most cells do not need."""
+    """Do as `clean` does, but faster for the many cells that need only a trim."""
     return cell.strip() if cell.isascii() and "<" not in cell else clean(cell)
 
 
@@ -201,6 +241,7 @@ def _unwrapped(cell: str) -> str:
 
 
 def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
+    """Give the text and its encoding. A guess that may garble names is refused."""
     import chardet
 
     telling = PIECE if data.isascii() else len(data) + 1
@@ -226,7 +267,7 @@ def _decode(data: bytes, given: str | None, file: File) -> tuple[str, str]:
 
 
 def _delimiter(lines: list[str], layout: Layout, file: File | str) -> str:
-    """The sniffer sees which marks the later rows have; their numbers would trip it."""
+    """Find the delimiter, unless the layout gives it."""
     if layout.delimiter is not None:
         mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(layout.delimiter, layout.delimiter)
         if len(mark) != 1 or mark in '"\r\n':
@@ -234,6 +275,7 @@ def _delimiter(lines: list[str], layout: Layout, file: File | str) -> str:
         return mark
     rows = [row for row in _QUOTED.sub("_", "".join(lines)).splitlines() if row.strip()]
     rows = [row for row in rows if not row.startswith(COMMENTS)] or rows
+    # The sniffer sees only which marks the later rows have, as their numbers would trip it.
     sample = "\n".join("".join({*row.strip(" ")} & {*DELIMITERS}) for row in rows[len(rows) // 2 :])
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
@@ -241,19 +283,12 @@ def _delimiter(lines: list[str], layout: Layout, file: File | str) -> str:
         mark = sniffer.sniff(sample or ",", DELIMITERS).delimiter
     except csv.Error as error:
         raise InputError(f"{file}: its last rows have no common --delimiter. Name it.") from error
-    # Two columns at one mark are no surer than three at another.
-    for other in DELIMITERS[:-1].replace(mark, "") if mark != "\t" else "":
-        rival = 2 * sum(row.count(other) > (mark != " ") for row in rows) > len(rows)
+    if mark == "\t":
+        return mark
+    # Two columns at one mark are no surer than three at another, and spaces than any other.
+    fewest = 1 if mark == " " else 2
+    for other in DELIMITERS[:-1].replace(mark, ""):
+        rival = 2 * sum(row.count(other) >= fewest for row in rows) > len(rows)
         if rival and (mark == " " or rows[-1].count(mark) < 2):
             raise InputError(f"{file} splits at {mark!r} and at {other!r}. Give the --delimiter.")
     return mark
-
-
-class Reading(TypedDict, total=False):
-    """A table's `Layout`, as keywords."""
-
-    columns: Sequence[str | int] | None
-    encoding: str | None
-    delimiter: str | None
-    header: bool | None
-    sheet: str | None

@@ -20,10 +20,12 @@ ROLES = {
 # Seldom names in the data, unlike "type" or "head". R and pandas begin with v1 and 0.
 HEADER_WORDS = {"subject", "relation", "predicate", "object", "attribute", "value", "v1", "0"}
 NO_FIT = 99
+# The ranks that it costs to name the two ends unlike each other.
+UNLIKE_ENDS = 4
 
 
 def _rank(title: str, words: str) -> int:
-    """How vaguely a title names a role. Neo4j's titles are like `pump:START_ID(Pump)`."""
+    """Rate how vaguely a title names a role. Neo4j's titles are like `pump:START_ID(Pump)`."""
     word = essence(re.sub(r".*:(START_ID|END_ID|TYPE)\b.*", r"\1", title))
     spellings = {word, essence(title)}, {re.sub("(id|name|label|entity|node)+$", "", word)}
     fits = [spelled & {*group.split()} for group in words.split("|") for spelled in spellings]
@@ -31,10 +33,12 @@ def _rank(title: str, words: str) -> int:
 
 
 def match(cells: list[str], roles: Roles = ROLES) -> list[int]:
-    """Each role's best column, or -1. Ends that are named alike, as source and target, win."""
+    """Find each role's best column, or -1. Ends that are named alike, as source and target, win."""
     ranks = [[NO_FIT, *(_rank(cell, words) for cell in cells)] for words in roles.values()]
     pairs = product(sorted({*ranks[0]}), sorted({*ranks[2]}))
-    first, last = min(pairs, key=lambda ends: sum(ends) + 4 * (ends[0] != ends[1]))
+    first, last = min(
+        pairs, key=lambda ends: sum(ends) + (0 if ends[0] == ends[1] else UNLIKE_ENDS)
+    )
     return [ranks[k].index(best) - 1 for k, best in enumerate((first, min(ranks[1]), last))]
 
 
@@ -43,12 +47,13 @@ def names_both_ends(cells: list[str], roles: Roles = ROLES) -> bool:
 
 
 def _pairs_better(title: str, role: str, header: list[str], at: list[int], roles: Roles) -> bool:
-    """Whether a spare title, and not the chosen one, goes with the other end: `from` with `to`."""
+    """Tell whether a spare title, and not the chosen one, goes with the other end: `from`, `to`."""
     first, _, last = roles
-    other, own, theirs = (last, at[0], at[2]) if role == first else (first, at[2], at[0])
+    other = last if role == first else first
+    titles = {first: header[at[0]], last: header[at[2]]}
     # Each group of words has two ranks.
-    partner = _rank(header[theirs], roles[other]) // 2
-    return _rank(title, roles[role]) // 2 == partner != _rank(header[own], roles[role]) // 2
+    partner = _rank(titles[other], roles[other]) // 2
+    return _rank(title, roles[role]) // 2 == partner != _rank(titles[role], roles[role]) // 2
 
 
 def second_reading(header: list[str], at: list[int], below: Rows, roles: Roles) -> str:
@@ -56,11 +61,10 @@ def second_reading(header: list[str], at: list[int], below: Rows, roles: Roles) 
     spare = [(k, title) for k, title in enumerate(header) if title and k not in at]
     for ((role, words), best), (k, title) in product(zip(roles.items(), at, strict=True), spare):
         tied = best >= 0 and _rank(title, words) == _rank(header[best], words)
-        if tied or (
-            role in ("subject", "object") and _pairs_better(title, role, header, at, roles)
-        ):
+        is_end = role in ("subject", "object")
+        if tied or (is_end and _pairs_better(title, role, header, at, roles)):
             return f"is the column {header[best]!r} or {title!r} the {role}?"
-        worded = any(re.match(r"[\W_]*[^\W\d]", "".join(cells[k : k + 1])) for _, cells in below)
+        worded = any(re.match(r"[\W_]*[^\W\d]", cell) for cell in below.texts_in(k))
         before_relation = best == at[0] > at[1] == k + 1 and essence(title) != "id"
         if (best < 0 and (worded or at[0] < k < at[2])) or (worded and before_relation):
             return f"is the column {title!r} the {role}?"

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from kgc.readers.first_row import Knows
 from kgc.readers.plausibility import contradiction
 from kgc.readers.rows import Rows
 from kgc.readers.tables import pick_columns
-from kgc.readers.text import PLAIN, File, Layout, read_bytes, read_rows
+from kgc.readers.text import PLAIN, File, Layout, file_ending, read_bytes, read_rows
 from kgc.readers.titles import ROLES, Roles, names_both_ends
 
 SPLITS = {"train": "train training", "valid": "valid validation dev val", "test": "test testing"}
@@ -37,7 +38,7 @@ def is_path(source: object) -> bool:
 
 
 def list_files(path: Path) -> Sequence[File]:
-    """What a folder or a zip holds, hidden files aside; or else the file itself."""
+    """List what a folder or a zip holds, hidden files aside; or else the file itself."""
     if path.is_dir():
         return sorted(p for p in path.iterdir() if not (p.is_dir() or p.name.startswith(".")))
     if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
@@ -60,15 +61,17 @@ def read_triples(
     roles: Roles = ROLES,
     knows: Knows = lambda _: False,
 ) -> Triples:
-    """Triples `about` a graph share its blank nodes only if they are one of its splits.
+    """Read the triples of one file or Python object.
 
-    That graph's names, or else those that `knows` accepts, help to tell a fact from a header.
+    Triples `about` a graph share its blank nodes only if they are one of its splits. That graph's
+    names, or else those that `knows` accepts, help to tell a fact from a header.
     """
     if not (is_path(source) or isinstance(source, File)):
         return objects.from_python(source, layout)
     file = only_file(source) if is_path(source) else source
-    held_out, ending = _split_of(file) in ("valid", "test"), rdf.ending(file)
+    ending = file_ending(file)
     if ending in rdf.FORMATS:
+        held_out = _split_of(file) in ("valid", "test")
         return rdf.read_rdf(file, lambda digest: not about or held_out or digest in about.digests)
     if ending in containers.NETWORKS:
         return objects.from_networkx(containers.NETWORKS[ending](file), layout.columns, str(file))
@@ -81,7 +84,7 @@ def read_triples(
 
 def read_table(file: File, layout: Layout, is_header: Callable) -> tuple[Rows, Layout, dict]:
     """Read the rows of text or of a container. Also give their layout, and notes on the reading."""
-    ending = rdf.ending(file)
+    ending = file_ending(file)
     # Many programs save text under the ending .xls.
     if ending in containers.TABLES and (ending != "xls" or containers.is_workbook(file)):
         return *containers.TABLES[ending](file, layout), {}
@@ -95,13 +98,15 @@ def _split_of(file: File) -> str | None:
 
 
 def split_files(source: TripleSource, splits: Iterable[str] = SPLITS) -> dict[str, File] | None:
-    """A folder's or a zip's train.txt, Valid.csv, test.tsv.gz and so on; None for one file."""
-    files = list_files(Path(source)) if is_path(source) else [source]
-    if len(files) == 1 and not (is_path(source) and Path(source).is_dir()):
+    """Find a folder's or a zip's train.txt, Valid.csv, test.tsv.gz and so on; None for a file."""
+    if not is_path(source):
+        return None
+    files = list_files(Path(source))
+    if len(files) == 1 and not Path(source).is_dir():
         return None
     found: dict[str, File] = {}
-    for split, file in ((s, file) for s in splits for file in files if _split_of(file) == s):
-        if found.setdefault(split, file) is not file:
+    for split, file in product(splits, files):
+        if _split_of(file) == split and found.setdefault(split, file) is not file:
             raise InputError(f"{source} has both {found[split].name} and {file.name}. Keep one.")
     if not found and any(file.name == "train2id.txt" for file in files):
         raise InputError(f"{source} has OpenKE's layout. Give its train2id.txt --columns 1,3,2.")
@@ -111,7 +116,7 @@ def split_files(source: TripleSource, splits: Iterable[str] = SPLITS) -> dict[st
 def read_splits(
     source: TripleSource, splits: Sequence[str], layout: Layout, about: Graph | None = None
 ) -> dict[str, Triples]:
-    """Those of `splits` that a folder has; the first must be there. One file is the first split."""
+    """Read those `splits` that a folder has; the first must be there. One file is the first."""
     found = split_files(source, splits)
     files = {splits[0]: source} if found is None else found
     if splits[0] not in files:
@@ -124,25 +129,26 @@ def read_splits(
 
 
 def _labelled(triples: Triples, folder: TripleSource) -> Triples:
-    for file in (x for x in list_files(Path(folder)) if x.name == LABELS_FILE):
-        try:
-            stored = json.loads(read_bytes(file))
-            prefixes = restore(dict[str, str], stored["prefixes"], {})
-            labels = restore(dict[str, list[str]], stored["labels"], {})
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise InputError(f"{file} is damaged. Delete it, or split the graph again.") from error
-        return replace(
-            triples, prefixes=prefixes | triples.prefixes, labels=labels | triples.labels
-        )
-    return triples
+    """Add the prefixes and labels of the folder's LABELS_FILE, if it has one."""
+    file = next((x for x in list_files(Path(folder)) if x.name == LABELS_FILE), None)
+    if file is None:
+        return triples
+    try:
+        stored = json.loads(read_bytes(file))
+        prefixes = restore(dict[str, str], stored["prefixes"], {})
+        labels = restore(dict[str, list[str]], stored["labels"], {})
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(f"{file} is damaged. Delete it, or split the graph again.") from error
+    return replace(triples, prefixes=prefixes | triples.prefixes, labels=labels | triples.labels)
 
 
 def read_graph(source: TripleSource, seed: int = 0, layout: Layout = PLAIN) -> Graph:
-    """The graph to train on. A folder's test file is not opened."""
+    """Read the graph to train on. A folder's test file is not opened."""
     if isinstance(source, Graph):
         return source
     parts = read_splits(source, ("train", "valid"), layout)
-    train, valid = parts["train"], parts["valid"].facts if "valid" in parts else None
+    train = parts["train"]
+    valid = parts["valid"].facts if "valid" in parts else None
     if not train.facts:
         raise InputError(f"{train.origin} has no triples. Give 'subject, relation, object' rows.")
     if train.lines and not layout.columns and (doubt := contradiction(train)):

@@ -28,9 +28,7 @@ def ranking(
     _, roles, answers = as_queries(triples, len(graph.relations)).T
     if candidates is not None:
         kept = candidates[answers]
-        roles = roles[kept]
-        ranks = ranks[kept]
-        tied = tied[kept]
+        roles, ranks, tied = roles[kept], ranks[kept], tied[kept]
     for_subject, relation_of = np.divmod(roles, len(graph.relations))
     numbers, counts = np.unique(relation_of, return_counts=True)
     by_relation = [
@@ -76,7 +74,7 @@ def _figures(ranks: np.ndarray) -> dict[str, Any]:
 def facts_to_rank(
     graph: Graph, source: TripleSource, split: str | None, layout: Layout
 ) -> tuple[np.ndarray, KnownAnswers, dict[str, Any]]:
-    """A split's facts; the true answers of all splits; and what `evaluate` says of the facts."""
+    """Read a split's facts, the true answers of all splits, and what `evaluate` notes of them."""
     chosen = split or "test"
     if chosen not in SPLITS:
         raise unknown_name("--split", chosen, SPLITS)
@@ -84,7 +82,8 @@ def facts_to_rank(
     parts = read_splits(source, order, layout, graph)
     listed = {name: graph.encode(part.facts) for name, part in parts.items()}
     usable = {name: rows[(rows >= 0).all(axis=1)] for name, rows in listed.items()}
-    triples, origin = graph.distinct(usable[chosen]), parts[chosen].origin
+    triples = graph.distinct(usable[chosen])
+    origin = parts[chosen].origin
     if not len(triples):
         raise InputError(f"{origin} has no triple whose names the model knows. Is it of its graph?")
     learned = int(graph.contains(graph.train, triples).sum())
@@ -95,7 +94,8 @@ def facts_to_rank(
             f"{len(triples)} facts. Give a folder with a {split} file, or a file of unseen facts. "
             "`kgc info` shows the model's validation MRR."
         )
-    unseen = "unseen" if one_file else "validation" if chosen == "valid" else "test"
+    held_out = "validation" if chosen == "valid" else "test"
+    unseen = "unseen" if one_file else held_out
     kinds = {0: unseen, len(triples): "training"}
     notes = {
         "mrr_facts": kinds.get(learned, f"{unseen}, and {learned} training"),

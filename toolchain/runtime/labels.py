@@ -21,6 +21,7 @@ NAMES = {
 
 
 def with_labels[Result: Mapping[str, Any]](graph: Graph, result: Result) -> Result:
+    """Add the labels of a result's names to it, if the graph has any."""
     if not (graph.prefixes or graph.labels):
         return result
     labels = {}
@@ -46,7 +47,7 @@ def _names(value: Any, key: str = "") -> Iterator[str]:
 
 
 def as_labelled(value: Any, labels: Mapping[str, str], key: str = "") -> Any:
-    """A result with labels in place of its names."""
+    """Put labels in place of a result's names."""
     if isinstance(value, dict):
         return {k: as_labelled(part, labels, k) for k, part in value.items() if k != "labels"}
     if isinstance(value, list):

@@ -19,7 +19,8 @@ def load_network(
     engine: Engine, network: Network, advice: str = ""
 ) -> AbstractContextManager[Loaded]:
     if engine.name != "event":
-        advice = advice or ("" if network.spiking else "Use --engine event.")
+        if not (advice or network.spiking):
+            advice = "Use --engine event."
         require_expansion_memory(network, "running Lava", LAVA_BYTES, advice)
     return engine.load(network)
 
@@ -33,7 +34,7 @@ def run_once(engine: Engine, network: Network, stimulus: Stimulus) -> tuple[Outp
 def run_tiles(
     program: Program, engine: Engine, workers: Workers, hidden: bool
 ) -> Iterator[tuple[Tile, Outputs, float]]:
-    """Each tile's outputs, with those of its `hidden` populations if asked, and its seconds."""
+    """Yield each tile with its outputs, those of `hidden` populations if asked, and its seconds."""
     networks = (each.showing_all() if hidden else each for _, each in program.placed())
     jobs = (partial(run_once, engine, network, program.stimulus) for network in networks)
     for result, tile in zip(workers.results(jobs), program.all_tiles, strict=True):
@@ -41,12 +42,12 @@ def run_tiles(
 
 
 def run_embedding(program: Program, engine: Engine, workers: Workers = HERE) -> Spikes:
-    """Here, `event` takes the network whole. A board is asked for the last population alone."""
+    """Run the embedding network: whole on `event` in this process, and else tile by tile."""
     if engine.name == "event" and not workers.elsewhere:
         outputs, seconds = run_once(engine, program.network.showing_all(), program.stimulus)
         return Spikes(program, outputs, engine.name, seconds)
     outputs, seconds = {}, 0.0
-    for tile, given, taken in run_tiles(program, engine, workers, not engine.on_board):
+    for tile, given, taken in run_tiles(program, engine, workers, hidden=not engine.on_board):
         tile.enter(program.network, given, outputs)
         seconds += taken
     return Spikes(program, outputs, engine.name, seconds)

@@ -16,7 +16,10 @@ from kgc.storage.outputs import PathLike, atomic_write
 
 @dataclass(frozen=True)
 class Spikes:
-    """`outputs` has each population's first spikes, or graded values; from a board, the last's."""
+    """One run of a program's embedding network.
+
+    `outputs` has each population's first spikes, or graded values; from a board, only the last's.
+    """
 
     program: Program = field(repr=False)
     outputs: Outputs
@@ -56,14 +59,14 @@ class Spikes:
 
 
 def _keys(program: Program) -> dict[str, str]:
-    """Each population's name in the file."""
+    """Give each population's name in the file."""
     last = "first_spike" if program.readout.times else "values"
     keys = {population.name: population.name for population in program.network.populations}
     return keys | {program.readout.population: last}
 
 
 def saved_spikes(program: Program, saved: PathLike | Spikes) -> Spikes:
-    """An earlier run, which must be of this very program."""
+    """Take an earlier run, which must be of this very program."""
 
     def require_same(fingerprint: str) -> None:
         if fingerprint != program.fingerprint:

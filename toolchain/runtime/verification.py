@@ -19,7 +19,7 @@ from kgc.runtime.jobs import Workers
 from kgc.runtime.runs import load_network, run_embedding, run_tiles
 from kgc.runtime.spikes import Spikes
 
-type Difference = dict[str, Any]
+type Mismatch = dict[str, Any]
 TRIAL_QUERIES = QUERIES_AT_ONCE = 8
 
 
@@ -33,7 +33,8 @@ def verify(
     """Compare `event`'s run of any embedding network with a `saved` one, or else tile by tile."""
     graph = program.model.graph
     event = run_embedding(program, Engine("event")) if program.network.populations else None
-    asked, found = np.empty((0, 3), np.int64), []
+    asked = np.empty((0, 3), np.int64)
+    found = []
     # The answer network has no tiles. If it is too large, that is said before the tiles have run.
     if queries and program.answering:
         vectors = program.vectors(event.first_spike) if event else program.simulated_vectors()
@@ -56,8 +57,9 @@ def verify(
 
 def _run_differences(
     program: Program, event: Spikes, saved: Spikes | None, engine: Engine, workers: Workers
-) -> Iterator[Difference]:
-    whole, graph = program.network, program.model.graph
+) -> Iterator[Mismatch]:
+    whole = program.network
+    graph = program.model.graph
     if saved:
         yield from _differences(whole, graph, saved.outputs, event.outputs)
         return
@@ -67,7 +69,7 @@ def _run_differences(
 
 
 def require_agreement(chip: QueryEncoder, board: Loaded) -> None:
-    """Nobody has seen a board keep the answer network's 24-bit sums, so each is asked to."""
+    """Try a board on some queries, as nobody has seen one keep the answer network's 24-bit sums."""
     asked = _held_out_queries(chip.graph, TRIAL_QUERIES)
     if differing := sum(1 for _ in _query_differences(chip, chip.network, asked, board)):
         raise ChipError(
@@ -82,11 +84,13 @@ def _held_out_queries(graph: Graph, count: int) -> np.ndarray:
 
 def _differences(
     network: Network, graph: Graph, theirs: Outputs, ours: Outputs, query: int = 0
-) -> Iterator[Difference]:
+) -> Iterator[Mismatch]:
     for name, target in theirs.items():
-        entity, event = network.population(name).entity, ours[name]
+        entity = network.population(name).entity
+        event = ours[name]
         depth = name.removeprefix("layer")
-        label = f"{name}, query {query}" if query else int(depth) if depth.isdecimal() else name
+        layer = int(depth) if depth.isdecimal() else name
+        label = f"{name}, query {query}" if query else layer
         for node, neuron in np.argwhere(target != event).tolist():
             where = {"layer": label, "entity": graph.entities[entity[node]], "neuron": neuron}
             yield where | {"target": int(target[node, neuron]), "event": int(event[node, neuron])}
@@ -94,8 +98,8 @@ def _differences(
 
 def _query_differences(
     chip: QueryEncoder, network: Network, queries: np.ndarray, target: Loaded
-) -> Iterator[Difference]:
-    """Compares the sum of each neuron's graded spikes."""
+) -> Iterator[Mismatch]:
+    """Compare the sum of each neuron's graded spikes, query by query."""
     with Engine("event").load(network) as event:
         for begin in range(0, len(queries), QUERIES_AT_ONCE):
             stimuli = chip.encode(*queries[begin : begin + QUERIES_AT_ONCE, :2].T).stimuli

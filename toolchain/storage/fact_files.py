@@ -21,7 +21,7 @@ RDF_ENDINGS = ("ttl", "nt", "jsonld")
 
 
 def check_fact_output(path: PathLike | None, *inputs: object) -> None:
-    """As `check_output`, and refuse an ending under which the file would not be read back."""
+    """Do `check_output`, and refuse an ending under which the file would not be read back."""
     check_output(path, *inputs)
     if path and _ending(path) not in ("", *TABLE_ENDINGS, *RDF_ENDINGS):
         endings = ", ".join(f".{ending}" for ending in TABLE_ENDINGS + RDF_ENDINGS)
@@ -75,9 +75,9 @@ def _ending(path: PathLike) -> str:
 def _table_bytes(path: PathLike, titles: list[str], rows: Sequence[Sequence[Any]]) -> bytes:
     """Make a table whose header is marked if any name needs a protecting apostrophe."""
     names = dict.fromkeys(name for row in rows for name in row[:3])
-    if _ending(path) != "csv":
-        for name in (name for name in names if {*"\t\r\n"}.intersection(name)):
-            raise InputError(f"-o {path}: {name!r} has a tab or a line break. Write a .csv file.")
+    not_for_tsv = (name for name in names if {*"\t\r\n"}.intersection(name))
+    if _ending(path) != "csv" and (name := next(not_for_tsv, None)):
+        raise InputError(f"-o {path}: {name!r} has a tab or a line break. Write a .csv file.")
     marked = any(as_exact_text(name) != name for name in names)
     header = [*(MARKED_HEADER if marked else ROLES), *titles]
     return table_bytes(path, header, rows, protect=as_exact_text if marked else str)

@@ -30,8 +30,9 @@ def check_output(path: PathLike | None, *inputs: object) -> None:
     target = Path(os.path.realpath(path))
     if target.is_symlink():
         raise InputError(f"cannot write {path}: it is a loop of symbolic links.")
-    place = path if os.path.exists(path) else target.parent
-    if not (os.access(place, os.W_OK) and (place is path or target.parent.is_dir())):
+    if not (
+        os.access(path, os.W_OK) if os.path.exists(path) else _is_writable_folder(target.parent)
+    ):
         raise InputError(f"cannot write {path}: its folder is missing, or it is read-only.")
     for source in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
         if target.is_file() and source.exists() and any(map(target.samefile, _graph_files(source))):
@@ -39,18 +40,18 @@ def check_output(path: PathLike | None, *inputs: object) -> None:
 
 
 def check_unnamed(paths: Iterable[Path], *inputs: object, force: bool) -> None:
-    """The same for files whose names a command chooses. Their folders may not exist yet."""
+    """Check the files whose names a command chooses. Their folders may not exist yet."""
     present = [path for path in paths if os.path.lexists(path)]
     for path in present:
         check_output(path, *inputs)
     if present and not force:
-        more = f" and {len(present) - 1} more" * (len(present) > 1)
+        more = f" and {len(present) - 1} more" if len(present) > 1 else ""
         raise InputError(f"this would replace {present[0]}{more}. Write elsewhere, or --force.")
 
 
 @contextmanager
 def updating(source: object, output: PathLike | None) -> Iterator[None]:
-    """If `output` is to replace `source`, wait until no other update of that file is under way."""
+    """Wait until no other update of the file is under way, if `output` is to replace `source`."""
     paths = [os.path.realpath(x) for x in (source, output) if isinstance(x, str | os.PathLike)]
     if len(paths) < 2 or paths[0] != paths[1]:
         yield
@@ -73,9 +74,13 @@ def output_folder(path: PathLike) -> Path:
     if not os.fspath(path):
         raise InputError("the output folder's name is empty.")
     nearest = next(x for x in (Path(path), *Path(path).absolute().parents) if os.path.lexists(x))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+    if not _is_writable_folder(nearest):
         raise InputError(f"cannot write into {path}: {nearest} is no folder, or is read-only.")
     return Path(path)
+
+
+def _is_writable_folder(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.W_OK)
 
 
 def _graph_files(source: Path) -> list[Any]:
@@ -85,7 +90,7 @@ def _graph_files(source: Path) -> list[Any]:
 
 
 def open_descriptor(path: PathLike) -> int | None:
-    """The descriptor that a path such as /dev/stdout stands for."""
+    """Find the descriptor that a path such as /dev/stdout stands for."""
     link = Path(path).absolute()
     for _ in range(MOST_LINKS):
         if os.path.realpath(link.parent) == os.path.realpath("/dev/fd") and link.name.isdecimal():
@@ -109,7 +114,8 @@ def write_files(contents: Mapping[Path, Buffer]) -> None:
     staged: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
-            descriptor, target = open_descriptor(path), Path(os.path.realpath(path))
+            descriptor = open_descriptor(path)
+            target = Path(os.path.realpath(path))
             if descriptor is not None or (target.exists() and not target.is_file()):
                 # A stream is written where it stands: opening /dev/stdout anew would empty a log.
                 with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
@@ -139,7 +145,7 @@ def _write_new(path: Path, content: Buffer, like: Path) -> None:
 
 
 def _put_in_place(staged: dict[Path, Path]) -> None:
-    """Of several, the earlier files step aside first: even a kill leaves no old beside a new."""
+    """Rename staged files. Of several, the old step aside first, so even a kill mixes no two."""
     aside = {x: _hidden_beside(x) for x in staged if x.exists() and len(staged) > 1}
     with ExitStack() as undo:
         for target, hidden in aside.items():
@@ -185,7 +191,7 @@ def table_bytes(
     quote_all: bool = False,
     protect: Callable[[str], str] = as_text,
 ) -> bytes:
-    """CSV for a name that ends in .csv, else TSV. Each text is written as `protect` gives it."""
+    """Make CSV for a name that ends in .csv, else TSV. Each text goes through `protect`."""
     text = io.StringIO()
     mark = "," if Path(path).suffix.lower() == ".csv" else "\t"
     writer = csv.writer(
