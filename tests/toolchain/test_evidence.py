@@ -1,11 +1,13 @@
 """Rules, samples and regressions, against counts by hand and by brute force."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import build_graph
@@ -114,6 +116,13 @@ def test_the_loss_has_its_numerical_gradient():
     loss = regression._Loss(Examples.joined([true, false]), len(true.weights), np.ones(2), prior)
     numerical = approx_fprime(table.ravel(), lambda flat: loss(flat)[0], 1e-3)
     assert loss(table.ravel())[1] == pytest.approx(numerical, abs=0.05)
+
+
+def test_fits_in_several_threads_leave_blas_its_own_threads():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info()
+        list(pool.map(lambda k: Fitter(2, rising=1).plain(*examples(200, k)), range(8)))
+        assert threadpool_info() == before
 
 
 def test_a_regression_finds_the_odds_and_never_falls_where_it_must_rise():

@@ -63,23 +63,18 @@ class Calibration(Attachment):
     def check(self) -> None:
         relations = len(self.rules.starts) - 1
         require(self.held_for_each.shape == (relations,), "the rules are of other relations")
-        sizes = [(len(x.weights) - STATED, len(x.biases)) for x in self.soundness]
-        sizes += [(len(self.by_rules.weights), len(self.by_rules.biases))]
-        fitting = len(sizes) > 1 and {*sizes} == {(FEATURES, relations)}
-        require(fitting, "a regression has other sizes")
+        misfit = "a regression has other sizes"
+        require(self.by_rules.shape == (FEATURES, relations), misfit)
+        require({x.shape for x in self.soundness} == {(STATED + FEATURES, relations)}, misfit)
         if self.by_score or self.scored:
-            assert self.by_score
-            size = len(self.by_score.weights), len(self.by_score.biases)
-            require(size == (1 + standing.FEATURES, 1), "a regression has other sizes")
+            require(self.by_score and self.by_score.shape == (1 + standing.FEATURES, 1), misfit)
         require(self.unseen.features.shape[1:] == (CLAIM_FEATURES,), "an example has another size")
         require(within(self.unseen.relations, 0, relations), "an example has no relation")
 
     def check_against(self, graph: Graph) -> None:
-        sizes = len(self.held_for_each), self.traits.entities
-        require(
-            sizes == (len(graph.relations), graph.trained_entities),
-            "the rules are of another graph",
-        )
+        shape = graph.trained_entities, len(graph.relations)
+        own = self.traits.entities, len(self.held_for_each)
+        require(own == shape, "the rules are of another graph")
 
     def with_score(self, by_rules: Array, standings: Array) -> Array:
         """Correct log odds by the triples' standings, if validation facts have shown how."""
@@ -88,6 +83,7 @@ class Calibration(Attachment):
     def fact_odds(self, evidence: Evidence, facts: Array) -> Array:
         """Give the log odds of each fact against an error, if those were equally common."""
         features = stated(self.by_rules, evidence, facts)
+        # BEST_RULE is stored doubled.
         own = features[:, STATED + BEST_PATH], features[:, STATED + BEST_RULE] / 2
         margins = np.logaddexp(0, -features[:, LEADING_RIVALS]).T - np.logaddexp(0, own)
         # Of two facts that disagree, suspect the one whose correction the graph can name.

@@ -35,6 +35,7 @@ def chances_of_facts(reasoner: Reasoner, facts: Array, progress: bool) -> Array:
 
 
 def audited(reasoner: Reasoner, facts: Array, chances: Array, scores: Array) -> list[ScoredFact]:
+    """Name the graph's own facts, whose chances and scores are known, with their verdicts."""
     verdicts = Verdicts(scores, chances, Judge(reasoner).p_values_of_facts(facts))
     return _scored(reasoner, facts, verdicts)
 

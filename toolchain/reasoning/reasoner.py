@@ -95,6 +95,7 @@ class Reasoner:
         return Rivals(np.hstack([by_rules, contest.best]), contest)
 
     def probabilities(self, triples: Array) -> Array:
+        """Give each triple its probability: the lower of the bounds from its two ends."""
         bounds = self._bounds(self.evidence.both_ways(triples))
         return self._settled(triples, bounds.reshape(2, -1).min(axis=0))
 

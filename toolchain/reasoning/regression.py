@@ -39,6 +39,8 @@ class Regression:
 
     @classmethod
     def mean(cls, regressions: Iterable[Regression]) -> Regression:
+        """Join regressions into one that gives the mean of their log odds."""
+
         def side_by_side(tables: list[Array]) -> Array:
             straight = np.mean([table[:, 0] for table in tables], axis=0)
             return np.column_stack([straight, *(table[:, 1:] for table in tables)])
@@ -47,6 +49,11 @@ class Regression:
         weights = side_by_side([part.weights for part in parts])
         biases = side_by_side([part.biases for part in parts])
         return cls(weights, biases, np.concatenate([part.outputs for part in parts]) / len(parts))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of features and relations."""
+        return len(self.weights), len(self.biases)
 
     def check(self) -> None:
         width = (len(self.outputs) + 1,)
@@ -79,6 +86,7 @@ class Examples:
         return Examples(self.features[rows], self.relations[rows], self.weights[rows])
 
     def weighing(self, total: float) -> Examples:
+        """Scale the weights to this total."""
         return replace(self, weights=self.weights * total / max(self.weights.sum(), 1e-9))
 
 
@@ -126,7 +134,8 @@ class Fitter:
             prior[[self.trusted, width], 0] = SPREAD, centre[self.trusted]
 
         loss = _Loss(every, len(true.weights), centre, prior)
-        first, bounds = (start + prior).ravel(), Bounds(lowest.ravel())
+        first = (start + prior).ravel()
+        bounds = Bounds(lowest.ravel())
         # These products are small, and take four times as long on two threads.
         with _LIMITING_THREADS, threadpool_limits(1, "blas"):
             found = minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": ITERATIONS})

@@ -13,7 +13,8 @@ from kgc.reasoning.rulings import ENDS, MANY, NONE, ONE, VALUES, Ruling, Rulings
 
 Array = np.ndarray
 # A relation is one-way if it has this many facts, and at most this share of them hold both ways.
-ONE_WAY_FACTS, BOTH_WAYS = 10, 0.01
+ONE_WAY_FACTS = 10
+BOTH_WAYS = 0.01
 # From so many facts on, one pair that holds both ways is taken for an error.
 ONE_SLIP_FACTS = 30
 # Answers in one slot are rivals. Slots for the values of one kind are numbered from ANY_KIND + 1.

@@ -40,9 +40,11 @@ FULL = -2
 # Features: for the role, the value and the least expected label, the odds by the best rule, by the
 # worst, and by what the entity lacks. Then the best rule's for the most expected label.
 FEATURES = 10
-BEST_VALUE = 3
-NEEDS = [0, 6]
-LACKS = [2, 5, 8]
+BEST_ROLE, WORST_ROLE, LACK_ROLE = 0, 1, 2
+BEST_VALUE, WORST_VALUE, LACK_VALUE = 3, 4, 5
+BEST_LABEL, WORST_LABEL, LACK_LABEL, LIKELIEST_LABEL = 6, 7, 8, 9
+NEEDS = [BEST_ROLE, BEST_LABEL]
+LACKS = [LACK_ROLE, LACK_VALUE, LACK_LABEL]
 
 
 class Profile(NamedTuple):
@@ -225,18 +227,22 @@ def _write_features(counts: TraitCounts, entity: Profile, found: Array) -> None:
     for trait in given:
         if trait >= 0:
             entity.has[trait] = 1
-    found[6] = found[7] = found[8] = 1 / LEAST_ODDS
-    found[9] = 0
+    found[BEST_LABEL] = found[WORST_LABEL] = found[LACK_LABEL] = 1 / LEAST_ODDS
+    found[LIKELIEST_LABEL] = 0
     for aspect in range(ASPECTS):
         best, worst = _odds(counts, entity, given[aspect])
         lack = _lack(counts, entity, given[aspect])
-        if aspect < LABEL:
-            found[3 * aspect], found[3 * aspect + 1], found[3 * aspect + 2] = best, worst, lack
+        if aspect == ROLE:
+            found[BEST_ROLE], found[WORST_ROLE], found[LACK_ROLE] = best, worst, lack
+        elif aspect == VALUE:
+            found[BEST_VALUE], found[WORST_VALUE], found[LACK_VALUE] = best, worst, lack
         elif given[aspect] != FULL:
-            found[6], found[7] = min(found[6], best), min(found[7], worst)
-            found[8], found[9] = min(found[8], lack), max(found[9], best)
-    if not found[9]:
-        found[6] = found[7] = found[8] = found[9] = 1
+            found[BEST_LABEL] = min(found[BEST_LABEL], best)
+            found[WORST_LABEL] = min(found[WORST_LABEL], worst)
+            found[LACK_LABEL] = min(found[LACK_LABEL], lack)
+            found[LIKELIEST_LABEL] = max(found[LIKELIEST_LABEL], best)
+    if not found[LIKELIEST_LABEL]:  # Without a label, the odds are even.
+        found[BEST_LABEL] = found[WORST_LABEL] = found[LACK_LABEL] = found[LIKELIEST_LABEL] = 1
     for trait in given:
         if trait >= 0:
             entity.has[trait] = 0
