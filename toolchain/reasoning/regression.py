@@ -9,22 +9,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kgc.hardware.host.locks import Lock
 from kgc.hardware.host.records import Reals, require
 
 Array = np.ndarray
-HIDDEN_UNITS, STEPS = 8, 100
+HIDDEN_UNITS = 8
+ITERATIONS = 100
 # One small network has wild corners, and suggestions seek those out. So several are averaged.
 NETWORKS = 3
 # How firmly weights are held to their prior: those of features, the shared biases, and relations'.
 RIDGE, BIAS_RIDGE, RELATION_RIDGE = 1.5, 0.01, 2.0
 # Features are log odds and the like, and about this far from their means.
 SPREAD = 2.0
+# The limit on BLAS's threads is the whole process's. Overlapping fits would leave it in place.
+_LIMITING_THREADS = Lock()
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Column 0 of `weights`, and of a relation's `biases`, goes straight to the log odds. The other
-    columns feed tanh units, which reach the log odds through `outputs`."""
+    """A function from features to log odds.
+
+    Column 0 of `weights`, and of a relation's `biases`, goes straight to the log odds. The other
+    columns feed tanh units, which reach the log odds through `outputs`.
+    """
 
     weights: Reals
     biases: Reals
@@ -32,6 +39,8 @@ class Regression:
 
     @classmethod
     def mean(cls, regressions: Iterable[Regression]) -> Regression:
+        """Join regressions into one that gives the mean of their log odds."""
+
         def side_by_side(tables: list[Array]) -> Array:
             straight = np.mean([table[:, 0] for table in tables], axis=0)
             return np.column_stack([straight, *(table[:, 1:] for table in tables)])
@@ -40,6 +49,11 @@ class Regression:
         weights = side_by_side([part.weights for part in parts])
         biases = side_by_side([part.biases for part in parts])
         return cls(weights, biases, np.concatenate([part.outputs for part in parts]) / len(parts))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of features and relations."""
+        return len(self.weights), len(self.biases)
 
     def check(self) -> None:
         width = (len(self.outputs) + 1,)
@@ -72,6 +86,7 @@ class Examples:
         return Examples(self.features[rows], self.relations[rows], self.weights[rows])
 
     def weighing(self, total: float) -> Examples:
+        """Scale the weights to this total."""
         return replace(self, weights=self.weights * total / max(self.weights.sum(), 1e-9))
 
 
@@ -107,8 +122,9 @@ class Fitter:
         width = len(centre)
         # One table holds all: rows for the features, the shared biases, relations', and outputs.
         prior = np.zeros((width + self.relations + 2, hidden + 1))
-        start, lowest = prior.copy(), np.full_like(prior, -np.inf)
+        lowest = np.full_like(prior, -np.inf)
         lowest[: self.rising] = lowest[-1] = 0
+        start = prior.copy()
         start[: width + 1, 1:] = np.random.default_rng(seed).normal(0, 0.2, (width + 1, hidden))
         start[: self.rising] = np.abs(start[: self.rising]) / 2
         start[-1, 1:] = 0.5
@@ -118,12 +134,11 @@ class Fitter:
             prior[[self.trusted, width], 0] = SPREAD, centre[self.trusted]
 
         loss = _Loss(every, len(true.weights), centre, prior)
-        bounds, options = Bounds(lowest.ravel()), {"maxiter": STEPS}
+        first = (start + prior).ravel()
+        bounds = Bounds(lowest.ravel())
         # These products are small, and take four times as long on two threads.
-        with threadpool_limits(1, "blas"):
-            found = minimize(
-                loss, (start + prior).ravel(), jac=True, bounds=bounds, options=options
-            )
+        with _LIMITING_THREADS, threadpool_limits(1, "blas"):
+            found = minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": ITERATIONS})
         table = found.x.reshape(prior.shape)
         weights = table[:width] / SPREAD
         biases = table[width + 1 : -1] + table[width] - centre @ weights
