@@ -49,13 +49,13 @@ class Synapses:
 
 
 def expand(network: Network, projection: Projection, with_filters: bool = False) -> Synapses:
-    """The synapses of one projection into the used neurons of its receiver."""
+    """List the synapses of one projection into the used neurons of its receiver."""
     used = network.population(projection.receiver).used
     return _expand(network, projection, used, with_filters)
 
 
 def expand_in_slices(network: Network, projection: Projection) -> Iterator[Synapses]:
-    """The same, for one run of the receiver's nodes after another."""
+    """Expand a projection for one slice of the receiver's nodes after another."""
     used = network.population(projection.receiver).used
     slices = len(projection.edges.source) * projection.levels[0].size // SLICE + 1
     for nodes in np.array_split(np.arange(len(used)), min(slices, len(used))):
@@ -64,20 +64,22 @@ def expand_in_slices(network: Network, projection: Projection) -> Iterator[Synap
 
 def _expand(network: Network, projection: Projection, used: Array, with_filters: bool) -> Synapses:
     sender = network.groups[projection.sender]
-    storage, starts = network.storage, np.zeros(used.size + 1, np.int64)
+    storage = network.storage
+    starts = np.zeros(used.size + 1, np.int64)
     given = projection.arguments, used, sender.width, storage.drop_zeros, storage.merge_edges
     nothing = np.empty(0, np.int32)
     over_nodes(_walk, used.shape, given, starts, (nothing, nothing.astype(np.int16), nothing))
     np.cumsum(starts, out=starts)
-    source, weight = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.int16)
-    filters = np.empty(starts[-1] * with_filters, np.int32)
+    source = np.empty(starts[-1], np.int32)
+    weight = np.empty(starts[-1], np.int16)
+    filters = np.empty(starts[-1] if with_filters else 0, np.int32)
     if starts[-1]:
         over_nodes(_walk, used.shape, given, starts, (source, weight, filters))
-    return Synapses(starts, source, weight, filters, sender.nodes * sender.width)
+    return Synapses(starts, source, weight, filters, sender.size)
 
 
 def most_synapses(network: Network) -> int:
-    """An upper bound that needs no expansion."""
+    """Bound the number of synapses without expanding them."""
     return sum(len(each.edges.source) * each.levels[0].size for each in network.projections)
 
 

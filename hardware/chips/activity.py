@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kgc.hardware.host.jit import kernel
+from kgc.hardware.host.runs import earlier_equals
 from kgc.hardware.network import readers
 from kgc.hardware.network.ir import SILENT, Network, Outputs, Population, Stimulus, first_steps
 from kgc.hardware.synapses import expand
@@ -60,7 +61,7 @@ class Activity(Traffic):
 
 
 def _firing_steps(network: Network, stimulus: Stimulus, outputs: Outputs) -> dict[str, Array]:
-    """A graded neuron sends in the step after it hears, unless its value is zero."""
+    """Find when each neuron sends. A graded one does so a step after it hears, unless it has 0."""
     fired = {name: first_steps(raster) for name, raster in stimulus.items()}
     for population in network.populations:
         output = outputs.get(population.name)
@@ -74,18 +75,19 @@ def _firing_steps(network: Network, stimulus: Stimulus, outputs: Outputs) -> dic
 
 
 def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Activity:
-    """For a run in which only collectors send twice. `outputs` cover all but a reader."""
-    chips, steps = network.core_chips.astype(np.int64), network.steps
-    events, spikes, received, sent = (np.zeros((len(chips), steps), np.int64) for _ in range(4))
+    """Count a run in which only collectors send twice. `outputs` cover all but a reader."""
+    chips = network.core_chips.astype(np.int64)
+    events, spikes, received, sent, to_host = np.zeros((5, len(chips), network.steps), np.int64)
     neurons, from_host = np.zeros((2, len(chips)), np.int64)
-    hops, crossings = np.zeros((len(chips), 2), np.int64), np.zeros(1, np.int64)
-    to_host = np.zeros_like(sent)
+    hops = np.zeros((len(chips), 2), np.int64)
+    crossings = np.zeros(1, np.int64)
     routers = routers_of(network)
-    fired, populations = _firing_steps(network, stimulus, outputs), []
+    fired = _firing_steps(network, stimulus, outputs)
+    tallies = []
     for population in network.populations:
-        order = np.flatnonzero(population.used)
-        order = order[np.argsort(population.cores[order], kind="stable")]
-        homes, when = population.cores[order].astype(np.int64), fired[population.name][order]
+        order = population.in_core_order()
+        homes = population.cores[order].astype(np.int64)
+        when = fired[population.name][order]
         neurons += np.bincount(homes, minlength=len(chips))
         firing, by_neuron = _firing(network, population, fired)
         spikes += firing
@@ -93,12 +95,15 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
             to_host += firing
         elif population.name == network.reader:
             to_host[:, -1] += np.bincount(homes, minlength=len(chips))
-        inhibiting = firing[:, :-1] * population.inhibited
-        sent[:, :-1] += inhibiting
-        events[:, 1:] += inhibiting
-        received[:, 1:] += inhibiting
-        by_node, by_filter = np.zeros((population.nodes, 2), np.int64), {}
-        total = nonzero = len(order) * population.inhibited
+        total = nonzero = inhibitions = 0
+        if population.inhibited:
+            total = nonzero = len(order)
+            inhibitions = int(firing[:, :-1].sum())
+            sent[:, :-1] += firing[:, :-1]
+            events[:, 1:] += firing[:, :-1]
+            received[:, 1:] += firing[:, :-1]
+        by_node = np.zeros((population.nodes, 2), np.int64)
+        by_filter = {}
         for projection in network.into(population):
             sender, sent_at = network.groups[projection.sender], fired[projection.sender]
             on_host = np.full(len(sent_at), -1, np.int32)
@@ -114,33 +119,34 @@ def count_activity(network: Network, stimulus: Stimulus, outputs: Outputs) -> Ac
             )
             total += len(synapses.weight)
             nonzero += int(np.count_nonzero(synapses.weight))
-        counts = total, nonzero, by_neuron, int(inhibiting.sum())
-        populations.append(PopulationActivity(*counts, by_node, by_filter))
-    traffic = neurons, events, spikes, received, sent + to_host, hops, from_host, int(to_host.sum())
-    return Activity(*traffic, populations, fired, int(crossings[0]))
+        tally = PopulationActivity(total, nonzero, by_neuron, inhibitions, by_node, by_filter)
+        tallies.append(tally)
+    sent += to_host
+    traffic = Traffic(neurons, events, spikes, received, sent, hops, from_host, int(to_host.sum()))
+    between = int(crossings[0])
+    return Activity(
+        **vars(traffic), populations=tallies, fired=fired, packets_between_chips=between
+    )
 
 
 def _firing(
     network: Network, population: Population, fired: dict[str, Array]
 ) -> tuple[Array, Array]:
-    """A population's spikes, as cores x steps and by neuron."""
+    """Count a population's spikes, as cores x steps and by neuron."""
     neuron = np.flatnonzero(fired[population.name] != SILENT)
-    step, read = fired[population.name][neuron], readers.read_population(network)
+    step = fired[population.name][neuron]
+    read = readers.read_population(network)
     if read and population.name == readers.COLLECTORS:
         neuron, step = readers.collector_spikes(network, fired[read.name].reshape(read.used.shape))
     cells = population.cores[neuron].astype(np.int64) * network.steps + step
     counts = np.bincount(cells, minlength=len(network.core_chips) * network.steps)
-    by_neuron = np.bincount(neuron, minlength=population.used.size).astype(np.int8)
+    by_neuron = np.bincount(neuron, minlength=population.size).astype(np.int8)
     return counts.reshape(-1, network.steps), by_neuron
 
 
 def routers_of(network: Network) -> Array:
-    """Each core's router on its chip."""
-    chips = network.core_chips.astype(np.int64)
-    order = np.argsort(chips, kind="stable")
-    position = np.empty_like(order)
-    position[order] = np.arange(len(order)) - np.searchsorted(chips[order], chips[order])
-    return position // CORES_PER_ROUTER
+    """Give each core's router on its chip."""
+    return earlier_equals(network.core_chips) // CORES_PER_ROUTER
 
 
 @kernel(inline="always")
@@ -160,7 +166,8 @@ def _tally(synapses: tuple, targets: tuple, sources: tuple, by_core: tuple, tall
     last_axon, axon = np.full(len(sent_at), -1, np.int32), 0
     for k in range(len(order)):
         neuron, core, node = order[k], homes[k], order[k] // width
-        axon += k > 0 and (core != homes[k - 1] or (not shared and node != order[k - 1] // width))
+        if k > 0 and (core != homes[k - 1] or (not shared and node != order[k - 1] // width)):
+            axon += 1
         for synapse in range(starts[neuron], starts[neuron + 1]):
             sender = source[synapse]
             step = sent_at[sender]

@@ -18,7 +18,7 @@ class Costs(TypedDict, total=False):
 
 
 def core_energy(traffic: Traffic, prices: Prices) -> dict[str, np.ndarray]:
-    """Dynamic energy in joules, by operation and core."""
+    """Give the dynamic energy in joules, by operation and core."""
     packets = (traffic.sent.sum(axis=1) + traffic.from_host) * prices.send_joules
     return {
         "neuron_updates": traffic.neurons * traffic.events.shape[1] * prices.neuron_joules,
@@ -29,7 +29,7 @@ def core_energy(traffic: Traffic, prices: Prices) -> dict[str, np.ndarray]:
 
 
 def costs(traffic: Traffic, prices: Prices) -> dict[str, float]:
-    """Joules by operation; the static energy, which is not among them; and the run's seconds."""
+    """Give a run's joules by operation, its static joules and its seconds."""
     seconds = latency(traffic, prices)
     joules = {name: float(each.sum()) for name, each in core_energy(traffic, prices).items()}
     static = seconds * len(traffic.neurons) * prices.static_watts
@@ -37,7 +37,7 @@ def costs(traffic: Traffic, prices: Prices) -> dict[str, float]:
 
 
 def cost_figures(parts: list[dict[str, float]], share: float = 1.0) -> Costs:
-    """The sum of some runs' `costs`, times a `share`."""
+    """Add up some runs' `costs`, and take a `share` of them."""
     joules = {name: share * sum(part[name] for part in parts) for name in parts[0]}
     static, seconds = joules.pop("static"), joules.pop("seconds")
     return {
@@ -49,9 +49,9 @@ def cost_figures(parts: list[dict[str, float]], share: float = 1.0) -> Costs:
 
 
 def latency(traffic: Traffic, prices: Prices) -> float:
-    """A step lasts as long as the busiest core sends or receives, plus the barrier.
+    """Estimate a run's seconds, without congestion on the mesh.
 
-    Congestion on the mesh is left out.
+    A step lasts as long as the busiest core sends or receives, plus the barrier.
     """
     sending = (
         traffic.neurons[:, None] * prices.neuron_seconds

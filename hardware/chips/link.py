@@ -31,11 +31,12 @@ class Link:
         return cls(adapters, ADAPTER_OUTPUTS if adapters else DIRECT_OUTPUTS)
 
     def batch_of_core(self, network: Network) -> np.ndarray:
-        """A network with more outputs is loaded and run once for each batch of them.
+        """Assign each core's outputs to a batch, or to -1 if it sends the host nothing.
 
-        A core that sends the host nothing has -1.
+        A network with more outputs than the link is loaded and run once for each batch.
         """
-        chips, sending = network.core_chips, np.zeros(len(network.core_chips), np.int64)
+        chips = network.core_chips
+        sending = np.zeros(len(chips), np.int64)
         for population in sending_to_host(network):
             sending += np.bincount(population.cores[population.used.ravel()], minlength=len(chips))
         batches = np.full(len(chips), -1)
@@ -43,7 +44,8 @@ class Link:
         for core in np.flatnonzero(sending):
             place = chips[core] if self.adapters else 0
             if taken[place] and taken[place] + sending[core] > self.outputs:
-                batch[place], taken[place] = batch[place] + 1, 0
+                batch[place] += 1
+                taken[place] = 0
             batches[core] = batch[place]
             taken[place] += sending[core]
         return batches

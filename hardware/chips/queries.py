@@ -17,9 +17,9 @@ COUNTS = ("events", "received", "spikes", "sent", "to_host", "from_host", "acros
 def count_traffic(
     network: Network, runs: Sequence[Mapping[str, sparse.csr_matrix]]
 ) -> Iterator[Traffic]:
-    """For each run's rasters, as steps x neurons. A spike counts where it arrives, a step later.
+    """Count each run's traffic from its rasters, which are steps x neurons.
 
-    One that an output sends to the host is one packet.
+    A spike counts where it arrives, a step later. One that goes to the host is one packet.
     """
     neurons = np.bincount(np.concatenate([p.cores for p in network.populations]))
     effects = {name: _effects(network, name, [run[name] for run in runs]) for name in runs[0]}
@@ -27,26 +27,31 @@ def count_traffic(
         totals = np.sum([(run[name] @ effects[name]).toarray() for name in run], axis=0).T
         events, received, spikes, sent, to_host, *others = np.split(totals, len(COUNTS))
         events, received = (np.pad(x[:, :-1], ((0, 0), (1, 0))) for x in (events, received))
-        from_host, *hops = (each.sum(axis=1) for each in others)
-        by_step = events, spikes, received, sent + to_host
-        yield Traffic(neurons, *by_step, np.stack(hops, 1), from_host, int(to_host.sum()))
+        from_host, across, along = (each.sum(axis=1) for each in others)
+        hops = np.stack([across, along], axis=1)
+        sent = sent + to_host
+        yield Traffic(neurons, events, spikes, received, sent, hops, from_host, int(to_host.sum()))
 
 
 def _effects(network: Network, name: str, rasters: list[sparse.csr_matrix]) -> sparse.csr_matrix:
-    """What a spike adds to each count of each core, for the neurons that fire in any raster."""
-    group, cores = network.groups[name], len(network.core_chips)
-    firing = np.zeros(group.nodes * group.width, bool)
+    """Tabulate what a spike adds to each count of each core, for the neurons that ever fire."""
+    group = network.groups[name]
+    cores = len(network.core_chips)
+    firing = np.zeros(group.size, bool)
     for raster in rasters:
         firing[raster.indices] = True
-    heard = [_axons_of(network, p, firing) for p in network.projections if p.sender == name]
+    heard = [_axons_of(network, p, firing) for p in network.out_of(group)]
     sender, core, synapses = np.concatenate([np.empty((3, 0), np.int32), *heard], axis=1)
     cells = [(sender, "events", core, synapses), (sender, "received", core, 1)]
     if isinstance(group, Population):
-        active, home, routers = np.flatnonzero(firing), group.cores, routers_of(network)
+        active = np.flatnonzero(firing)
+        home = group.cores
+        routers = routers_of(network)
         across, along = mesh_hops(routers[home[sender]], routers[core])
         cells += [(active, "spikes", home[active], 1), (sender, "sent", home[sender], 1)]
-        cells += [(active, "to_host", home[active], name in network.outputs)]
         cells += [(sender, "across", core, across), (sender, "along", core, along)]
+        if name in network.outputs:
+            cells += [(active, "to_host", home[active], 1)]
     else:
         cells += [(sender, "from_host", core, 1)]
     shape = len(firing), len(COUNTS) * cores
@@ -57,7 +62,7 @@ def _effects(network: Network, name: str, rasters: list[sparse.csr_matrix]) -> s
 
 
 def _axons_of(network: Network, projection: Projection, firing: Array) -> Array:
-    """Those of the `firing` senders. Only the nodes that hear them are expanded."""
+    """Give the `axons` of the `firing` senders. Only the nodes that hear them are expanded."""
     receiver = network.population(projection.receiver)
     sending = firing.reshape(network.groups[projection.sender].nodes, -1)
     sending = sending[:, projection.offset :][:, : projection.span].any(axis=1)

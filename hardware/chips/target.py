@@ -67,11 +67,11 @@ class Target:
 
     @property
     def board(self) -> Board:
-        """Loihi 1 has no direct route to the host."""
+        """The board with this chip. Loihi 1 has no direct route to the host."""
         return Board(self.generation, self.cores, self.link or Link.usual(self.generation == 1))
 
     def budget(self, resource: str) -> int:
-        """How much of a core's resource a placement may use."""
+        """Tell how much of a core's resource a placement may use."""
         limit = getattr(self, resource)
         usable = max(1, math.floor(limit * (1 - self.headroom))) if limit else 2**62
         # The host must be able to read a whole core.
@@ -84,7 +84,7 @@ class Target:
 
 
 def load_target(name: str | Path) -> Target:
-    """A built-in chip by name, or a user's description by path."""
+    """Load a built-in chip by name, or a user's description by path."""
     path = Path(__file__).with_name(f"{name}.toml") if name in BUILT_IN else Path(name)
     if not path.is_file():
         raise ChipError(f"--chip {name}: give {' or '.join(BUILT_IN)}, or a TOML description.")

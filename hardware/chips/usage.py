@@ -12,7 +12,7 @@ from kgc.hardware.synapses import expand
 
 
 def axons(network: Network, projection: Projection) -> np.ndarray:
-    """Three rows: each axon's sending neuron, its core, and its number of synapses.
+    """Give three rows: each axon's sending neuron, its core, and its number of synapses.
 
     An axon joins one sending neuron to a whole core or, unshared, to one node on it.
     """
@@ -22,7 +22,7 @@ def axons(network: Network, projection: Projection) -> np.ndarray:
     keys = population.cores[neurons].astype(np.int64) * population.nodes + node
     ends, end_of = np.unique(keys, return_inverse=True)
     ones = np.ones(len(neurons), np.int32)
-    members = sparse.csr_matrix((ones, (end_of, neurons)), (len(ends), population.used.size))
+    members = sparse.csr_matrix((ones, (end_of, neurons)), (len(ends), population.size))
     present = expand(network, projection).matrix()
     present.data[:] = 1
     found = (members @ present).tocoo()
@@ -30,7 +30,7 @@ def axons(network: Network, projection: Projection) -> np.ndarray:
 
 
 def core_usage(network: Network, target: Target) -> dict[str, np.ndarray]:
-    """Each of the chip's resources, and plain synapses, by core."""
+    """Count each core's use of the chip's resources, and its synapses."""
     cores = len(network.core_chips)
     usage = {name: np.zeros(cores, np.int64) for name in (*RESOURCES, "synapses")}
 
@@ -72,7 +72,7 @@ def check_placement(network: Network, target: Target) -> dict[str, np.ndarray]:
 
 
 def placed_size(network: Network, target: Target) -> NetworkSize:
-    """Of a network whose placement is then known to hold."""
+    """Check a network's placement, and give its size."""
     return network_size(network, target, int(check_placement(network, target)["synapses"].sum()))
 
 
@@ -82,7 +82,7 @@ def network_size(network: Network, target: Target, synapses: int) -> NetworkSize
         "synapses": synapses,
         "cores": len(network.core_chips),
         "chips": int(network.core_chips.max()) + 1,
-        "inputs": sum(each.nodes * each.width for each in network.inputs),
+        "inputs": sum(each.size for each in network.inputs),
         "outputs": sum(int(each.used.sum()) for each in sending_to_host(network)),
         "batches": target.board.link.batches(network),
     }

@@ -23,7 +23,10 @@ class InBatches:
         load: Callable[[int], AbstractContextManager[Worker]],
         kept: ExitStack,
     ) -> None:
-        self._network, self._batches, self._load, self._kept = network, batches, load, kept
+        self._network = network
+        self._batches = batches
+        self._load = load
+        self._kept = kept
         self._workers: list[Worker] = []
         self._loaded: Worker | None = None
         self._turn = Lock()
@@ -56,9 +59,10 @@ class InBatches:
         return results
 
     def _joined(self, parts: list[Outputs]) -> Outputs:
-        """A neuron is blank in every batch but its own."""
+        """Join the batches' outputs. A neuron is blank in every batch but its own."""
         joined = parts[0]
-        for name, values in (item for part in parts[1:] for item in part.items()):
-            blank = self._network.population(name).blank
-            joined[name] = np.where(values == blank, joined[name], values)
+        for part in parts[1:]:
+            for name, values in part.items():
+                blank = self._network.population(name).blank
+                joined[name] = np.where(values == blank, joined[name], values)
         return joined

@@ -31,10 +31,10 @@ class Loaded(Protocol):
     def run(self, stimulus: Stimulus) -> Outputs: ...
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
-        """For a graded network. Each output has a first axis for the runs."""
+        """Run a graded network many times. Each output has a first axis for the runs."""
 
     def membranes(self, stimulus: Stimulus) -> np.ndarray:
-        """The last population's currents and potentials: 2 x steps x nodes x width."""
+        """Trace the last population's currents and potentials: 2 x steps x nodes x width."""
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from kgc.hardware.host.jit import kernel
 from kgc.hardware.host.threads import over_nodes
 from kgc.hardware.network.formats import STATE_SHIFT, synapse_weight
 from kgc.hardware.network.ir import SILENT, Network, Population, Stimulus
-from kgc.hardware.network.neurons import Lif, next_current, next_potential
+from kgc.hardware.network.neurons import next_current, next_potential
 
 Array = np.ndarray
 
 
 def simulate(network: Network, stimulus: Stimulus, watch: bool = False) -> dict[str, Trace]:
-    """Every population's trace, for a checked network. `watch` asks for its extremes."""
+    """Run a checked network, and give each population's trace. `watch` asks for its extremes."""
     network.check_stimulus(stimulus)
     if windows.feeds_forward(network):
         return windows.simulate_windows(network, stimulus, watch)
@@ -29,7 +29,7 @@ def simulate_steps(network: Network, stimulus: Stimulus) -> dict[str, Trace]:
 
 
 def membranes(network: Network, stimulus: Stimulus) -> Array:
-    """The last population's currents and potentials after each step: 2 x steps x nodes x width."""
+    """Trace the last population's currents and potentials: 2 x steps x nodes x width."""
     network.check_stimulus(stimulus)
     last = network.populations[-1]
     seen = [states[last.name].lif[:2].copy() for states in _stepping(network, stimulus)]
@@ -37,7 +37,7 @@ def membranes(network: Network, stimulus: Stimulus) -> Array:
 
 
 def _stepping(network: Network, stimulus: Stimulus) -> Iterator[dict[str, _State]]:
-    """Every population's state, after each step."""
+    """Yield every population's state after each step."""
     states = {population.name: _State(population) for population in network.populations}
     sent: dict[str, Array] = {}
     for step in range(network.steps):
@@ -57,19 +57,21 @@ def _stepping(network: Network, stimulus: Stimulus) -> Iterator[dict[str, _State
 
 class _State:
     def __init__(self, population: Population) -> None:
-        self.population, shape = population, population.used.shape
-        self.output = np.full(shape, population.blank)
+        self.population = population
+        self.output = np.full(population.used.shape, population.blank)
         self.summary = np.zeros(SUMMARY_COLUMNS, np.int64)
-        self.lif = np.zeros((4, population.used.size * population.spiking), np.int32)
+        # Each neuron's current, potential, latest spike and count of spikes.
+        self.lif = np.zeros((4, population.size if population.spiking else 0), np.int32)
 
     def advance(self, step: int, arriving: Array, gate: Array) -> Array:
-        """What the population sends in this step."""
-        neuron, used = self.population.neuron, self.population.used.ravel()
-        if not isinstance(neuron, Lif):
+        """Take one step, and give what the population sends in it."""
+        neuron = self.population.neuron
+        if not neuron.spiking:
             self.summary[1:3] = np.maximum(self.summary[1:3], (-arriving.min(), arriving.max()))
             values = neuron.respond(arriving.astype(np.int32), gate.astype(np.int32))
             self.output += values
             return values
+        used = self.population.used.ravel()
         fired = _advance_lif(arriving.ravel(), used, neuron.arguments, self.lif, self.summary)
         fired = fired.reshape(arriving.shape)
         self.output[(fired != 0) & (self.output == SILENT)] = step

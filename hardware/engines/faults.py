@@ -33,7 +33,8 @@ class Faults:
     def run(self, network: Network, stimulus: Stimulus) -> Outputs:
         killing, weighing, timing = np.random.default_rng(self.seed).spawn(3)
         for population in network.populations:
-            used, neurons = population.used.copy(), np.flatnonzero(population.used)
+            used = population.used.copy()
+            neurons = np.flatnonzero(population.used)
             used.flat[killing.permutation(neurons)[: round(self.dead * len(neurons))]] = False
             network = network.changed(population, used=used)
         if self.weight_noise:
@@ -54,14 +55,9 @@ class Faults:
 
     def _noisy(self, projection: Projection, rng: np.random.Generator) -> Projection:
         """Scatter a projection's weights. Edges that shared a filter each get their own."""
-        edges = projection.edges
-        levels = np.rint(projection.levels[edges.filter] * edges.gain[:, None, None])
-        weights = levels * np.float32(projection.quantum)
+        own = projection.with_own_filters()
+        weights = np.rint(own.levels * own.edges.gain[:, None, None]) * np.float32(own.quantum)
         weights *= 1 + self.weight_noise * rng.standard_normal(weights.shape, np.float32)
-        return replace(
-            projection,
-            edges=replace(edges, filter=np.arange(len(weights)), gain=np.ones_like(edges.gain)),
-            shifts=projection.shifts[edges.filter],
-            levels=np.rint(weights).clip(-(2**15), 2**15 - 1).astype(np.int16),
-            quantum=1,
-        )
+        edges = replace(own.edges, gain=np.ones_like(own.edges.gain))
+        levels = np.rint(weights).clip(-(2**15), 2**15 - 1).astype(np.int16)
+        return replace(own, edges=edges, levels=levels, quantum=1)

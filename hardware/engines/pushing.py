@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from kgc.hardware.engines import flat
-from kgc.hardware.engines.flat import Layout
+from kgc.hardware.engines.flat import FlatNetwork
 from kgc.hardware.host import lanes
 from kgc.hardware.host.jit import inner
 from kgc.hardware.host.lanes import LANES, as_integers, as_rows, load, store
@@ -25,8 +25,8 @@ Array = np.ndarray
 type Rasters = dict[str, csr_matrix]
 
 
-class Scratch(NamedTuple):
-    """One thread's. A group's k-th sender has the spikes from ends[k] to ends[k + 1]."""
+class RunState(NamedTuple):
+    """One thread's memory. A group's k-th sender has the spikes from ends[k] to ends[k + 1]."""
 
     sums: Array
     is_reached: Array
@@ -45,27 +45,31 @@ class Scratch(NamedTuple):
 class Pushing:
     def __init__(self, network: Network) -> None:
         self.network = network
-        self._layout = flat.lay_out(network)
-        self._scratch = Pool(partial(_scratch, self._layout.groups))
+        self._flat = flat.flat_network(network)
+        self._states = Pool(partial(_at_rest, self._flat.groups))
 
     def run_many(self, stimuli: Stimuli) -> Outputs:
         outputs = self._run(stimuli, np.zeros(0, np.int64))
-        names, shown = list(self.network.groups), {}
+        names = list(self.network.groups)
+        shown = {}
         for name in self.network.outputs:
-            group = self._layout.groups[names.index(name)]
+            group = self._flat.groups[names.index(name)]
             values = outputs[:, group["output"] :][:, : group["nodes"] * group["width"]]
             shown[name] = values.reshape(stimuli.runs, group["nodes"], group["width"])
         return shown
 
     def rasters(self, stimuli: Stimuli) -> Rasters:
-        """Of one run. It is made twice: to count its spikes, and to list them."""
+        """Give one run's rasters. It is made twice: to count its spikes, and to list them."""
         from scipy.sparse import csr_matrix
 
-        fired, groups, steps = np.zeros(1, np.int64), self._layout.groups, self.network.steps
+        groups = self._flat.groups
+        steps = self.network.steps
+        fired = np.zeros(1, np.int64)
         self._run(stimuli, fired)
         fired = np.zeros(1 + fired[0], np.int64)
         self._run(stimuli, fired)
-        (neuron, step), rasters = np.divmod(fired[1:], steps), {}
+        neuron, step = np.divmod(fired[1:], steps)
+        rasters = {}
         sizes = groups["nodes"] * groups["width"]
         for name, begin, size in zip(self.network.groups, groups["neuron"], sizes, strict=True):
             own = (begin <= neuron) & (neuron < begin + size)
@@ -74,40 +78,48 @@ class Pushing:
         return rasters
 
     def _run(self, stimuli: Stimuli, fired: Array) -> Array:
-        groups, threads = self._layout.groups, threads_for(stimuli.runs)
+        groups = self._flat.groups
+        threads = threads_for(stimuli.runs)
         shown = groups[groups["output"] >= 0]
         outputs = np.zeros((stimuli.runs, (shown["nodes"] * shown["width"]).sum()), np.int32)
         bounds = np.searchsorted(stimuli.spikes[:, 0], np.arange(stimuli.runs + 1))
-        given = self._layout, self.network.steps, stimuli.spikes, bounds, outputs, fired
+        given = self._flat, self.network.steps, stimuli.spikes, bounds, outputs, fired
 
         def work(thread: int) -> None:
-            with self._scratch.borrowed() as scratch:
-                _runs(np.arange(thread, stimuli.runs, threads), scratch, *given)
+            with self._states.borrowed() as state:
+                _runs(np.arange(thread, stimuli.runs, threads), state, *given)
 
         in_threads(work, threads)
         return outputs
 
 
-def _scratch(groups: Array) -> Scratch:
-    nodes, neurons = (groups["nodes"] + 1).sum(), (groups["nodes"] * groups["width"]).sum()
-    rows = (groups["nodes"] * groups["blocks"]).sum()
-    reached, senders, ends = np.zeros((3, nodes), np.uint32)
-    reached_count, sender_count = np.zeros((2, len(groups)), np.int64)
-    sums, shared, gates = (
-        as_rows(lanes.zeros((size, LANES), np.int32))
-        for size in (rows, *[groups["blocks"].sum()] * 2)
+def _at_rest(groups: Array) -> RunState:
+    def rows(count: int) -> Array:
+        return as_rows(lanes.zeros((count, LANES), np.int32))
+
+    nodes = (groups["nodes"] + 1).sum()
+    neurons = (groups["nodes"] * groups["width"]).sum()
+    return RunState(
+        sums=rows((groups["nodes"] * groups["blocks"]).sum()),
+        is_reached=np.zeros(nodes, np.uint8),
+        reached=np.zeros(nodes, np.uint32),
+        reached_count=np.zeros(len(groups), np.int64),
+        senders=np.zeros(nodes, np.uint32),
+        sender_count=np.zeros(len(groups), np.int64),
+        ends=np.zeros(nodes, np.uint32),
+        neuron=np.zeros(neurons, np.int32),
+        value=np.zeros(neurons, np.int32),
+        shared=rows(groups["blocks"].sum()),
+        gates=rows(groups["blocks"].sum()),
+        heard=rows(lanes.whole_rows(groups["width"].max()) // LANES),
     )
-    neuron, value = np.zeros((2, neurons), np.int32)
-    heard = as_rows(lanes.zeros((lanes.whole_rows(groups["width"].max()),), np.int32), LANES)
-    lists = np.zeros(nodes, np.uint8), reached, reached_count, senders, sender_count, ends
-    return Scratch(sums, *lists, neuron, value, shared, gates, heard)
 
 
 @inner()
 def _runs(
     runs: Array,
-    s: Scratch,
-    net: Layout,
+    s: RunState,
+    net: FlatNetwork,
     steps: int,
     spikes: Array,
     bounds: Array,
@@ -118,15 +130,15 @@ def _runs(
         s.sender_count[:] = 0
         at = bounds[run]
         for step in range(steps):
-            for link in net.links:
-                if s.sender_count[link.sender] == 0 or _shut(s, net.groups[link.receiver], link):
+            for p in net.projections:
+                if s.sender_count[p.sender] == 0 or _shut(s, net.groups[p.receiver], p):
                     continue
-                if link.kind == flat.PUSHED or link.kind == flat.DIAGONAL:
-                    _push(s, net, link)
-                elif link.kind == flat.TABLE:
-                    _read_table(s, net, link)
+                if p.kind == flat.PUSHED or p.kind == flat.DIAGONAL:
+                    _push(s, net, p)
+                elif p.kind == flat.TABLE:
+                    _read_table(s, net, p)
                 else:
-                    _share(s, net, link)
+                    _share(s, net, p)
             s.sender_count[:] = 0
             for index in range(len(net.groups)):
                 if net.groups[index].kind != flat.INPUT:
@@ -140,16 +152,16 @@ def _runs(
 
 
 @inner(inline=True)
-def _shut(s: Scratch, receiver: np.record, link: np.record) -> bool:
-    """Whether the receiver's gates will let nothing through in this step."""
-    shut = receiver.kind == flat.PRODUCT and link.kind != flat.GATE
+def _shut(s: RunState, receiver: np.record, p: np.record) -> bool:
+    """Tell whether the receiver's gates will let nothing through in this step."""
+    shut = receiver.kind == flat.PRODUCT and p.kind != flat.GATE
     for block in range(receiver.blocks):
         shut = shut and not np.any(abs(load(s.gates, receiver.shared + block)) > 0)
     return shut
 
 
 @inner()
-def _take_input(s: Scratch, group: np.record, spike: Array) -> None:
+def _take_input(s: RunState, group: np.record, spike: Array) -> None:
     index, neuron, value = spike[2], spike[3], spike[4]
     node, count = neuron // group.width, s.sender_count[index]
     if count == 0:
@@ -164,46 +176,46 @@ def _take_input(s: Scratch, group: np.record, spike: Array) -> None:
 
 @inner(inline=True)
 def _arriving(
-    s: Scratch, net: Layout, link: np.record, spikes: tuple, edge: int, at: tuple
+    s: RunState, net: FlatNetwork, p: np.record, spikes: tuple, edge: int, at: tuple
 ) -> Array:
-    """What these spikes of one node bring along an edge to one block of its target."""
+    """Sum what these spikes of one node bring along an edge to one block of its target."""
     blocks, block = at
-    base, gain = link.weights + net.filter[edge] * link.span * blocks + block, net.gain[edge]
+    base, gain = p.weights + net.filter[edge] * p.span * blocks + block, net.gain[edge]
     total = load(s.heard, 0) * 0
     for spike in range(*spikes):
-        levels = load(net.weights, base + (s.neuron[spike] - link.offset) * blocks)
+        levels = load(net.weights, base + (s.neuron[spike] - p.offset) * blocks)
         total = total + as_integers(np.rint(levels * gain)) * s.value[spike]
-    return total * link.scale
+    return total * p.scale
 
 
 @inner(inline=True)
-def _heard_spikes(s: Scratch, link: np.record, sender: int) -> tuple:
+def _heard_spikes(s: RunState, p: np.record, sender: int) -> tuple:
     first, end = np.uint64(s.ends[sender]), np.uint64(s.ends[sender + 1])
-    while first < end and s.neuron[first] < link.offset:
+    while first < end and s.neuron[first] < p.offset:
         first += np.uint64(1)
-    while first < end and s.neuron[end - np.uint64(1)] >= link.offset + link.span:
+    while first < end and s.neuron[end - np.uint64(1)] >= p.offset + p.span:
         end -= np.uint64(1)
     return first, end
 
 
 @inner(inline=True)
-def _lay_along(s: Scratch, link: np.record, spikes: tuple, width: int) -> None:
+def _lay_along(s: RunState, p: np.record, spikes: tuple, width: int) -> None:
     """Put into `heard` what each of `width` neurons hears on the first diagonal, scaled."""
     for block in range((width + LANES - 1) // LANES):
         store(s.heard, block, load(s.heard, block) * 0)
     heard = s.heard.view(np.int32)
     for spike in range(*spikes):
-        for i in range(s.neuron[spike] - link.offset, width, link.span):
-            heard[i] = s.value[spike] * link.scale
+        for i in range(s.neuron[spike] - p.offset, width, p.span):
+            heard[i] = s.value[spike] * p.scale
 
 
 @inner()
-def _push(s: Scratch, net: Layout, link: np.record) -> None:
-    sender, receiver = net.groups[link.sender], net.groups[link.receiver]
+def _push(s: RunState, net: FlatNetwork, p: np.record) -> None:
+    sender, receiver = net.groups[p.sender], net.groups[p.receiver]
     reached, is_reached = s.reached[receiver.node :], s.is_reached[receiver.node :]
-    count, blocks, rows = s.reached_count[link.receiver], receiver.blocks, receiver.row
-    for k in range(sender.node, sender.node + s.sender_count[link.sender]):
-        spikes, own = _heard_spikes(s, link, k), np.uint64(link.starts + s.senders[k])
+    count, blocks, rows = s.reached_count[p.receiver], receiver.blocks, receiver.row
+    for k in range(sender.node, sender.node + s.sender_count[p.sender]):
+        spikes, own = _heard_spikes(s, p, k), np.uint64(p.starts + s.senders[k])
         if spikes[0] == spikes[1]:
             continue
         first, end = net.starts[own], net.starts[own + np.uint64(1)]
@@ -212,10 +224,10 @@ def _push(s: Scratch, net: Layout, link: np.record) -> None:
             reached[np.uint64(count)] = node
             count += 1 - is_reached[node]
             is_reached[node] = 1
-        if link.kind == flat.DIAGONAL:
-            _lay_along(s, link, spikes, receiver.width)
+        if p.kind == flat.DIAGONAL:
+            _lay_along(s, p, spikes, receiver.width)
             for block in range(blocks):
-                heard, weights = load(s.heard, block), link.weights + block
+                heard, weights = load(s.heard, block), p.weights + block
                 for edge in range(first, end):
                     levels = load(net.weights, weights + net.filter[edge] * blocks)
                     arriving = as_integers(np.rint(levels * net.gain[edge])) * heard
@@ -224,37 +236,37 @@ def _push(s: Scratch, net: Layout, link: np.record) -> None:
             continue
         for edge in range(first, end):
             for block in range(blocks):
-                arriving = _arriving(s, net, link, spikes, edge, (blocks, block))
+                arriving = _arriving(s, net, p, spikes, edge, (blocks, block))
                 row = rows + block + net.target[edge] * blocks
                 store(s.sums, row, load(s.sums, row) + arriving)
-    s.reached_count[link.receiver] = count
+    s.reached_count[p.receiver] = count
 
 
 @inner()
-def _share(s: Scratch, net: Layout, link: np.record) -> None:
-    receiver, rows = net.groups[link.receiver], s.gates if link.kind == flat.GATE else s.shared
-    spikes, edge = _heard_spikes(s, link, net.groups[link.sender].node), net.starts[link.starts]
+def _share(s: RunState, net: FlatNetwork, p: np.record) -> None:
+    receiver, rows = net.groups[p.receiver], s.gates if p.kind == flat.GATE else s.shared
+    spikes, edge = _heard_spikes(s, p, net.groups[p.sender].node), net.starts[p.starts]
     for block in range(receiver.blocks):
-        arriving = _arriving(s, net, link, spikes, edge, (receiver.blocks, block))
+        arriving = _arriving(s, net, p, spikes, edge, (receiver.blocks, block))
         store(rows, receiver.shared + block, load(rows, receiver.shared + block) + arriving)
 
 
 @inner()
-def _read_table(s: Scratch, net: Layout, link: np.record) -> None:
-    receiver, blocks = net.groups[link.receiver], (link.span + LANES - 1) // LANES
-    _lay_along(s, link, _heard_spikes(s, link, net.groups[link.sender].node), link.span)
+def _read_table(s: RunState, net: FlatNetwork, p: np.record) -> None:
+    receiver, blocks = net.groups[p.receiver], (p.span + LANES - 1) // LANES
+    _lay_along(s, p, _heard_spikes(s, p, net.groups[p.sender].node), p.span)
     sums = s.sums.view(np.int32)[receiver.row * LANES :]
     for node in range(receiver.nodes):
         total = load(s.heard, 0) * 0
         for block in range(blocks):
-            levels = load(net.tables, link.weights + node * blocks + block)
+            levels = load(net.tables, p.weights + node * blocks + block)
             total = total + levels * load(s.heard, block)
         sums[np.uint64(node * LANES)] += np.sum(total)
-    _reach_all(s, receiver, link.receiver)
+    _reach_all(s, receiver, p.receiver)
 
 
 @inner()
-def _reach_all(s: Scratch, group: np.record, index: int) -> None:
+def _reach_all(s: RunState, group: np.record, index: int) -> None:
     s.reached_count[index] = group.nodes
     s.is_reached[group.node : group.node + group.nodes] = 1
     for node in range(group.nodes):
@@ -262,7 +274,7 @@ def _reach_all(s: Scratch, group: np.record, index: int) -> None:
 
 
 @inner(inline=True)
-def _response(s: Scratch, neuron: tuple, block: int, sums: Array) -> Array:
+def _response(s: RunState, neuron: tuple, block: int, sums: Array) -> Array:
     kind, threshold, shift = neuron
     values = sums + load(s.shared, block)
     if kind == flat.PRODUCT:
@@ -271,7 +283,7 @@ def _response(s: Scratch, neuron: tuple, block: int, sums: Array) -> Array:
 
 
 @inner()
-def _fire(s: Scratch, group: np.record, index: int) -> None:
+def _fire(s: RunState, group: np.record, index: int) -> None:
     """List the group's spikes, and leave it at rest."""
     neuron, zero = (group.kind, group.threshold, group.shift), load(s.heard, 0) * 0
     blocks, rows, shared = group.blocks, group.row, group.shared
@@ -303,9 +315,9 @@ def _fire(s: Scratch, group: np.record, index: int) -> None:
 
 @inner()
 def _record(
-    s: Scratch, group: np.record, index: int, output: Array, fired: Array, time: tuple
+    s: RunState, group: np.record, index: int, output: Array, fired: Array, time: tuple
 ) -> None:
-    """`fired` is a count of the spikes, and then as many of them as it has room for."""
+    """Add the group's spikes to `output`. `fired` gets their count, then as many as fit."""
     step, steps = time
     for k in range(group.node, group.node + s.sender_count[index]):
         for spike in range(s.ends[k], s.ends[k + 1]):

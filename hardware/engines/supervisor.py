@@ -27,7 +27,7 @@ from kgc.hardware.lava.installation import lava_python, named_python, unusable_p
 from kgc.hardware.lava.planning import Planner
 from kgc.hardware.lava.reading import Readings
 from kgc.hardware.lava.worker import start
-from kgc.hardware.lava.worker.plan import Block, send
+from kgc.hardware.lava.worker.plan import send
 from kgc.hardware.network.ir import Network, Outputs, Stimuli, Stimulus
 from kgc.hardware.synapses import expand, most_synapses
 
@@ -40,30 +40,19 @@ QUEUE_SECONDS = 12 * 3600
 
 
 def default_deadline(network: Network, engine: str) -> float:
-    """Some twenty times what two cores need."""
+    """Allow some twenty times what two cores need."""
     running = network.steps * (most_synapses(network) * 1e-7 + network.neurons * 2e-6)
     return {"loihi": QUEUE_SECONDS, "lava-board": 600, "lava": 90}[engine] + running
 
 
-class Worker:
-    """Our end of the line to `kgc.hardware.lava.worker`. Starting counts towards the first run.
+class _Child:
+    """The process of `kgc.hardware.lava.worker`, our end of the `line` to it, and its `log`."""
 
-    Once it is loaded, `about` has its versions, and whether it has Intel's extension.
-    """
-
-    def __init__(self, network: Network, folder: Path, deadline: float) -> None:
-        self.about: Any = None
-        self._network = network
-        self._blocks: list[Block] = []
-        self._log = folder / "log"
-        self._stage = IMPORTING
-        self._deadline = deadline
-        self._waited = self._our_seconds = self._its_seconds = 0.0
-        self._turn = Lock()
-        self._has_run = self._unanswered = False
+    def __init__(self, folder: Path) -> None:
         python = lava_python()
-        self._line, theirs = Pipe()
-        with theirs, open(self._log, "wb") as log:
+        self.log = folder / "log"
+        self.line, theirs = Pipe()
+        with theirs, open(self.log, "wb") as log:
             # The worker ends its group when its standard input closes, even if we are killed.
             try:
                 self.process = subprocess.Popen(
@@ -75,16 +64,47 @@ class Worker:
                     start_new_session=True,
                 )
             except OSError as error:
-                self._line.close()
+                self.line.close()
                 raise unusable_python(str(error.strerror)) if named_python() else error from None
 
-    @property
-    def seconds(self) -> float:
-        return self._our_seconds + self._its_seconds
+    def close(self) -> None:
+        """End the group. The resource tracker ignores SIGTERM, cleans up, and then leaves."""
+        group = self.process.pid
+        for stop in (signal.SIGTERM, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, stop)
+                os.killpg(group, signal.SIGCONT)
+            end = time.monotonic() + GRACE_SECONDS
+            while _group_alive(group) and time.monotonic() < end:
+                time.sleep(0.01)
+        self.process.communicate()
+        self.line.close()
 
-    def load(self, engine: str, board: Board, batch: int) -> None:
-        """Plan the processes while the worker imports Lava, and have it start them."""
-        network, small = self._network, self._network.miniature()
+
+class Worker:
+    """A network that a child process has loaded. Starting counts towards the first run.
+
+    `about` has the child's versions, and whether it has Intel's extension.
+    """
+
+    def __init__(
+        self,
+        child: _Child,
+        network: Network,
+        engine: str,
+        board: Board,
+        batch: int,
+        deadline: float,
+    ) -> None:
+        self._child = child
+        self._network = network
+        self._stage = IMPORTING
+        self._deadline = deadline
+        self._waited = self._its_seconds = 0.0
+        self._turn = Lock()
+        self._has_run = self._unanswered = False
+        # We plan while the child imports Lava.
+        small = network.miniature()
         expand(small, small.projections[0])  # Loading a kernel is no part of `seconds`.
         began = time.perf_counter()
         planner = Planner(network) if engine == "lava" else BoardPlanner(network, board, batch)
@@ -96,8 +116,13 @@ class Worker:
             raise ChipError(NO_EXTENSION)
         self.ask((plan, engine == "loihi"))
 
+    @property
+    def seconds(self) -> float:
+        return self._our_seconds + self._its_seconds
+
     def run(self, stimulus: Stimulus) -> Outputs:
-        readings, network = self._call("run", stimulus), self._network
+        network = self._network
+        readings = self._call("run", stimulus)
         return {name: readings.output(network.population(name)) for name in network.outputs}
 
     def membranes(self, stimulus: Stimulus) -> np.ndarray:
@@ -123,7 +148,7 @@ class Worker:
             raise EngineError("an earlier call to Lava was cut short. Load the network again.")
         self._unanswered = True
         with contextlib.suppress(ConnectionError):  # `wait` says why the worker is gone.
-            send(self._line, request)
+            send(self._child.line, request)
         result = self.wait()
         self._unanswered = False
         return result
@@ -147,16 +172,16 @@ class Worker:
 
     def _receive(self) -> tuple[str, Any]:
         # Lava's processes inherit the line, so it may stay open after the worker has died.
-        ended = self.process.poll() is not None
+        ended = self._child.process.poll() is not None
         with contextlib.suppress(EOFError, ConnectionError):
-            if self._line.poll(0.05):
-                return self._line.recv()
+            if self._child.line.poll(0.05):
+                return self._child.line.recv()
         if ended:
             raise self._failure()
         return "nothing", None
 
     def _failure(self) -> Exception:
-        lines = self._log.read_text(errors="replace").strip().splitlines()
+        lines = self._child.log.read_text(errors="replace").strip().splitlines()
         if self._stage == IMPORTING and named_python():
             return unusable_python(lines[-1] if lines else "it ended without a word")
         said = "\n".join(lines[-12:])
@@ -167,42 +192,28 @@ class Worker:
         if self._has_run and not self._unanswered:
             self.ask(None)
 
-    def close(self) -> None:
-        _end_group(self.process)
-        self._line.close()
-
 
 @contextlib.contextmanager
 def supervised(
     network: Network, engine: str, board: Board, deadline: float | None, batch: int = 0
 ) -> Iterator[Worker]:
     """Load the network in Lava's simulation; or on a board, which reads one `batch` of outputs."""
-    owner, folder = os.getpid(), tempfile.mkdtemp(prefix="kgc-")
-    worker = None
+    owner = os.getpid()
+    deadline = deadline or default_deadline(network, engine)
+    folder = Path(tempfile.mkdtemp(prefix="kgc-"))
+    child = None
     try:
-        worker = Worker(network, Path(folder), deadline or default_deadline(network, engine))
-        worker.load(engine, board, batch)
+        child = _Child(folder)
+        worker = Worker(child, network, engine, board, batch, deadline)
         yield worker
         if os.getpid() == owner:
             worker.stop()
     finally:
         # A forked child leaves the worker to its parent.
         if os.getpid() == owner:
-            if worker:
-                worker.close()
+            if child:
+                child.close()
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def _end_group(worker: subprocess.Popen) -> None:
-    """Terminate first: the resource tracker ignores that, cleans up, and leaves by itself."""
-    for stop in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(worker.pid, stop)
-            os.killpg(worker.pid, signal.SIGCONT)
-        end = time.monotonic() + GRACE_SECONDS
-        while _group_alive(worker.pid) and time.monotonic() < end:
-            time.sleep(0.01)
-    worker.communicate()
 
 
 def _group_alive(group: int) -> bool:

@@ -13,7 +13,7 @@ from kgc.hardware.host.jit import kernel
 from kgc.hardware.host.threads import over_nodes
 from kgc.hardware.network.formats import STATE_SHIFT, i32, synapse_weight
 from kgc.hardware.network.ir import SILENT, Network, Population, Stimulus
-from kgc.hardware.network.neurons import Lif, next_current, next_potential
+from kgc.hardware.network.neurons import next_current, next_potential
 
 Array = np.ndarray
 # A summary has a neuron's most spikes, then the largest -input, input, -current and current.
@@ -39,9 +39,8 @@ class Trace:
 
 
 def feeds_forward(network: Network) -> bool:
-    order = list(network.groups).index
-    forward = (order(p.sender) < order(p.receiver) and p.exponent >= 0 for p in network.projections)
-    return network.spiking and all(forward)
+    whole_weights = all(projection.exponent >= 0 for projection in network.projections)
+    return network.spiking and whole_weights and not network.feedback()
 
 
 def simulate_windows(
@@ -50,13 +49,13 @@ def simulate_windows(
     watch: bool,
     disturbed: Callable[[Array], Array] = lambda steps: steps,
 ) -> dict[str, Trace]:
-    """Each population's spike steps are `disturbed` before anything hears them."""
+    """Run each population in turn. Its spike steps are `disturbed` before others hear them."""
     sent = {name: _rounds(raster[: network.steps]) for name, raster in stimulus.items()}
-    heard, traces = {projection.sender for projection in network.projections}, {}
+    traces = {}
     for population in network.populations:
         spikes, summary = _run_population(network, population, sent, 1, watch)
         trace = Trace.of(spikes[0], summary.max(axis=0))
-        if trace.most_spikes > 1 and population.name in heard:
+        if trace.most_spikes > 1 and network.out_of(population):
             spikes, _ = _run_population(network, population, sent, trace.most_spikes, False)
         sent[population.name] = spikes = disturbed(spikes)
         traces[population.name] = replace(trace, output=spikes[0])
@@ -64,7 +63,7 @@ def simulate_windows(
 
 
 def _rounds(raster: Array) -> Array:
-    """Spike steps (rounds x nodes x width): round r holds each neuron's r-th spike."""
+    """Give spike steps (rounds x nodes x width): round r holds each neuron's r-th spike."""
     step, node, neuron = np.nonzero(raster)
     rounds = np.full((max(raster.sum(axis=0).max(), 1), *raster.shape[1:]), SILENT, np.int16)
     rounds[raster.cumsum(axis=0)[step, node, neuron] - 1, node, neuron] = step
@@ -74,8 +73,9 @@ def _rounds(raster: Array) -> Array:
 def _run_population(
     network: Network, population: Population, sent: dict[str, Array], rounds: int, watch: bool
 ) -> tuple[Array, Array]:
-    assert isinstance(population.neuron, Lif)
-    used, lif = population.used, population.neuron.arguments
+    assert population.neuron.spiking
+    used = population.used
+    lif = population.neuron.arguments
     spikes = np.full((rounds, *used.shape), SILENT, np.int16)
     summary = np.zeros((population.nodes, SUMMARY_COLUMNS), np.int64)
     heard = tuple((each.arguments, sent[each.sender]) for each in network.into(population))
@@ -85,7 +85,8 @@ def _run_population(
 
 @kernel(nogil=True)
 def _run_nodes(first: int, end: int, heard: tuple, steps: int, neurons: tuple, out: tuple) -> None:
-    (used, lif, watch), (spikes, summary) = neurons, out
+    used, lif, watch = neurons
+    spikes, summary = out
     # An odd number of cache lines per row keeps the rows from evicting one another.
     arrivals = np.empty((steps + 1, ((used.shape[1] + 15) // 16 | 1) * 16), np.int32)
     flat = arrivals.reshape(-1)

@@ -14,7 +14,7 @@ _threads_lost = False
 
 
 def _note_fork() -> None:
-    """Numba ends a forked process that calls on the parent's OpenMP threads."""
+    """Note whether OpenMP's threads are lost: Numba ends a forked child that calls on them."""
     global _threads_lost
     with contextlib.suppress(ValueError):  # No parallel kernel has run.
         _threads_lost = numba.threading_layer() == "omp"
@@ -34,7 +34,7 @@ def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
 
 
 def parallel_kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
-    """For kernels with a `prange`. In a process whose threads a fork has lost, one does it all."""
+    """Compile a kernel with a `prange`. It runs serially where a fork has lost the threads."""
 
     def compiled(function: Any) -> Any:
         # Numba's cache tells functions apart by their names, and not by their options.
@@ -53,12 +53,12 @@ def parallel_kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]:
 
 
 def helper[F: Callable[..., Any]](inline: bool = False, **options: Any) -> Callable[[F], F]:
-    """For `inner` kernels that Python must not call. Without that way in, they compile faster."""
+    """Compile an `inner` kernel that Python must not call. That makes compiling faster."""
     return inner(inline, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 
 
 def inner[F: Callable[..., Any]](inline: bool = False, **options: Any) -> Callable[[F], F]:
-    """For kernels that allocate nothing, and are given tuples of many arrays.
+    """Compile a kernel that allocates nothing, and is given tuples of many arrays.
 
     Numba would count references to each array at each call, which takes longer than the work.
     """

@@ -32,27 +32,28 @@ def whole_rows(width: int) -> int:
 
 
 def zeros(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
-    """An array that begins on a cache line, so that no row straddles two."""
-    room = np.zeros(math.prod(shape) + 64, dtype)
-    skipped = -room.ctypes.data % 64 // room.itemsize
-    return room[skipped : skipped + math.prod(shape)].reshape(shape)
+    """Make an array that begins on a cache line, so that no row straddles two."""
+    buffer = np.zeros(math.prod(shape) + 64, dtype)
+    skipped = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[skipped : skipped + math.prod(shape)].reshape(shape)
 
 
 def padded(array: np.ndarray, width: int, dtype: Any = np.float32) -> np.ndarray:
-    """A copy whose last axis is filled up with zeros."""
+    """Copy an array, and fill up its last axis with zeros."""
     copy = zeros((*array.shape[:-1], width), dtype)
     copy[..., : array.shape[-1]] = array
     return copy
 
 
 def as_rows(array: np.ndarray, width: int | None = None) -> np.ndarray:
-    """A flat view of a contiguous array as rows of its last axis, or of `width` numbers."""
+    """View a contiguous array as rows of its last axis, or of `width` numbers."""
     return array.reshape(-1).view([("lanes", array.dtype, (width or array.shape[-1],))])
 
 
 class _RowType(types.Type):
     def __init__(self, element: Any, width: int) -> None:
-        self.element, self.width = element, width
+        self.element = element
+        self.width = width
         self.llvm = ir.VectorType(_ELEMENTS[element], width)
         super().__init__(f"Row({element}, {width})")
 
@@ -70,7 +71,7 @@ def _address(context: Any, builder: Any, rows: Any, values: Any, vector: Any) ->
 
 @intrinsic
 def load(_: Any, rows: Any, index: Any) -> Any:
-    """Narrower integers are widened."""
+    """Read one row. Narrower integers are widened."""
     lanes = rows.dtype.typeof("lanes")
     row = _RowType(types.float32 if lanes.dtype == types.float32 else types.int32, lanes.nitems)
 
@@ -100,7 +101,7 @@ def lane(_: Any, row: Any, index: Any) -> Any:
 
 @intrinsic
 def bits(_: Any, truths: Any) -> Any:
-    """A number whose bit i is lane i."""
+    """Give the number whose bit i is lane i."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(truths.width)), ir.IntType(64))

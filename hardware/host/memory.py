@@ -13,25 +13,25 @@ CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 
 
 def address_limit() -> float:
-    """The bytes that `ulimit -v` allows."""
+    """Give the bytes that `ulimit -v` allows."""
     cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
     return math.inf if cap < 0 else cap
 
 
 def available_memory(reserved_addresses: int = 0) -> int:
-    """What the machine, the container and `ulimit -v` still allow this process."""
+    """Measure what the machine, the container and `ulimit -v` still allow this process."""
     used = psutil.Process().memory_info()
-    room = [psutil.virtual_memory().available, address_limit() - used.vms - reserved_addresses]
+    free = [psutil.virtual_memory().available, address_limit() - used.vms - reserved_addresses]
     for path in map(Path, CGROUP_LIMITS):
         if path.is_file() and (limit := path.read_text().strip()).isdecimal():
-            room.append(int(limit) - used.rss)
-    return int(max(0, min(room)))
+            free.append(int(limit) - used.rss)
+    return int(max(0, min(free)))
 
 
 def require_memory(needed: int, job: str, advice: str, reserved_addresses: int = 0) -> None:
-    room = available_memory(reserved_addresses)
-    if needed > room:
-        sizes = f"about {needed / 1e9:.2g} GB of memory, and {room / 1e9:.2g} GB are free"
+    free = available_memory(reserved_addresses)
+    if needed > free:
+        sizes = f"about {needed / 1e9:.2g} GB of memory, and {free / 1e9:.2g} GB are free"
         raise InputError(f"{job} needs {sizes}. {advice}{_limit_advice()}")
 
 
@@ -46,7 +46,7 @@ def _limit_advice() -> str:
 
 @contextmanager
 def naming_lack_of_memory() -> Iterator[None]:
-    """Under `ulimit -v`, libraries that cannot load or allocate raise errors of many kinds."""
+    """Report a lack of memory as such. Under `ulimit -v`, it raises errors of many kinds."""
     try:
         yield
     except (MemoryError, ImportError, OSError, RuntimeError, SystemError) as error:

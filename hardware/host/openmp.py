@@ -20,7 +20,7 @@ if not _chosen:
 
 
 def _do_without_threads() -> None:
-    """GNU OpenMP would wait for ever for the parent's threads, which a fork does not copy."""
+    """Keep torch to one thread, as GNU OpenMP would wait for ever for those of the parent."""
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
 

@@ -153,13 +153,14 @@ def _single(kind: Any, value: Any, name: str) -> Any:
 
 
 def require(consistent: object, problem: str) -> None:
-    """For `check`s. Kernels do not check bounds, so whatever is loaded must be consistent."""
+    """Raise unless `consistent`. Kernels do not check bounds, so all that is loaded is checked."""
     if not consistent:
         raise ValueError(problem)
 
 
 def within(values: np.ndarray, low: int, end: int) -> bool:
-    """Whether these are whole numbers from `low` to below `end`."""
+    """Tell whether these are whole numbers from `low` to below `end`."""
     whole = values.dtype.kind in "iu"
-    values = values[:1] if values.ndim and not values.strides[0] else values
+    if values.ndim and not values.strides[0]:  # All rows are views of one.
+        values = values[:1]
     return values.size == 0 or bool(whole and low <= values.min() and values.max() < end)

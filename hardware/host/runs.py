@@ -6,12 +6,12 @@ from kgc.hardware.host.jit import kernel
 
 
 def run_starts(keys: np.ndarray, count: int) -> np.ndarray:
-    """Where each of the keys 0..count - 1 begins once sorted, and where the last ends."""
+    """Find where each of the keys 0..count - 1 begins once sorted, and where the last ends."""
     return np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
 
 
 def run_members(begins: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of `counts` positions from `begins`: each member's run, and its position."""
+    """List the members of runs of `counts` positions from `begins`: their runs and positions."""
     run = np.repeat(np.arange(len(counts)), counts)
     return run, np.arange(len(run)) + (begins - (counts.cumsum() - counts))[run]
 
@@ -22,8 +22,16 @@ def position_in_run(sorted_keys: np.ndarray) -> np.ndarray:
     return index - np.maximum.accumulate(index * begins)
 
 
+def earlier_equals(keys: np.ndarray) -> np.ndarray:
+    """Count the equal keys that come before each."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = position_in_run(keys[order])
+    return counts
+
+
 def numbered(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The distinct keys in order of appearance, and each array as places among them."""
+    """Give the distinct keys in order of appearance, and each array as places among them."""
     keys, places = _numbered(np.concatenate([array.ravel() for array in arrays]))
     parts = np.split(places, np.cumsum([array.size for array in arrays[:-1]], dtype=int))
     return keys, [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
@@ -31,10 +39,12 @@ def numbered(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
 
 @kernel()
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By an open hash table, as sorting takes ten times as long."""
+    """Number the keys by an open hash table, as sorting takes ten times as long."""
     bits = int(np.log2(len(keys) + 1)) + 2
-    table, mask = np.full(2**bits, -1, np.int32), 2**bits - 1
-    distinct, places, count = np.empty_like(keys), np.empty_like(keys), 0
+    table = np.full(2**bits, -1, np.int32)
+    mask = len(table) - 1
+    distinct, places = np.empty_like(keys), np.empty_like(keys)
+    count = 0
     for k, key in enumerate(keys):
         slot = (key * 0x2545F4914F6CDD1D >> (64 - bits)) & mask
         while table[slot] >= 0 and distinct[table[slot]] != key:
@@ -48,7 +58,7 @@ def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel()
 def run_order(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The stable order of keys whose `run_starts` are known."""
+    """Give the stable order of keys whose `run_starts` are known."""
     order, following = np.empty(len(keys), np.int64), starts.copy()
     for k, key in enumerate(keys):
         order[following[key]] = k
@@ -60,7 +70,7 @@ def run_order(keys: np.ndarray, starts: np.ndarray) -> np.ndarray:
 def spliced(
     values: np.ndarray, starts: np.ndarray, keys: np.ndarray, others: tuple, count: int
 ) -> np.ndarray:
-    """The runs of `count` keys, where the sorted `keys` get the `others`: values and their starts.
+    """Give the runs of `count` keys, with `others` (values and starts) for the sorted `keys`.
 
     Keys past those of `starts` must be among them.
     """
@@ -81,6 +91,7 @@ def spliced(
 
 
 def among(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Tell which keys are in a sorted array."""
     if not len(ordered):
         return np.zeros(len(keys), bool)
     return ordered[np.searchsorted(ordered[:-1], keys)] == keys

@@ -37,7 +37,7 @@ def threads_for(jobs: int) -> int:
 
 
 def in_threads[T](work: Callable[[int], T], threads: int) -> list[T]:
-    """work(0) to work(threads - 1), all at once."""
+    """Run work(0) to work(threads - 1), all at once."""
     if threads == 1:
         return [work(0)]
     with ThreadPoolExecutor(threads - 1) as pool:

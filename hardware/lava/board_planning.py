@@ -11,7 +11,7 @@ import numpy as np
 from kgc.hardware.chips.link import Board
 from kgc.hardware.errors import ChipError
 from kgc.hardware.lava.planning import Planner
-from kgc.hardware.lava.worker.plan import Block, Plan, Route
+from kgc.hardware.lava.worker.plan import Plan, Route
 from kgc.hardware.network.ir import Input, Network, Population
 
 # Lava's compiler recurses once for each process, and fails at about 1,000.
@@ -33,21 +33,20 @@ class BoardPlanner(Planner):
         for number, population in enumerate(network.populations):
             owner[population.cores[population.used.ravel()]] = number
         # An adapter serves one chip.
-        traits = np.stack([owner, self._read, chips * board.link.adapters])
+        traits = [owner, self._read, chips] if board.link.adapters else [owner, self._read]
         self._run_of_core = np.diff(traits, prepend=-1).any(axis=0).cumsum()
 
     def parts(self, population: Population) -> list[np.ndarray]:
-        neurons = np.flatnonzero(population.used)
-        neurons = neurons[np.argsort(population.cores[neurons], kind="stable")]
+        neurons = population.in_core_order()
         runs = self._run_of_core[population.cores[neurons]]
         return np.split(neurons, np.flatnonzero(np.diff(runs)) + 1)
 
     def feeder(self, group: Input, heard: np.ndarray) -> int:
-        """Lava gives a port from the host the address of one receiver alone."""
+        """Make a feeder for each matrix, as Lava gives a port from the host just one receiver."""
         return self.new_feeder(group, heard)
 
-    def reads(self, block: Block) -> bool:
-        return bool(self._read[block.first_core])
+    def reads(self, core: int) -> bool:
+        return bool(self._read[core])
 
     def plan(self, readout: bool = True) -> Plan:
         plan = super().plan(readout)

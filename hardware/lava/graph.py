@@ -52,6 +52,6 @@ class LavaGraph:
         return self.outputs()
 
     def outputs(self) -> list[np.ndarray]:
-        """What the recorders hold, by population, as nodes x width."""
+        """Give what the recorders hold, by population, as nodes x width."""
         readings = Readings(self.network, self._processes.blocks, self._processes.read())
         return [readings.output(population) for population in self.network.populations]

@@ -17,22 +17,22 @@ WHEEL_SHA256 = "d646723e888a72868dac77d31beee3eef1f540366a8c1a8578a2dc3302470926
 
 
 def named_python() -> str | None:
-    """The interpreter that the user named for Lava, as they wrote it."""
+    """Give the interpreter that the user named for Lava, as they wrote it."""
     return os.environ.get(VARIABLE) or None
 
 
 def lava_installed() -> bool:
-    """Whether kgc's own Python has Lava."""
+    """Tell whether kgc's own Python has Lava."""
     return all(importlib.util.find_spec(name) for name in ("lava", "lava.magma"))
 
 
 def lava_available() -> bool:
-    """Whether Lava is ours, or the user has said where it is."""
+    """Tell whether Lava is ours, or the user has said where it is."""
     return bool(named_python()) or lava_installed()
 
 
 def lava_python() -> str:
-    """The interpreter for the worker."""
+    """Find the interpreter for the worker."""
     if name := named_python():
         if found := shutil.which(os.path.expanduser(name)):
             return found

@@ -23,7 +23,7 @@ PROCESSES: dict[type, Callable[[Any], tuple[str, dict[str, int]]]] = {
 class Planner:
     """In a simulation each process is one of the operating system, so a population gets just one.
 
-    A board needs other `parts` and `feeder`s, and `reads` only some blocks.
+    A board needs other `parts` and `feeder`s, and `reads` only some cores.
     """
 
     def __init__(self, network: Network, per_chip: bool = False) -> None:
@@ -32,17 +32,19 @@ class Planner:
         self._plan = Plan(network.steps, [], [])
 
     def parts(self, population: Population) -> list[np.ndarray]:
-        """The neurons of each process."""
+        """List the neurons of each process."""
         neurons = np.flatnonzero(population.used)
-        chips = self.network.core_chips[population.cores[neurons]] * self._per_chip
+        if not self._per_chip:
+            return [neurons] if len(neurons) else []
+        chips = self.network.core_chips[population.cores[neurons]]
         return [neurons[chips == chip] for chip in np.unique(chips)]
 
     def feeder(self, group: Input, heard: np.ndarray) -> int:
-        """The block that sends at least these neurons of an input."""
+        """Give the number of a block that sends at least these neurons of an input."""
         made = self._blocks_of(group)
-        return min(made) if made else self.new_feeder(group, np.arange(group.nodes * group.width))
+        return min(made) if made else self.new_feeder(group, np.arange(group.size))
 
-    def reads(self, block: Block) -> bool:
+    def reads(self, core: int) -> bool:
         return True
 
     def new_feeder(self, group: Input, neurons: np.ndarray) -> int:
@@ -50,25 +52,34 @@ class Planner:
         return len(self._plan.blocks) - 1
 
     def plan(self, readout: bool = True) -> Plan:
-        """Without `readout`, nothing is recorded."""
-        network, blocks = self.network, self._plan.blocks
-        for population in network.populations:
-            blocks += [_block(population, neurons) for neurons in self.parts(population)]
-        for population in network.populations:
+        """Plan every population's processes. Without `readout`, nothing is recorded."""
+        recorded = readers.sending_to_host(self.network) if readout else []
+        for population in self.network.populations:
+            for neurons in self.parts(population):
+                self._plan.blocks.append(self._block(population, neurons, population in recorded))
+        for population in self.network.populations:
             self._connect(population)
-        for population in readers.sending_to_host(network) if readout else ():
-            bits = readers.BITS if population.name == network.reader else 1
-            for block in filter(self.reads, self._blocks_of(population).values()):
-                block.recording = {"graded": not population.spiking and bits == 1, "bits": bits}
-        for block in blocks:
-            block.latched = block.group == network.reader == readers.LATCHES
         return self._plan
+
+    def _block(self, population: Population, neurons: np.ndarray, recorded: bool) -> Block:
+        name = population.name
+        process, settings = PROCESSES[type(population.neuron)](population.neuron)
+        settings["vth"] = population.neuron.threshold
+        core = int(population.cores[neurons[0]])
+        is_reader = name == self.network.reader
+        recording = None
+        if recorded and self.reads(core):
+            bits = readers.BITS if is_reader else 1
+            recording = {"graded": not (population.spiking or is_reader), "bits": bits}
+        latched = is_reader and name == readers.LATCHES
+        return Block(name, neurons, population.spiking, process, settings, core, recording, latched)
 
     def _blocks_of(self, group: Input | Population) -> dict[int, Block]:
         return {k: block for k, block in enumerate(self._plan.blocks) if block.group == group.name}
 
     def _connect(self, population: Population) -> None:
-        blocks, neuron = self._blocks_of(population), population.neuron
+        blocks = self._blocks_of(population)
+        neuron = population.neuron
         for index, projection in enumerate(self.network.into(population)):
             matrix = expand(self.network, projection).matrix()
             for number, block in blocks.items():
@@ -76,7 +87,7 @@ class Planner:
                 # Lava compiles only what is connected, so a block's first matrix may be empty.
                 if rows.nnz or index == 0:
                     self._hear(projection, rows, number)
-        if isinstance(neuron, Lif) and neuron.inhibition:
+        if population.inhibited:
             for number, block in blocks.items():
                 weights = sparse.identity(len(block.neurons), np.int32, "csr") * -neuron.inhibition
                 loop = Matrix(number, number, _arrays(weights), neuron.inhibition_exponent)
@@ -105,10 +116,3 @@ def _picked(matrix: sparse.csr_matrix, chosen: np.ndarray, axis: int) -> sparse.
 
 def _arrays(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return matrix.data, matrix.indices, matrix.indptr
-
-
-def _block(population: Population, neurons: np.ndarray) -> Block:
-    process, settings = PROCESSES[type(population.neuron)](population.neuron)
-    settings |= {"vth": population.neuron.threshold}
-    first_core = int(population.cores[neurons[0]])
-    return Block(population.name, neurons, population.spiking, process, settings, first_core)

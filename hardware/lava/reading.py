@@ -18,7 +18,7 @@ class Readings:
     values: dict[int, np.ndarray]
 
     def output(self, population: Population) -> np.ndarray:
-        """First spikes, or sums of graded spikes, as nodes x width."""
+        """Give first spikes, or sums of graded spikes, as nodes x width."""
         if population is not readers.read_population(self.network):
             return self._gathered(population, population.blank)
         reader = self.network.populations[-1]
@@ -28,7 +28,7 @@ class Readings:
         return readers.from_collectors(by_bit, population.width)
 
     def membranes(self, population: Population) -> np.ndarray:
-        """Currents and potentials, as 2 x steps x nodes x width."""
+        """Give currents and potentials, as 2 x steps x nodes x width."""
         return self._gathered(population, np.int32(0), self.network.steps, 2).transpose(3, 2, 0, 1)
 
     def _gathered(self, population: Population, blank: np.generic, *shape: int) -> np.ndarray:

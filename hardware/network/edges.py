@@ -16,8 +16,9 @@ Array = np.ndarray
 class Edges:
     """Edges in compressed rows: node n hears along starts[n]:starts[n + 1].
 
-    An edge comes from the node `source`, and is heard through the weights of its `filter`, times
-    its `gain`. While neighbours are being chosen, `fact` has the training row behind each edge.
+    An edge comes from the node `source`. It is heard through the weights of its relation, which
+    `filter` numbers, times its edge norm, `gain`. While neighbours are being chosen, `fact` has the
+    training row behind each edge.
     """
 
     starts: Array

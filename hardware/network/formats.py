@@ -54,5 +54,5 @@ i32: Callable[[Any], int] = np.int32  # type: ignore[assignment]
 
 @kernel(inline="always")
 def synapse_weight(level: int, gain: float, quantum: int) -> int:
-    """A filter's entry scaled by an edge's gain."""
+    """Scale a filter's entry by an edge's gain, and round it."""
     return i32(i32(np.rint(np.float32(level) * np.float32(gain))) * i32(quantum))

@@ -5,6 +5,7 @@ index n * width + i. Projections join any two, in loops too. What is sent in one
 next. A network holds no stimulus.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,8 @@ from kgc.hardware.network.formats import Exponent, Quantum
 from kgc.hardware.network.neurons import Graded, Lif, Product
 
 SILENT = -1
+# A graded spike has 24 bits: its least value, and the first that is too large.
+GRADED_VALUES = -(2**23), 2**23
 # What each input sends, as steps x nodes x width: 0 or 1, or graded values. Later steps are silent.
 type Stimulus = dict[str, np.ndarray]
 # Each output's first-spike steps (nodes x width), or the sums of its graded spikes.
@@ -29,6 +32,10 @@ class Input:
     nodes: int
     width: int
     spiking: bool = True
+
+    @property
+    def size(self) -> int:
+        return self.nodes * self.width
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +57,10 @@ class Population:
         return self.used.shape[1]
 
     @property
+    def size(self) -> int:
+        return self.used.size
+
+    @property
     def spiking(self) -> bool:
         return self.neuron.spiking
 
@@ -65,7 +76,12 @@ class Population:
     @property
     def cores(self) -> np.ndarray:
         """Each neuron's core, by index. Before placement, all share core 0."""
-        return np.zeros(self.used.size, np.int32) if self.core is None else self.core.ravel()
+        return np.zeros(self.size, np.int32) if self.core is None else self.core.ravel()
+
+    def in_core_order(self) -> np.ndarray:
+        """List the used neurons, core after core."""
+        neurons = np.flatnonzero(self.used)
+        return neurons[np.argsort(self.cores[neurons], kind="stable")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +132,12 @@ class Projection:
     def with_sources(self, source: np.ndarray) -> Projection:
         return replace(self, edges=replace(self.edges, source=source))
 
+    def with_own_filters(self) -> Projection:
+        """Give each edge a copy of its filter, and drop the filters that no edge has."""
+        own = self.edges.filter
+        edges = replace(self.edges, filter=np.arange(len(own)))
+        return replace(self, edges=edges, shifts=self.shifts[own], levels=self.levels[own])
+
     def fits(self, sender: Input | Population, receiver: Population) -> bool:
         edges = self.edges
         return (
@@ -142,7 +164,7 @@ class Stimuli:
 
     @classmethod
     def of(cls, runs: int, parts: list[tuple[Any, ...]]) -> Stimuli:
-        """Each part has the five columns: whole numbers, or arrays that broadcast together.
+        """Gather parts that have the five columns: numbers, or arrays that broadcast together.
 
         Spikes of one neuron in one step are added up.
         """
@@ -163,10 +185,11 @@ class Stimuli:
         return np.asarray(np.ravel_multi_index(tuple(spikes.T[:4]), sizes))
 
     def dense(self, run: int, network: Network) -> Stimulus:
-        spikes, stimulus = self.spikes[self.spikes[:, 0] == run], {}
+        spikes = self.spikes[self.spikes[:, 0] == run]
+        stimulus = {}
         for number, each in enumerate(network.inputs):
             _, step, _, neuron, value = spikes[spikes[:, 2] == number].T
-            raster = np.zeros((step.max(initial=0) + 1, each.nodes * each.width), np.int32)
+            raster = np.zeros((step.max(initial=0) + 1, each.size), np.int32)
             raster[step, neuron] = value
             stimulus[each.name] = raster.reshape(-1, each.nodes, each.width)
         return stimulus
@@ -212,8 +235,20 @@ class Network:
     def into(self, population: Population) -> list[Projection]:
         return [each for each in self.projections if each.receiver == population.name]
 
-    def from_populations(self) -> list[Projection]:
-        return [p for p in self.projections if isinstance(self.groups[p.sender], Population)]
+    def out_of(self, group: Input | Population) -> list[Projection]:
+        return [each for each in self.projections if each.sender == group.name]
+
+    def feedback(self) -> list[Projection]:
+        """List the projections whose sender does not come before their receiver."""
+        place = list(self.groups).index
+        return [p for p in self.projections if place(p.sender) >= place(p.receiver)]
+
+    def entity_edges(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the edges of each projection between populations, as entities: hearing, heard."""
+        for p in self.projections:
+            if isinstance(sender := self.groups[p.sender], Population):
+                receiver = self.population(p.receiver)
+                yield receiver.entity[p.edges.target], sender.entity[p.edges.source]
 
     @property
     def spiking(self) -> bool:
@@ -236,7 +271,7 @@ class Network:
         return replace(self, outputs=[p.name for p in self.populations if p.name != self.reader])
 
     def miniature(self) -> Network:
-        """A network of the same types with next to nothing to do: running it loads the kernels."""
+        """Make a network of the same types and next to no work. Running it loads the kernels."""
         inputs = [replace(each, nodes=1) for each in self.inputs]
         populations = [replace(each, used=each.used[:1], core=None) for each in self.populations]
         edge = Edges.one_each(np.zeros(1, np.int64))
@@ -250,8 +285,8 @@ class Network:
         require(within(self.core_chips, 0, len(self.core_chips)), "a core is on no chip")
         for each in self.populations:
             require(each.used.dtype == bool and self.into(each), f"{each.name} hears nothing")
-            shift = getattr(each.neuron, "shift", 0)
-            require(0 <= shift < 32 and each.neuron.threshold >= 0, f"{each.name} is unusable")
+            usable = 0 <= each.neuron.shift < 32 and each.neuron.threshold >= 0
+            require(usable, f"{each.name} is unusable")
             placed = not (each.used.ravel() & (each.cores < 0)).any()
             require(placed and within(each.cores, -1, len(self.core_chips)), "a core is unknown")
         for p in self.projections:
@@ -261,22 +296,27 @@ class Network:
 
     def check_stimulus(self, stimulus: Stimulus) -> None:
         for each in self.inputs:
-            sent, limit = stimulus[each.name], 2 if each.spiking else 2**23
-            fits = sent.shape[1:] == (each.nodes, each.width) and len(sent) > 0
-            fits = fits and within(sent, 0 if each.spiking else -limit, limit)
-            require(fits, f"the stimulus does not fit {each.name}")
+            sent = stimulus[each.name]
+            low, end = (0, 2) if each.spiking else GRADED_VALUES
+            shaped = sent.shape[1:] == (each.nodes, each.width) and len(sent) > 0
+            require(shaped and within(sent, low, end), f"the stimulus does not fit {each.name}")
 
     def check_stimuli(self, stimuli: Stimuli) -> None:
         spikes = stimuli.spikes
         ends = stimuli.runs, self.steps, len(self.inputs), 2**31
-        fits = spikes.dtype == np.int64 and spikes.shape[1:] == (5,)
-        fits = fits and bool(((spikes[:, :4] >= 0) & (spikes[:, :4] < ends)).all())
-        sizes = np.array([each.nodes * each.width for each in self.inputs])
-        fits = fits and bool((spikes[:, 3] < sizes[spikes[:, 2]]).all())
-        fits = fits and within(spikes[:, 4], -(2**23), 2**23) and bool(spikes[:, 4].all())
-        require(fits and (np.diff(stimuli.order(spikes)) > 0).all(), "the stimuli do not fit")
+        sizes = np.array([each.size for each in self.inputs])
+        require(
+            spikes.dtype == np.int64
+            and spikes.shape[1:] == (5,)
+            and ((spikes[:, :4] >= 0) & (spikes[:, :4] < ends)).all()
+            and (spikes[:, 3] < sizes[spikes[:, 2]]).all()
+            and within(spikes[:, 4], *GRADED_VALUES)
+            and spikes[:, 4].all()
+            and (np.diff(stimuli.order(spikes)) > 0).all(),
+            "the stimuli do not fit",
+        )
 
 
 def first_steps(raster: np.ndarray) -> np.ndarray:
-    """The step in which each neuron of a stimulus first sends, or SILENT."""
+    """Find the step in which each neuron of a stimulus first sends, or SILENT."""
     return np.where(raster.any(axis=0), (raster != 0).argmax(axis=0), SILENT)

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -35,16 +35,19 @@ class Neuron(Tagged):
     """A chip has the neurons whose `kind` its description lists.
 
     A `spiking` neuron sends single bits, and any other sends graded values. A `gated` one has a
-    second input. One with `scaled_inhibition` has a synapse onto itself, which costs as any other.
+    second input, and `shift`s the product of the two. One with `inhibition` has a synapse onto
+    itself, which costs as any other.
     """
 
     kind: ClassVar[str] = "graded"
-    spiking: ClassVar[bool] = False
     gated: ClassVar[bool] = False
+    # For the kinds that lack these settings.
+    rectified = False
+    shift = inhibition = inhibition_exponent = 0
 
     @property
     def scaled_inhibition(self) -> int:
-        return 0
+        return int(self.inhibition) << self.inhibition_exponent
 
     def fields(self, formats: Formats) -> list[Field]:
         return []
@@ -55,12 +58,13 @@ class Graded(Neuron):
     """Passes on an input whose size is above `threshold`; if `rectified`, only a positive one."""
 
     tag: ClassVar[str] = "graded"
-    shift: ClassVar[int] = 0
+    spiking: ClassVar[Literal[False]] = False
     rectified: bool = False
     threshold: Threshold = 0
 
     def respond(self, arriving: np.ndarray, gate: np.ndarray) -> np.ndarray:
-        return arriving * ((arriving if self.rectified else abs(arriving)) > self.threshold)
+        size = arriving if self.rectified else abs(arriving)
+        return np.where(size > self.threshold, arriving, 0)
 
 
 @dataclass(frozen=True)
@@ -69,13 +73,13 @@ class Product(Neuron):
 
     tag: ClassVar[str] = "product"
     gated: ClassVar[bool] = True
-    rectified: ClassVar[bool] = False
+    spiking: ClassVar[Literal[False]] = False
     threshold: Threshold = 0
     shift: Annotated[int, Span(0, 31)] = 0
 
     def respond(self, arriving: np.ndarray, gate: np.ndarray) -> np.ndarray:
         product = (arriving * gate) >> self.shift
-        return product * (abs(product) > self.threshold)
+        return np.where(abs(product) > self.threshold, product, 0)
 
 
 @dataclass(frozen=True)
@@ -87,15 +91,11 @@ class Lif(Neuron):
 
     tag: ClassVar[str] = "lif"
     kind: ClassVar[str] = "lif"
-    spiking: ClassVar[bool] = True
+    spiking: ClassVar[Literal[True]] = True
     threshold: Threshold
     decay: Annotated[int, Span(0, DECAY_UNITY - 1)]
     inhibition: Annotated[int, Span(0, 2**15)] = 0
     inhibition_exponent: Annotated[int, Span(0, 15)] = 0
-
-    @property
-    def scaled_inhibition(self) -> int:
-        return int(self.inhibition) << self.inhibition_exponent
 
     @property
     def arguments(self) -> tuple[int, int, int]:

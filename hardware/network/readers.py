@@ -5,6 +5,7 @@ them fired in the step before. A latch hears one neuron and never fires. Its cur
 each step after the spike, and the host reads it when the run is over.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,19 +23,18 @@ LATCH_WEIGHT = 32
 
 
 def with_reader(network: Network, reader: str) -> Network:
-    """The reader hears the last population, and needs one more step."""
+    """Add a reader that hears the last population. It needs one more step."""
     last = network.populations[-1]
     if reader == LATCHES:
         population = Population(reader, Lif(LOIHI.threshold[1], decay=0), last.entity, last.used)
-        projections = [
-            _from(last, reader, np.full((1, last.width), LATCH_WEIGHT), np.zeros(1, int))
-        ]
+        levels = np.full((1, last.width), LATCH_WEIGHT)
+        projections = [_from(last, reader, levels, np.zeros(1, int))]
     else:
-        width = -(-last.width // BITS)
+        width = math.ceil(last.width / BITS)
         population = Population(reader, Graded(), last.entity, np.ones((last.nodes, width), bool))
         shifts = np.arange(0, last.width, width)
         exists = shifts[:, None] + np.arange(width) < last.width
-        levels = exists << np.arange(len(shifts))[:, None]
+        levels = np.where(exists, 2 ** np.arange(len(shifts))[:, None], 0)
         projections = [_from(last, reader, levels[:LOW_BITS], shifts[:LOW_BITS])]
         if len(shifts) > LOW_BITS:
             high = _from(last, reader, levels[LOW_BITS:] >> LOW_BITS, shifts[LOW_BITS:])
@@ -50,8 +50,8 @@ def with_reader(network: Network, reader: str) -> Network:
 
 def _from(last: Population, reader: str, levels: np.ndarray, shifts: np.ndarray) -> Projection:
     edges = Edges.one_each(np.arange(last.nodes))
-    bank = shifts[None], levels[None].astype(np.int16)
-    return Projection("reading", last.name, reader, edges, *bank, offset=0, span=last.width)
+    levels = levels[None].astype(np.int16)
+    return Projection("reading", last.name, reader, edges, shifts[None], levels, 0, last.width)
 
 
 def read_population(network: Network) -> Population | None:
@@ -61,19 +61,21 @@ def read_population(network: Network) -> Population | None:
 def sending_to_host(network: Network) -> list[Population]:
     shown = [*map(network.population, network.outputs)]
     direct = [each for each in shown if each is not read_population(network)]
-    collected = network.reader == COLLECTORS and len(direct) < len(shown)
-    return direct + network.populations[-1:] * collected
+    if network.reader == COLLECTORS and len(direct) < len(shown):
+        return [*direct, network.populations[-1]]
+    return direct
 
 
 def from_collectors(first_steps: np.ndarray, width: int) -> np.ndarray:
-    """First spikes, from the step in which each bit was first set (nodes x collectors x BITS)."""
+    """Read first spikes from the step that first set each bit (nodes x collectors x BITS)."""
     by_neuron = first_steps.transpose(0, 2, 1).reshape(len(first_steps), -1)[:, :width]
     return np.maximum(by_neuron - 1, SILENT)
 
 
 def collector_spikes(network: Network, first_spike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The collector and the step of each graded spike that these first spikes cause."""
-    width, (node, neuron) = network.populations[-1].width, np.nonzero(first_spike != SILENT)
+    """Give the collector and the step of each graded spike that these first spikes cause."""
+    width = network.populations[-1].width
+    node, neuron = np.nonzero(first_spike != SILENT)
     sent = np.zeros((len(first_spike) * width, network.steps), bool)
     sent[node * width + neuron % width, first_spike[node, neuron] + 1] = True
     collector, step = np.nonzero(sent)
@@ -81,6 +83,6 @@ def collector_spikes(network: Network, first_spike: np.ndarray) -> tuple[np.ndar
 
 
 def from_latches(currents: np.ndarray, steps: int) -> np.ndarray:
-    """First spikes, from the latches' currents after a run of `steps` steps."""
+    """Read first spikes from the latches' currents after a run of `steps` steps."""
     waited = (LATCH_WEIGHT << STATE_SHIFT) - currents
     return np.where(currents > 0, steps - 2 - waited, SILENT).astype(np.int16)

@@ -28,13 +28,13 @@ class NetworkSize(TypedDict, total=False):
 
 
 def needed_nodes(whole: Network, name: str, nodes: np.ndarray) -> Nodes:
-    """These nodes of a population, and of each earlier one those that they depend on."""
+    """List these nodes of a population, and those of each earlier one that they depend on."""
     needed = {name: np.sort(nodes)}
     for population in reversed(whole.populations):
         heard = [
             p.edges.into(needed[p.receiver]).source
-            for p in whole.projections
-            if p.sender == population.name and p.receiver in needed
+            for p in whole.out_of(population)
+            if p.receiver in needed
         ]
         if heard:
             sources = np.unique(np.concatenate(heard))
@@ -43,15 +43,15 @@ def needed_nodes(whole: Network, name: str, nodes: np.ndarray) -> Nodes:
 
 
 def part_of(whole: Network, nodes: Nodes) -> Network:
-    """The network of these nodes alone, unplaced. Its inputs are the whole's."""
+    """Make the network of these nodes alone, unplaced. Its inputs are the whole's."""
     populations = [
         replace(p, entity=p.entity[nodes[p.name]], used=p.used[nodes[p.name]], core=None)
         for p in whole.populations
         if p.name in nodes
     ]
     projections = [_between(whole, p, nodes) for p in whole.projections if p.receiver in nodes]
-    parts = whole.inputs, populations, projections, [populations[-1].name]
-    return Network(whole.steps, *parts, whole.storage)
+    outputs = [populations[-1].name]
+    return Network(whole.steps, whole.inputs, populations, projections, outputs, whole.storage)
 
 
 def _between(whole: Network, projection: Projection, nodes: Nodes) -> Projection:
@@ -60,22 +60,20 @@ def _between(whole: Network, projection: Projection, nodes: Nodes) -> Projection
         cut = cut.with_sources(np.searchsorted(nodes[cut.sender], cut.edges.source))
     if np.array_equal(projection.edges.filter, whole.population(cut.receiver).entity):
         # Each entity has a filter of its own, and the others' would be ballast.
-        own = cut.edges.filter
-        edges = replace(cut.edges, filter=np.arange(len(own)))
-        cut = replace(cut, edges=edges, shifts=cut.shifts[own], levels=cut.levels[own])
+        return cut.with_own_filters()
     return cut
 
 
 def without_unheard(part: Network) -> Network:
-    """Of a copied node, keep only the neurons that the part's projections reach."""
+    """Keep only those neurons of a copied node that the part's projections reach."""
     for population in reversed(part.populations[:-1]):
         heard = np.zeros_like(population.used)
-        for p in (each for each in part.projections if each.sender == population.name):
+        for p in part.out_of(population):
             listening = part.population(p.receiver).used.any(axis=1)[p.edges.target]
             heard[p.edges.source[listening], p.offset : p.offset + p.span] = True
         used = population.used & heard
-        # No engine takes an empty population.
-        used.flat[0] |= not used.any()
+        if not used.any():  # No engine takes an empty population.
+            used.flat[0] = True
         part = part.changed(population, used=used)
     return part
 
@@ -108,7 +106,7 @@ class Tile:
         return replace(part, chip_of_core=self.chip_of_core)
 
     def share(self, whole: Network, outputs: Outputs) -> Outputs:
-        """What this tile gives, if the whole gives `outputs`."""
+        """Pick what this tile gives from the whole's `outputs`."""
         return {
             name: np.where(self.cores[name] >= 0, x[self.nodes[name]], whole.population(name).blank)
             for name, x in outputs.items()

@@ -15,7 +15,7 @@ RUNTIMES = {1: (Loihi1HwCfg, "nahuku"), 2: (Loihi2HwCfg, "oheogulch")}
 
 
 def compiled_for_board(plan: Plan) -> Processes:
-    """The plan's processes, compiled for the board and checked to lie on it."""
+    """Compile the plan's processes for the board, and check that they lie on it."""
     assert plan.route
     config, name = RUNTIMES[plan.route.generation]
     processes = Processes(plan, _intels_adapter)
@@ -52,7 +52,7 @@ class _InOrder(Compiler):
 
 
 def _check_on_chip(processes: list[AbstractProcess]) -> None:
-    """Lava picks a CPU model without a word where it finds none for the chip."""
+    """Refuse the CPU models that Lava picks, silently, where it finds none for the chip."""
     on_host = [p for p in processes if issubclass(p.model_class, AbstractPyProcessModel)]
     if on_host:
         kinds = ", ".join(sorted({type(process).__name__ for process in on_host}))

@@ -13,7 +13,7 @@ SILENT = -1
 GRADED_BITS = 24
 
 
-@dataclass
+@dataclass(frozen=True)
 class Block:
     """One process, whose k-th neuron is neuron `neurons[k]` of the input or population `group`.
 
@@ -70,7 +70,7 @@ class Refusal(Exception):
 
 
 def send(line: Connection, message: object) -> None:
-    """As `line.send`, but NumPy 1 can read what NumPy 2 sent."""
+    """Send as `line.send` does, but so that NumPy 1 can read what NumPy 2 sent."""
     buffer = io.BytesIO()
     _Pickler(buffer, protocol=5).dump(message)
     line.send_bytes(buffer.getbuffer())

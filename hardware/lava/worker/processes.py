@@ -27,14 +27,10 @@ Adapter = Callable[[tuple[int], bool, bool], AbstractProcess]
 ByBlock = dict[int, np.ndarray]
 
 
-def _stand_in(shape: tuple[int], spiking: bool, to_host: bool) -> AbstractProcess:
-    return StandIn(shape, to_host)
-
-
 class Processes:
     """`of_block[k]` is the process of the plan's block k."""
 
-    def __init__(self, plan: Plan, adapter: Adapter = _stand_in) -> None:
+    def __init__(self, plan: Plan, adapter: Adapter = StandIn) -> None:
         self.steps = plan.steps
         self.blocks = plan.blocks
         self.config: RunConfig = Loihi2SimCfg(select_tag="fixed_pt")
@@ -114,7 +110,7 @@ class Processes:
         self.source.run(RunSteps(steps), self.config)
 
     def read(self) -> ByBlock:
-        """The recorders' values, and the latches' currents."""
+        """Read the recorders' values, and the latches' currents."""
         values = {number: recorder.values for number, recorder in self._recorders.items()}
         latched = (number for number, block in enumerate(self.blocks) if block.latched)
         return values | {number: self.of_block[number].u.get() for number in latched}
@@ -126,7 +122,7 @@ class Processes:
         return self.read()
 
     def membranes(self, stimulus: dict[str, np.ndarray], group: str) -> ByBlock:
-        """A population's currents and potentials after each step, as neurons x steps x 2."""
+        """Trace a population's currents and potentials, as neurons x steps x 2."""
         self.feed(stimulus)
         states: dict[int, list] = {k: [] for k, x in enumerate(self.blocks) if x.group == group}
         for _ in range(self.steps):

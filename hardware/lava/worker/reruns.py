@@ -18,8 +18,9 @@ def rerunning_config(steps: int) -> Loihi2SimCfg:
     def cleared(model: Any, *state: str) -> type:
         class Cleared(model):
             def run_spk(self) -> None:
-                for name in state if (self.time_step - 1) % steps == 0 else ():
-                    getattr(self, name)[:] = 0
+                if (self.time_step - 1) % steps == 0:
+                    for name in state:
+                        getattr(self, name)[:] = 0
                 super().run_spk()
 
         return Cleared

@@ -19,7 +19,7 @@ from kgc.hardware.lava.worker.plan import GRADED_BITS, SILENT
 
 
 def shared_array(*shape: int) -> np.ndarray:
-    """Memory that forked models share: `Var.get` and `Var.set` move one value at a time."""
+    """Allocate memory that forked models share, as a `Var` moves one value at a time."""
     return np.frombuffer(mmap.mmap(-1, 4 * int(np.prod(shape))), np.int32).reshape(shape)
 
 
@@ -73,10 +73,11 @@ class RecorderModel(PyLoihiProcessModel):
     def run_spk(self) -> None:
         values, received = self.proc_params["values"], self.s_in.recv().astype(np.int32)
         if self.proc_params["graded"]:
-            spare = (32 - GRADED_BITS) * self.proc_params["unsigned"]
+            spare = 32 - GRADED_BITS if self.proc_params["unsigned"] else 0
             values += (received << spare) >> spare
             return
-        bits, senders = len(values) // len(received), np.flatnonzero(received)
+        bits = len(values) // len(received)
+        senders = np.flatnonzero(received)
         sender, bit = np.nonzero((received[senders, None] >> np.arange(bits)) & 1)
         fired = senders[sender] * bits + bit
         values[fired[values[fired] == SILENT]] = (self.time_step - 1) % self.proc_params["steps"]
@@ -85,7 +86,7 @@ class RecorderModel(PyLoihiProcessModel):
 class StandIn(AbstractProcess):
     """For Intel's adapters, on the CPU. Towards the host, it drops the sign as they do."""
 
-    def __init__(self, shape: tuple[int], to_host: bool) -> None:
+    def __init__(self, shape: tuple[int], spiking: bool, to_host: bool) -> None:
         super().__init__(mask=2**GRADED_BITS - 1 if to_host else -1)
         self.inp, self.out = InPort(shape=shape), OutPort(shape=shape)
 
