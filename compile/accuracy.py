@@ -37,17 +37,17 @@ class Judge:
         self.vectors = float_vectors(self.embedding, model.wiring)
         self._match = model.match
         self._target = target
-        aside = model.set_aside
         self._known = model.graph.known_answers
         exact = self._scorer(self.vectors)
-        judged = judged_facts(model.graph, JUDGED_FACTS)
-        # Facts to rank, and their handicaps.
-        self._trials: list[tuple[np.ndarray, np.ndarray | None]] = [(judged, None)]
-        aside = aside[model.graph.contains(model.graph.train, aside.facts)] if aside else None
+        # Facts to rank, and by how much each one's score is lowered first.
+        self._trials: list[tuple[np.ndarray, np.ndarray | None]]
+        self._trials = [(judged_facts(model.graph, JUDGED_FACTS), None)]
+        if aside := model.set_aside:
+            aside = aside[model.graph.contains(model.graph.train, aside.facts)]
         if aside and len(aside.facts):
             aside = aside[evenly(np.arange(len(aside.facts)), len(judged_facts(model.graph)))]
-            # A learned fact leads its rivals by so much that it hides the chip's rounding. So the
-            # facts that were set aside are ranked too, each with the lead that it had while unseen.
+            # A learned fact's margin is so wide that it hides the chip's rounding. So the facts
+            # that were set aside are ranked too, each with the margin that it had while unseen.
             gained = leads(exact, aside.facts, self._known) - aside.leads.ravel()
             self._trials.append((aside.facts, gained))
         self.floating = self._mrrs(exact)
@@ -75,7 +75,7 @@ class Judge:
         return self.on_chip(lower_to_run(self.embedding, self.model.wiring, self._target, steps))
 
     def shortfall(self, mrrs: list[float], tolerance: float) -> tuple[float, float] | None:
-        """The floating-point MRR and the chip's, if they lie too far apart."""
+        """Give the floating-point MRR and the chip's, if they lie too far apart."""
         for (facts, _), exact, chip in zip(self._trials, self.floating, mrrs, strict=True):
             if _too_far(exact, chip, len(facts), tolerance):
                 return exact, chip
@@ -93,7 +93,8 @@ def with_mrrs(program: Program, exact: np.ndarray | None = None) -> Program:
     """
     if "valid_mrr_chip" in program.summary:
         return program
-    model, summary = program.model, program.summary.copy()
+    model = program.model
+    summary = program.summary.copy()
     if model.embedding and exact is None:
         exact = float_vectors(model.embedding, model.wiring)
     simulated = program.simulated_scorer(model.scorer(program.simulated_vectors()))
@@ -104,12 +105,11 @@ def with_mrrs(program: Program, exact: np.ndarray | None = None) -> Program:
 
 
 def require_accuracy(program: Program) -> None:
-    """Unless the user has chosen the steps."""
+    """Refuse a program that loses too much MRR, unless the user has chosen the steps."""
     floating, simulated = program.summary["valid_mrr_float"], program.summary["valid_mrr_chip"]
-    facts, options = len(judged_facts(program.model.graph, JUDGED_FACTS)), program.options
-    if _too_far(floating, simulated, facts, options.tolerance) and not isinstance(
-        options.steps, int
-    ):
+    facts = len(judged_facts(program.model.graph, JUDGED_FACTS))
+    chosen = isinstance(program.options.steps, int)
+    if not chosen and _too_far(floating, simulated, facts, program.options.tolerance):
         raise _refusal(floating, simulated)
 
 
@@ -125,7 +125,7 @@ def fewest_steps(judge: Judge, tolerance: float) -> int:
 
 
 def finer_steps(judge: Judge, tolerance: float, exact: float, chip: float) -> int:
-    """More steps than in training that hold the MRR, which those do not; or else a refusal."""
+    """Try twice and four times the steps of training. Refuse if neither holds the MRR."""
     trained = judge.embedding.steps
     for steps in (2 * trained, 4 * trained) if trained else ():
         if steps <= STEP_RANGE[1] and not judge.shortfall(judge.at(steps), tolerance):

@@ -7,20 +7,19 @@ from kgc.compile.program import Program
 from kgc.compile.summaries import Constant
 from kgc.hardware.network.formats import DECAY_UNITY
 from kgc.hardware.network.ir import Network, Population
-from kgc.hardware.network.neurons import Lif, Product
 from kgc.models.embedding.layers import InputSpikes, SpikingConvolution
 
 
 def constants(program: Program) -> list[Constant]:
-    """`trained` is in the model's units, and `rounded` is what the `chip`'s number is in those."""
+    """List each number on the `chip`, and in the model's units as `trained` and as `rounded`."""
     rows: list[Constant] = []
     spiking = [x for x in program.model.layers if isinstance(x, InputSpikes | SpikingConvolution)]
     for layer, population in zip(spiking, program.network.populations, strict=False):
         rows += _of_spiking(program, layer, population)
     if not spiking:
         rows += _of_graded(program.network)
-    times, last = program.readout.times, program.readout.population
-    if times:
+    last = program.readout.population
+    if times := program.readout.times:
         trained = times.scale / spiking[0].grid.steps
         rows.append(_row(last, "vector units a step", trained, times.scale / times.steps, None))
     elif program.network.populations:
@@ -33,12 +32,15 @@ def constants(program: Program) -> list[Constant]:
 def _of_spiking(
     program: Program, layer: InputSpikes | SpikingConvolution, population: Population
 ) -> list[Constant]:
-    """A threshold of 1 is a lone weight of 1. The chip's is lower by what its rounding loses."""
+    """List a spiking layer's constants, in units in which training's threshold is 1."""
     lif, name = population.neuron, population.name
-    assert isinstance(lif, Lif) and program.readout.times
+    assert lif.spiking and program.readout.times
     grid = replace(layer.grid, steps=program.readout.times.steps)
-    first = isinstance(layer, InputSpikes)
-    unit = layer.unit if first else float(layer.filters.scales[0]) / layer.quantum  # type: ignore[union-attr]
+    if isinstance(layer, InputSpikes):
+        unit = layer.unit
+    else:
+        unit = float(layer.filters.scales[0]) / layer.quantum
+    # It is lower than training's by what the chip's rounding loses.
     threshold = lif.threshold * (lif.decay + 1) / DECAY_UNITY * unit
     decay = -math.expm1(-1 / (grid.time_constant * grid.steps))
     inhibition = lif.scaled_inhibition
@@ -57,7 +59,7 @@ def _of_graded(network: Network) -> list[Constant]:
     rows = []
     for each in network.populations:
         rows.append(_row(each.name, "threshold", None, None, each.neuron.threshold))
-        if isinstance(each.neuron, Product):
+        if each.neuron.gated:
             rows.append(_row(each.name, "shift", None, None, each.neuron.shift))
     return rows
 

@@ -24,23 +24,27 @@ FEW_ENTITIES, LARGE_SHARE = 2000, 0.5
 def mend_answering(
     program: Program, model: TrainedModel, change: Change, job: Job
 ) -> tuple[AnswerNetwork | None, CompileSummary]:
-    """As `compile_answering`, which it calls where mending would not do."""
-    old, entities, target = program.answering, len(model.graph.entities), job.target
-    small = entities < FEW_ENTITIES or len(change.reached_anew) > LARGE_SHARE * entities
+    """Mend the answer network's placement, or else call `compile_answering`."""
+    old = program.answering
+    entities = len(model.graph.entities)
+    target = job.target
+    anew = entities < FEW_ENTITIES or len(change.reached_anew) > LARGE_SHARE * entities
     # Output axons would have to be counted on the cores of all senders.
-    if not old or small or target.output_axons:
+    if not old or anew or target.output_axons:
         return compile_answering(model, job)
-    new, before = old.after(change, model), old.network
-    network = _placed_like(new.network, before)
+    new = old.after(change, model)
+    network = _placed_like(new.network, old.network)
     vanished = np.arange(entities, len(change.old.entities))
     nodes = np.append(change.reached_anew, vanished)
-    touched = _cores_of(before, nodes) | _cores_of(network, nodes)
+    touched = _cores_of(old.network, nodes) | _cores_of(network, nodes)
     synapses = program.summary["query"]["synapses"]
-    synapses -= int(core_usage(_on_cores(before, touched), target)["synapses"].sum())
-    fitted = _with_room(network, touched, target)
-    if not fitted or fitted[0].core_chips[-1] >= (job.options.max_chips or np.inf):
+    synapses -= int(core_usage(_on_cores(old.network, touched), target)["synapses"].sum())
+    fitted = _halved_to_fit(network, touched, target)
+    if not fitted:
         return compile_answering(model, job)
     network, touched, added = fitted
+    if job.options.max_chips and network.core_chips[-1] >= job.options.max_chips:
+        return compile_answering(model, job)
     changed, _ = run_passes(_on_cores(network, touched), replace(job, stimuli=[]))
     new.check_ranges(changed, model, target.formats)
     size = network_size(network, target, synapses + added)
@@ -48,7 +52,7 @@ def mend_answering(
 
 
 def _placed_like(network: Network, old: Network) -> Network:
-    """A new entity joins the cores of the one before it."""
+    """Copy the old placement. A new entity joins the cores of the one before it."""
     for population, before in zip(network.populations, old.populations, strict=True):
         like = np.arange(population.nodes).clip(max=before.nodes - 1)
         network = network.changed(population, core=before.cores.reshape(before.used.shape)[like])
@@ -56,7 +60,7 @@ def _placed_like(network: Network, old: Network) -> Network:
 
 
 def _cores_of(network: Network, nodes: Array) -> Array:
-    """For each core, whether it has a neuron of these nodes."""
+    """Mark the cores that have a neuron of these nodes."""
     marked = np.zeros(len(network.core_chips), bool)
     for each in network.populations:
         marked[each.cores.reshape(each.used.shape)[nodes[nodes < each.nodes]]] = True
@@ -69,27 +73,33 @@ def _on_cores(network: Network, marked: Array) -> Network:
     return network
 
 
-def _with_room(
+def _halved_to_fit(
     network: Network, touched: Array, target: Target
 ) -> tuple[Network, Array, int] | None:
-    """The network, its touched cores and their synapses; None if one neuron overfills a core."""
+    """Halve touched cores until all fit, or give None if one neuron overfills a core.
+
+    The result has the network, its touched cores, and the number of their synapses.
+    """
     while True:
         usage = core_usage(_on_cores(network, touched), target)
         overfull = np.any([usage[x] > target.budget(x) for x in RESOURCES], axis=0)
         # How many cores each becomes. One that has lost its last neuron goes.
-        pieces = np.where(touched, (usage["neurons"] > 0) * (1 + overfull), 1)
+        pieces = np.where(overfull, 2, 1)
+        pieces[touched & (usage["neurons"] == 0)] = 0
         if (usage["neurons"][overfull] == 1).any():
             return None
         if (pieces == 1).all():
             return network, touched, int(usage["synapses"].sum())
-        network, touched = _divided(network, pieces, target), touched.repeat(pieces)
+        network = _divided(network, pieces, target)
+        touched = touched.repeat(pieces)
 
 
 def _divided(network: Network, pieces: Array, target: Target) -> Network:
-    """A core's halves are neighbours, which keeps the order in which Lava numbers cores."""
+    """Renumber the cores. Halves are neighbours, which keeps Lava's order of cores."""
     first = (pieces.cumsum() - pieces).astype(np.int32)
     for each in network.populations:
-        core, halved = first[each.cores], np.flatnonzero(pieces[each.cores] == 2)
+        core = first[each.cores]
+        halved = np.flatnonzero(pieces[each.cores] == 2)
         for number in np.unique(core[halved]):
             neurons = halved[core[halved] == number]
             core[neurons[len(neurons) // 2 :]] += 1

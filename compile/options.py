@@ -34,7 +34,7 @@ class Options:
     def storage(self) -> Storage:
         from kgc.hardware.network.ir import Storage
 
-        return Storage(*map(self.uses, ("merge-edges", "drop-zeros", "share-axons")))
+        return Storage(self.uses("merge-edges"), self.uses("drop-zeros"), self.uses("share-axons"))
 
     def __post_init__(self) -> None:
         if self.target not in TARGETS:

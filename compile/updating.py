@@ -25,7 +25,7 @@ STALE = ("valid_mrr_float", "valid_mrr_chip", "mrr_facts", "on_the_host_because"
 
 
 def update_program(program: Program, model: TrainedModel) -> Program:
-    """`model` is the program's own, updated. The window keeps its steps."""
+    """Follow the program's own `model`, which was updated. The window keeps its steps."""
     # Graded layers are scaled to fit all their values, so one fact may change every neuron.
     if not program.network.spiking or program.model.has_early_updates:
         from kgc.compile.pipeline import compile_program
@@ -42,7 +42,8 @@ def update_program(program: Program, model: TrainedModel) -> Program:
 
 
 def _with_embedding(updated: Program, old: Program, changed: Array, job: Job) -> Program:
-    model, times = updated.model, old.readout.times
+    model = updated.model
+    times = old.readout.times
     assert times and model.embedding
     lowered = lower(model.embedding, model.wiring, job.target.formats, times.steps)
     whole = replace(lowered.network, storage=job.options.storage)
@@ -56,19 +57,26 @@ def _with_embedding(updated: Program, old: Program, changed: Array, job: Job) ->
         tiles = tiling.cut_tiles(whole, job)
     sizes = {**tiling.tiled_size(tiles), "steps_run": whole.steps, "passes": savings}
     summary: Any = {**updated.summary, **sizes}
-    fingerprint = replace(lowered, network=whole).fingerprint
-    parts: Any = {"stimulus": lowered.stimulus, "readout": lowered.readout, "tiles": tiles}
-    return replace(updated, network=whole, summary=summary, fingerprint=fingerprint, **parts)
+    return replace(
+        updated,
+        network=whole,
+        stimulus=lowered.stimulus,
+        readout=lowered.readout,
+        summary=summary,
+        fingerprint=replace(lowered, network=whole).fingerprint,
+        tiles=tiles,
+    )
 
 
 def _sort_tiles(
     old: Program, whole: Network, changed: Array, job: Job
 ) -> tuple[list[Tile], list[Array]]:
-    """The tiles that stay as they are; and each other one's entities, in their order of cores.
+    """Give the tiles that stay as they are, and each other one's entities in order of cores.
 
     New entities join the last of those.
     """
-    last, had = whole.populations[-1], len(old.model.graph.entities)
+    last = whole.populations[-1]
+    had = len(old.model.graph.entities)
     copied = any(each.nodes != had for each in old.network.populations)
     if copied or hubs.split_hubs(whole, job) is not whole or not all(x.size for x in old.tiles):
         return [], []
@@ -83,20 +91,26 @@ def _sort_tiles(
             entities = entities[np.argsort(tile.cores[last.name].max(axis=1), kind="stable")]
             touched.append(entities[entities < last.nodes])
     if last.nodes > had:
-        host = touched.pop() if touched else kept.pop().nodes[last.name] if kept else np.arange(0)
-        touched.append(np.append(host, np.arange(had, last.nodes)))
+        if kept and not touched:
+            touched.append(kept.pop().nodes[last.name])
+        joined = touched.pop() if touched else np.arange(0)
+        touched.append(np.append(joined, np.arange(had, last.nodes)))
     return kept, [entities for entities in touched if len(entities)]
 
 
 def _passes_beside(
     kept: list[Tile], touched: list[Array], whole: Network, old: Network, job: Job
 ) -> Network:
-    """All tiles share the steps and the inhibition. If those must grow, all are checked again."""
+    """Run the passes on the touched entities alone, and join the result to the kept tiles.
+
+    All tiles share the steps and the inhibition. If those must grow, all are checked again.
+    """
     last = whole.populations[-1].name
     # One entity stands in where none is touched.
     nodes = needed_nodes(whole, last, np.concatenate(touched or [np.zeros(1, np.int64)]))
     part, _ = run_passes(part_of(whole, nodes), job)
-    whole, grown = replace(whole, steps=max(old.steps, part.steps)), part.steps > old.steps
+    whole = replace(whole, steps=max(old.steps, part.steps))
+    grown = part.steps > old.steps
     for population, before, now in zip(
         whole.populations, old.populations, part.populations, strict=True
     ):

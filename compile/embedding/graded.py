@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kgc.hardware.errors import ChipError
-from kgc.hardware.host.runs import position_in_run, run_starts
+from kgc.hardware.host.runs import earlier_equals, run_starts
 from kgc.hardware.network.edges import Edges
 from kgc.hardware.network.formats import Formats
 from kgc.hardware.network.ir import Input, Network, Population, Projection, Stimulus
@@ -45,9 +45,9 @@ class _Parts:
         loop = wiring.filter == layer.loop
         gains, gain = np.unique(wiring.gain, return_inverse=True)
         group = (wiring.target * 2 + loop) * len(gains) + gain
-        group = _numbered(group, _turns(_numbered(group, wiring.source)) // MOST_PARALLEL)
+        group = _numbered(group, earlier_equals(_numbered(group, wiring.source)) // MOST_PARALLEL)
         most_edges = max(MOST_SYNAPSES // layer.filters.shifts.shape[1], 1)
-        part = _numbered(group, _turns(group) // most_edges)
+        part = _numbered(group, earlier_equals(group) // most_edges)
         ones = np.ones(len(part), np.float32)
         by_part = Edges.of(part.max() + 1, part, wiring.source, wiring.filter, ones)
         first = np.unique(part, return_index=True)[1]
@@ -58,65 +58,75 @@ class _Parts:
         return convolve(rows, wiring.arrays(), layer.filters.shifts, weights.astype(np.float32))
 
     def most_parallel(self) -> int:
-        return int(_turns(_numbered(self.wiring.target, self.wiring.source)).max()) + 1
+        return int(earlier_equals(_numbered(self.wiring.target, self.wiring.source)).max()) + 1
 
 
 def _numbered(first: Array, second: Array) -> Array:
+    """Give equal pairs equal numbers, in sorted order."""
     return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
-
-
-def _turns(keys: Array) -> Array:
-    """How many equal keys come before each."""
-    order, turns = np.argsort(keys, kind="stable"), np.empty_like(keys)
-    turns[order] = position_in_run(keys[order])
-    return turns
 
 
 class GradedLowering:
     """Scales follow the values that the network will compute: `vectors`, in floating point."""
 
     def __init__(self, vectors: Array, wiring: Edges, formats: Formats) -> None:
-        self._vectors, self._wiring, self._formats = vectors, wiring, formats
-        self.network = Network(1, [Input(INPUT, len(vectors), vectors.shape[1], False)], [], [], [])
+        self._vectors = vectors
+        self._wiring = wiring
+        self._formats = formats
+        self._inputs = [Input(INPUT, len(vectors), vectors.shape[1], spiking=False)]
+        self._populations: list[Population] = []
+        self._projections: list[Projection] = []
+        self._depth = 0
         self.stimulus: Stimulus = {}
-        # What the last population's 1 stands for.
-        self.unit, self._depth = 1.0, 0
+        # The latest population, and what its 1 stands for.
+        self.last = INPUT
+        self.unit = 1.0
+
+    def network(self) -> Network:
+        steps = len(self._populations) + 1
+        return Network(steps, self._inputs, self._populations, self._projections, [self.last])
 
     def add(self, layer: Convolution) -> None:
-        self._depth += 1
-        parts, nodes = _Parts.of(self._wiring, layer), np.arange(self._wiring.nodes)
+        """Append a layer's populations: its rescaled inputs, its parts, and their sums."""
+        parts = _Parts.of(self._wiring, layer)
+        nodes = np.arange(self._wiring.nodes)
         exact = parts.sums(layer, self._vectors, layer.filters.weights)
         input_unit, weight_units = self._units(layer, parts, exact)
-        if self.stimulus:
-            scale = np.full(len(nodes), self.unit / input_unit)
-            copying = self._summing("scaling", nodes, self._vectors.shape[1])
-            self._append_scaled(f"scaled{self._depth - 1}", nodes, [copying], scale)
+        if self._depth:
+            copying = self._summing("scaling", f"scaled{self._depth}", nodes)
+            self._append_scaled(nodes, [copying], np.full(len(nodes), self.unit / input_unit))
         else:
             self.stimulus[INPUT] = np.rint(self._vectors / input_unit).astype(np.int32)[None]
 
+        self._depth += 1
         self._vectors = np.zeros((len(nodes), layer.width), np.float32)
         np.add.at(self._vectors, parts.node, exact * parts.gain[:, None])
         self.unit = _peak(self._vectors) / (FILL * self._formats.input[1])
         scale = parts.gain * np.take(weight_units, parts.looped) * input_unit / self.unit
         projections = [
-            self._edges(layer, parts, bool(loop), weight_units[loop])
-            for loop in np.unique(parts.looped)[::-1].astype(int)
+            self._edges(layer, parts, loop, weight_units[loop])
+            for loop in (True, False)
+            if loop in parts.looped
         ]
-        self._append_scaled(f"parts{self._depth}", parts.node, projections, scale)
-        adding = self._summing("parts", parts.node, layer.width)
-        self._append(f"layer{self._depth}", Graded(layer.rectified), nodes, [adding])
-        self._vectors = self._vectors.clip(min=0) if layer.rectified else self._vectors
+        self._append_scaled(parts.node, projections, scale)
+        adding = self._summing("parts", f"layer{self._depth}", parts.node)
+        self._append(Graded(layer.rectified), nodes, [adding])
+        if layer.rectified:
+            self._vectors = self._vectors.clip(min=0)
 
     def _units(self, layer: Convolution, parts: _Parts, exact: Array) -> tuple[float, list[float]]:
-        """Of the inputs; and of the neighbours' weights and the self-loop's. They round least."""
-        weights, formats, plans = layer.filters.weights, self._formats, []
-        banks, most = (weights[:-1], weights[-1:]), formats.mixed_sign_weight[1] // formats.quantum
+        """Choose the units that round least: the inputs', and the neighbours' and self-loop's."""
+        weights = layer.filters.weights
+        formats = self._formats
+        most = formats.mixed_sign_weight[1] // formats.quantum
+        plans = []
         for peak in INPUT_PEAKS:
-            input_unit, units, noise = _peak(self._vectors) / peak, [], []
-            for loop, bank in enumerate(banks):
+            input_unit = _peak(self._vectors) / peak
+            units, noise = [], []
+            for loop, bank in enumerate((weights[:-1], weights[-1:])):
                 reach = _peak(exact[parts.looped == loop]) / input_unit / _peak(bank)
-                room = FILL * formats.input[1] / reach / formats.quantum
-                levels = int(min(room, most if loop else most // parts.most_parallel()))
+                fitting = FILL * formats.input[1] / reach / formats.quantum
+                levels = int(min(fitting, most if loop else most // parts.most_parallel()))
                 units.append(_peak(bank) / max(levels, 1) / formats.quantum)
                 noise.append(_noise(bank, units[-1] * formats.quantum) if levels else math.inf)
             plans.append((sum(noise) + 2 * _noise(self._vectors, input_unit), input_unit, units))
@@ -129,36 +139,36 @@ class GradedLowering:
 
     def _edges(self, layer: Convolution, parts: _Parts, loop: bool, unit: float) -> Projection:
         edges = parts.wiring[parts.looped[parts.wiring.target] == loop]
-        return along_edges(
-            layer, loop, edges, "", "", unit * self._formats.quantum, self._formats.quantum
-        )
+        quantum = self._formats.quantum
+        receiver = f"parts{self._depth}"
+        return along_edges(layer, loop, edges, self.last, receiver, unit * quantum, quantum)
 
-    def _summing(self, name: str, node: Array, width: int) -> Projection:
-        """Node k of the sender goes to `node[k]`, neuron by neuron."""
+    def _summing(self, name: str, receiver: str, node: Array) -> Projection:
+        """Send node k of the last population to `node[k]`, neuron by neuron."""
         edges = Edges.plain(run_starts(node, self._wiring.nodes), np.arange(len(node)))
-        return _ones(name, edges, width, span=width)
+        width = self._vectors.shape[1]
+        return _ones(name, self.last, receiver, edges, width, span=width)
 
-    def _append_scaled(self, name: str, entity: Array, heard: list[Projection], by: Array) -> None:
-        """Each node's sums are multiplied `by` its number: a gate, and a shift for all."""
+    def _append_scaled(self, entity: Array, heard: list[Projection], by: Array) -> None:
+        """Append nodes that multiply their sums `by` their numbers: a gate, and a shift for all."""
+        name = heard[0].receiver
         shift = int(np.clip(math.log2(self._formats.input[1] / by.max()), 0, 30))
         gates, source = np.unique(np.rint(by * 2**shift).astype(np.int32), return_inverse=True)
         sender = Input(f"gates for {name}", len(gates), 1, spiking=False)
-        self.stimulus[sender.name] = np.zeros((self.network.steps, len(gates), 1), np.int32)
-        self.stimulus[sender.name][-1, :, 0] = gates
-        self.network = replace(self.network, inputs=[*self.network.inputs, sender])
-        gate = _ones("gates", Edges.one_each(source), heard[0].levels.shape[2], span=1)
-        gate = replace(gate, sender=sender.name, gate=True)
-        self._append(name, Product(shift=shift), entity, [*heard, gate])
+        self._inputs.append(sender)
+        # The gates are sent in the same step as the last population's spikes.
+        raster = np.zeros((len(self._populations) + 1, len(gates), 1), np.int32)
+        raster[-1, :, 0] = gates
+        self.stimulus[sender.name] = raster
+        width = self._vectors.shape[1]
+        gate = _ones("gates", sender.name, name, Edges.one_each(source), width, span=1)
+        self._append(Product(shift=shift), entity, [*heard, replace(gate, gate=True)])
 
-    def _append(
-        self, name: str, neuron: Graded | Product, entity: Array, heard: list[Projection]
-    ) -> None:
-        network, used = self.network, np.ones((len(entity), heard[0].levels.shape[2]), bool)
-        before = network.outputs[0] if network.outputs else INPUT
-        joined = [replace(p, sender=p.sender or before, receiver=name) for p in heard]
-        populations = [*network.populations, Population(name, neuron, entity, used)]
-        parts = network.inputs, populations, network.projections + joined, [name]
-        self.network = Network(network.steps + 1, *parts)
+    def _append(self, neuron: Graded | Product, entity: Array, heard: list[Projection]) -> None:
+        self.last = heard[0].receiver
+        used = np.ones((len(entity), self._vectors.shape[1]), bool)
+        self._populations.append(Population(self.last, neuron, entity, used))
+        self._projections += heard
 
 
 def along_edges(
@@ -178,9 +188,10 @@ def along_edges(
     return Projection(name, sender, receiver, edges, shifts, levels, *layer.heard(loop), quantum)
 
 
-def _ones(name: str, edges: Edges, width: int, span: int) -> Projection:
-    bank = np.zeros((1, 1), np.int64), np.ones((1, 1, width), np.int16)
-    return Projection(name, "", "", edges, *bank, offset=0, span=span)
+def _ones(name: str, sender: str, receiver: str, edges: Edges, width: int, span: int) -> Projection:
+    shifts = np.zeros((1, 1), np.int64)
+    levels = np.ones((1, 1, width), np.int16)
+    return Projection(name, sender, receiver, edges, shifts, levels, offset=0, span=span)
 
 
 def _peak(values: Array) -> float:
@@ -188,7 +199,7 @@ def _peak(values: Array) -> float:
 
 
 def _noise(values: Array, step: float) -> float:
-    """The power of the error of rounding to multiples of `step`, as a share of the values'."""
+    """Measure the power of the error of rounding to `step`, as a share of the values' power."""
     sample = values.ravel()[:: values.size // 50_000 | 1].astype(float)
     error = np.rint(sample / step) * step - sample
     return float((error @ error) / max(sample @ sample, 1e-24))

@@ -49,7 +49,8 @@ class Lowered:
 class _Draft:
     """A program so far. `steps` are the window's, and `sent` are the input spikes.
 
-    `drives` wait for the next layer, which hears them in `pace_step`.
+    `drives` wait for the next layer, which hears them through the reference spike, in `pace_step`.
+    `times` and `convolutions` are for the host's readout.
     """
 
     wiring: Edges
@@ -58,22 +59,20 @@ class _Draft:
     sent: np.ndarray = field(default_factory=lambda: np.empty(0))
     populations: list[Population] = field(default_factory=list)
     projections: list[Projection] = field(default_factory=list)
-    readout: Readout = field(default_factory=lambda: Readout(INPUT))
     drives: np.ndarray = field(default_factory=lambda: np.empty(0))
     pace_step: int = 0
+    times: layers.SpikeTimes | None = None
+    convolutions: list[layers.Convolution] = field(default_factory=list)
     graded: GradedLowering | None = None
 
     @property
-    def ends(self) -> tuple[str, str]:
-        """The names of the latest population, and of the next."""
-        return self.readout.population, f"layer{len(self.populations) + 1}"
+    def next_name(self) -> str:
+        return f"layer{len(self.populations) + 1}"
 
     def add(self, neuron: Lif, projections: list[Projection]) -> None:
-        nodes, width = self.wiring.nodes, projections[0].levels.shape[2]
-        name, used = projections[0].receiver, np.ones((nodes, width), bool)
-        self.populations.append(Population(name, neuron, np.arange(nodes), used))
+        used = np.ones((self.wiring.nodes, projections[0].levels.shape[2]), bool)
+        self.populations.append(Population(self.next_name, neuron, np.arange(len(used)), used))
         self.projections += projections
-        self.readout = replace(self.readout, population=name)
 
 
 def lower(embedding: Embedding, wiring: Edges, formats: Formats, steps: int | None) -> Lowered:
@@ -82,11 +81,12 @@ def lower(embedding: Embedding, wiring: Edges, formats: Formats, steps: int | No
     for layer in embedding.layers:
         LOWERINGS[type(layer)](layer, draft)
     if graded := draft.graded:
-        readout = Readout(graded.network.outputs[0], unit=graded.unit)
-        return Lowered(graded.network, graded.stimulus, readout)
-    parts = draft.populations, draft.projections, [draft.readout.population]
-    network = Network(draft.steps, [Input(INPUT, 1, draft.sent.shape[2])], *parts)
-    return Lowered(network, {INPUT: draft.sent}, draft.readout)
+        return Lowered(graded.network(), graded.stimulus, Readout(graded.last, unit=graded.unit))
+    last = draft.populations[-1].name
+    inputs = [Input(INPUT, 1, draft.sent.shape[2])]
+    network = Network(draft.steps, inputs, draft.populations, draft.projections, [last])
+    readout = Readout(last, draft.times, convolutions=draft.convolutions)
+    return Lowered(network, {INPUT: draft.sent}, readout)
 
 
 def lower_to_run(embedding: Embedding, wiring: Edges, target: Target, steps: int | None) -> Lowered:
@@ -100,28 +100,28 @@ def _vectors(layer: layers.Vectors, draft: _Draft) -> None:
 
 
 def _input_spikes(layer: layers.InputSpikes, draft: _Draft) -> None:
-    """Each node has a filter of its own on the one node of input neurons."""
-    timed, weights = replace(layer, grid=replace(layer.grid, steps=draft.steps)), layer.weights
+    """Add the first layer, each of whose nodes hears the input neurons through its own filter."""
+    timed = replace(layer, grid=replace(layer.grid, steps=draft.steps))
     sending = timed.input_steps
     if layer.drives:
-        draft.drives, weights = (
-            weights[..., : layer.drives].clip(min=0),
-            weights[..., layer.drives :],
-        )
-        draft.pace_step, sending = timed.pace_step, np.append(sending, timed.pace_step)
+        draft.drives = layer.weights[..., : layer.drives].clip(min=0)
+        draft.pace_step = timed.pace_step
+        sending = np.append(sending, timed.pace_step)
+    weights = layer.weights[..., layer.drives :]
     draft.sent = (np.arange(draft.steps)[:, None, None] == sending).astype(np.int32)
     draft.add(_lif(layer.unit, timed.grid), [_from_inputs("input", weights, 0, draft)])
 
 
 def _from_inputs(name: str, weights: np.ndarray, offset: int, draft: _Draft) -> Projection:
-    """Node n hears the input neurons from `offset` on through weights[n], from x to."""
+    """Let node n hear the input neurons from `offset` on through weights[n], from x to."""
     nodes = np.arange(len(weights))
     edges = replace(Edges.one_each(np.zeros_like(nodes)), filter=nodes)
-    return Projection.of_matrices(name, INPUT, draft.ends[1], edges, weights, offset)
+    return Projection.of_matrices(name, INPUT, draft.next_name, edges, weights, offset)
 
 
 def _spiking_convolution(layer: layers.SpikingConvolution, draft: _Draft) -> None:
-    scales, projections = layer.filters.scales, [_edges(layer, draft, loop=False)]
+    scales = layer.filters.scales
+    projections = [_edges(layer, draft, loop=False)]
     if (draft.wiring.filter == len(scales) - 1).any():
         exponent = round(math.log2(scales[-1] / scales[0]))
         if layer.pace_step:
@@ -135,14 +135,14 @@ def _spiking_convolution(layer: layers.SpikingConvolution, draft: _Draft) -> Non
 
 def _spike_times(layer: layers.SpikeTimes, draft: _Draft) -> None:
     delay = draft.pace_step + 0.5 if draft.pace_step else layer.delay
-    draft.readout = replace(draft.readout, times=replace(layer, steps=draft.steps, delay=delay))
+    draft.times = replace(layer, steps=draft.steps, delay=delay)
 
 
 def _convolution(layer: layers.Convolution, draft: _Draft) -> None:
     if draft.graded:
         draft.graded.add(layer)
     else:
-        draft.readout.convolutions.append(layer)
+        draft.convolutions.append(layer)
 
 
 LOWERINGS: dict[type, Callable[[Any, _Draft], None]] = {
@@ -155,7 +155,7 @@ LOWERINGS: dict[type, Callable[[Any, _Draft], None]] = {
 
 
 def _lif(unit: float, grid: layers.TimeGrid) -> Lif:
-    """A weight w lifts the potential by w * 4096 / decay; the threshold is the weight 1 / unit."""
+    """Make a neuron that the weight 1 / unit just fires. A weight w lifts it by 4096 w / decay."""
     # Cutting a positive current to whole numbers loses half a unit a step, summed up twice.
     lost = (grid.charging * grid.steps) ** 2 / 4 / 2**STATE_SHIFT
     return Lif(threshold=round(DECAY_UNITY / grid.decay / unit - lost), decay=grid.decay - 1)
@@ -163,4 +163,5 @@ def _lif(unit: float, grid: layers.TimeGrid) -> Lif:
 
 def _edges(layer: layers.SpikingConvolution, draft: _Draft, loop: bool) -> Projection:
     edges = draft.wiring[(draft.wiring.filter == layer.loop) == loop]
-    return along_edges(layer, loop, edges, *draft.ends, unit=1, quantum=layer.quantum)
+    sender = draft.populations[-1].name
+    return along_edges(layer, loop, edges, sender, draft.next_name, unit=1, quantum=layer.quantum)

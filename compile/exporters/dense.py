@@ -1,7 +1,5 @@
 """NetX and NIR store weights densely, so a network goes to them in tiles, a file for each."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from kgc.compile.exporters import netx, nir_graph
@@ -17,15 +15,13 @@ from kgc.hardware.network.tiles import needed_nodes, part_of, without_unheard
 MOST_FILES = 1000
 SPARSE = "--format brian2 and pynn are sparse; or train with a smaller --dimension."
 # Each format's name, and how full a network makes one file.
-FORMATS: dict[str, tuple[str, Callable[[Network], float]]] = {
-    "netx": ("NetX", lambda network: netx.widest_layer(network) / netx.MOST_NEURONS),
-    "nir": ("NIR", lambda x: (nir_graph.weights_in_nir(x) / nir_graph.MOST_WEIGHTS) ** 0.5),
-}
+FORMATS = {"netx": ("NetX", netx.fullness), "nir": ("NIR", nir_graph.fullness)}
 
 
 def dense_tiles(whole: Network, job: Job, format: str) -> list[Network]:
-    """Each tile's entities keep their order."""
-    (name, fullness), last = FORMATS[format], whole.populations[-1]
+    """Cut a network into tiles that each fit a file. A tile's entities keep their order."""
+    name, fullness = FORMATS[format]
+    last = whole.populations[-1]
     require_spiking(whole, name)
 
     def attempt(entities: np.ndarray) -> tuple[float, Network]:
@@ -34,7 +30,8 @@ def dense_tiles(whole: Network, job: Job, format: str) -> list[Network]:
             raise ChipError(f"{name} stores weights densely, and one entity has too many. {SPARSE}")
         return full, part
 
-    order, tiles = np.argsort(entity_rank(whole, job)[: last.nodes]), []
+    order = np.argsort(entity_rank(whole, job)[: last.nodes])
+    tiles = []
     for tile in stretches(order, np.full(last.nodes, last.width), netx.MOST_NEURONS, attempt):
         tiles.append(tile)
         if len(tiles) > MOST_FILES:

@@ -18,13 +18,14 @@ def require_spiking(network: Network, format_name: str) -> None:
 
 
 def chain_of(network: Network, format_name: str) -> list[tuple[Lif, sparse.csr_matrix]]:
-    """Each population's neuron, and its weights from the one before, with exponents applied."""
+    """List each population's neuron, and its weights from the one before, exponents applied."""
     require_spiking(network, format_name)
-    chain, before = [], network.inputs[0].name
-    heard = np.arange(sizes_of(network)[0])
+    chain = []
+    before = network.inputs[0].name
+    heard = np.arange(network.inputs[0].size)
     for population in network.populations:
         projections = network.into(population)
-        assert isinstance(population.neuron, Lif)
+        assert population.neuron.spiking
         if {projection.sender for projection in projections} != {before}:
             raise ChipError(f"only a chain of populations can be exported as {format_name}.")
         first, *rest = (expand(network, p).matrix() * 2**p.exponent for p in projections)
@@ -32,9 +33,3 @@ def chain_of(network: Network, format_name: str) -> list[tuple[Lif, sparse.csr_m
         chain.append((population.neuron, sum(rest, first)[neurons][:, heard]))
         before, heard = population.name, neurons
     return chain
-
-
-def sizes_of(network: Network) -> list[int]:
-    """The input neurons, then each population's."""
-    inputs = network.inputs[0].nodes * network.inputs[0].width
-    return [inputs, *(int(population.used.sum()) for population in network.populations)]

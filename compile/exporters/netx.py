@@ -27,9 +27,10 @@ NOTES = [
 ]
 
 
-def widest_layer(network: Network) -> int:
+def fullness(network: Network) -> float:
+    """Give the widest layer, with its copies, as a share of what a file may hold."""
     matrices = [matrix for _, matrix in chain_of(network, "NetX")]
-    return max(n * matrix.shape[0] for n, matrix in zip(_copies(matrices), matrices, strict=True))
+    return max(np.multiply(_copies(matrices), [each.shape[0] for each in matrices])) / MOST_NEURONS
 
 
 def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> None:
@@ -43,7 +44,8 @@ def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> N
     copies = _copies(matrices)
     with h5py.File(file, "w") as root:
         for depth, (lif, matrix) in enumerate(zip(neurons, matrices, strict=True)):
-            group, last = root.create_group(f"layer/{depth}"), depth == len(matrices) - 1
+            group = root.create_group(f"layer/{depth}")
+            last = depth == len(matrices) - 1
             shared = _shared(matrix, copies[depth - 1] if depth else 1)
             weights = np.tile(shared, (copies[depth], 1))
             group["type"] = np.bytes_("dense" if last else "dense_rec")
@@ -51,7 +53,7 @@ def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> N
             group.create_dataset("weight", data=weights, compression="gzip")
             if not last:
                 itself = np.eye(matrix.shape[0], dtype=np.int16) * LOWEST
-                inhibition = np.tile(itself, (copies[depth],) * 2)
+                inhibition = np.tile(itself, (copies[depth], copies[depth]))
                 group.create_dataset("weight_rec", data=inhibition, compression="gzip")
             decays = {"iDecay": lif.decay + 1, "vDecay": 0, "refDelay": 1}
             neuron = {"type": np.bytes_("CUBA"), "vThMant": lif.threshold, **decays}
@@ -60,7 +62,7 @@ def write_netx(network: Network, metadata: dict[str, Any], file: IO[bytes]) -> N
 
 
 def _copies(matrices: Sequence[sparse.csr_matrix]) -> list[int]:
-    """Enough copies to cancel all of a neuron's excitation, and to carry its largest weight."""
+    """Count the copies that cancel all of a neuron's excitation, and carry its largest weight."""
     needs = (
         max(into.maximum(0).sum(axis=1).max() / -LOWEST, abs(onward).max() / HIGHEST)
         for into, onward in itertools.pairwise(matrices)
@@ -69,6 +71,6 @@ def _copies(matrices: Sequence[sparse.csr_matrix]) -> list[int]:
 
 
 def _shared(matrix: sparse.csr_matrix, copies: int) -> np.ndarray:
-    """Even parts, one per copy of the senders, that add up to each weight."""
+    """Split each weight into even parts, one for each copy of the senders."""
     halves = matrix.astype(np.int16).toarray() // 2
     return np.hstack([(halves + part) // copies * 2 for part in range(copies)])

@@ -16,7 +16,7 @@ def script_for(simulator: str) -> bytes:
 
 
 def network_arrays(network: Network, simulator: str) -> dict[str, Any]:
-    """`outputs` numbers each entity's neurons within the last layer; -1 for one left out."""
+    """Give a script's arrays. `outputs` has each entity's neurons in the last layer, or -1."""
     neurons, matrices = zip(*chain_of(network, SIMULATORS[simulator]), strict=True)
     used = network.populations[-1].used
     arrays: dict[str, Any] = {

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kgc.compile.options import Job
+from kgc.hardware.host.runs import earlier_equals
 from kgc.hardware.network.ir import Network, Population
 
 
@@ -27,20 +28,17 @@ def _split_sources(network: Network, index: int, axons: int) -> Network:
         return network
     # At worst, each of a neuron's synapses lies on a core of its own. One axon is its inhibition.
     per_edge = projection.shifts.shape[1] * math.ceil(receiver.width / projection.span)
-    outgoing = sum(each.sender == sender.name for each in network.projections)
-    most_edges = max(1, (axons - 1) // outgoing // per_edge)
-    listeners = np.bincount(projection.edges.source, minlength=sender.nodes)
-    extra = np.maximum(listeners - 1, 0) // most_edges
+    most_edges = max(1, (axons - 1) // len(network.out_of(sender)) // per_edge)
+    source = projection.edges.source
+    extra = np.maximum(np.bincount(source, minlength=sender.nodes) - 1, 0) // most_edges
     if not extra.any():
         return network
-    order = np.argsort(projection.edges.source, kind="stable")
-    hubs = projection.edges.source[order]
-    copy = (np.arange(len(order)) - np.searchsorted(hubs, hubs)) // most_edges
+    # The copy that each edge hears. Copy 0 is the hub itself, and the others follow all old nodes.
+    copy = earlier_equals(source) // most_edges
     first_copy = sender.nodes + extra.cumsum() - extra
-    source = np.empty_like(projection.edges.source)
-    source[order] = np.where(copy > 0, first_copy[hubs] + copy - 1, hubs)
+    copied = np.where(copy > 0, first_copy[source] + copy - 1, source).astype(source.dtype)
     projections = list(network.projections)
-    projections[index] = projection.with_sources(source)
+    projections[index] = projection.with_sources(copied)
     nodes = np.concatenate([np.arange(sender.nodes), np.repeat(np.arange(sender.nodes), extra)])
     projections = [p.of_nodes(nodes) if p.receiver == sender.name else p for p in projections]
     network = replace(network, projections=projections)

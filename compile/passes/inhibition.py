@@ -8,7 +8,6 @@ import numpy as np
 from kgc.compile.options import Job
 from kgc.hardware.host.jit import kernel
 from kgc.hardware.network.ir import Network
-from kgc.hardware.network.neurons import Lif
 from kgc.hardware.synapses import expand_in_slices
 
 
@@ -21,13 +20,12 @@ def fire_once(network: Network, job: Job) -> Network:
     formats = job.target.formats
     largest = formats.single_sign_weight[1]
     for population in network.populations:
-        if not isinstance(population.neuron, Lif):
+        if not population.neuron.spiking:
             continue
-        excitation = np.zeros(population.used.size, np.int64)
+        excitation = np.zeros(population.size, np.int64)
         for projection in network.into(population):
-            sums = [
-                _positive_sums(x.starts, x.weight) for x in expand_in_slices(network, projection)
-            ]
+            slices = expand_in_slices(network, projection)
+            sums = [_positive_sums(synapses.starts, synapses.weight) for synapses in slices]
             excitation += np.concatenate(sums) << projection.exponent
         needed = max(int(excitation.max()), 1)
         exponent = min(math.ceil(math.log2(max(needed / largest, 1))), formats.exponent[1])

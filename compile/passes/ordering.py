@@ -19,11 +19,11 @@ FEWEST_ENTITIES = 8
 
 
 def entity_rank(network: Network, job: Job) -> Array:
-    """Each entity's place. Without "partition", they lie in the file's order."""
+    """Give each entity its place. Without "partition", they lie in the file's order."""
     size = least_cores(network, job.target)
     if not job.options.uses("partition"):
         return np.arange(len(size))
-    listener, heard = _entity_edges(network, len(size))
+    listener, heard = _distinct_pairs(network, len(size))
     parts = min(math.ceil(size.sum() / job.target.cores / PART), len(size) // FEWEST_ENTITIES)
     part = np.zeros(len(size), np.int64)
     if parts > 1 and len(heard):
@@ -32,7 +32,7 @@ def entity_rank(network: Network, job: Job) -> Array:
 
 
 def least_cores(network: Network, target: Target) -> Array:
-    """Roughly the cores that each entity would take, if axons and tiles cost nothing."""
+    """Estimate the cores that each entity would take, if axons and tiles cost nothing."""
     cores = np.zeros(max(int(population.entity.max()) for population in network.populations) + 1)
     for population in network.populations:
         neurons = population.used.sum(axis=1)
@@ -43,18 +43,16 @@ def least_cores(network: Network, target: Target) -> Array:
     return cores.clip(min=1e-9)
 
 
-def _entity_edges(network: Network, entities: int) -> tuple[Array, Array]:
-    """The distinct pairs of different entities in which one hears the other."""
+def _distinct_pairs(network: Network, entities: int) -> tuple[Array, Array]:
+    """List the distinct pairs of different entities in which one hears the other."""
     keys = [np.empty(0, np.int64)]
-    for p in network.from_populations():
-        sender, receiver = network.population(p.sender), network.population(p.receiver)
-        keys.append(receiver.entity[p.edges.target] * entities + sender.entity[p.edges.source])
+    keys += [listener * entities + heard for listener, heard in network.entity_edges()]
     listener, heard = np.divmod(np.unique(np.concatenate(keys)), entities)
     return listener[listener != heard], heard[listener != heard]
 
 
 def _rank(listener: Array, heard: Array, part: Array) -> Array:
-    """Within a part, put together the entities that hear the same hubs: they can share axons."""
+    """Order by part, and then by the two largest hubs heard, whose listeners can share axons."""
     entities = len(part)
     fame = np.argsort(np.argsort(np.bincount(heard, minlength=entities), kind="stable"))
     first, second = np.full(entities, -1), np.full(entities, -1)
@@ -64,7 +62,7 @@ def _rank(listener: Array, heard: Array, part: Array) -> Array:
 
 
 def _partition(listener: Array, heard: Array, size: Array, parts: int) -> Array:
-    """Parts of one half have neighbouring numbers."""
+    """Give each entity its part, by METIS. Parts of one half have neighbouring numbers."""
     import pymetis
     from scipy import sparse
 

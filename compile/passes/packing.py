@@ -18,14 +18,18 @@ NEURONS, ENTRIES, AXONS_IN, AXONS_OUT = range(4)
 
 @dataclass(frozen=True)
 class Packing:
-    """`cores` has each population's core per neuron, -1 where unused; `use` is cores x LIMITS."""
+    """`cores` has each population's core per neuron, -1 where unused.
+
+    `use` is cores x LIMITS, and `budget` what one core allows of each.
+    """
 
     cores: list[Array]
     use: Array
+    budget: Array
 
 
 def pack(network: Network, job: Job, rank: Array) -> Packing:
-    """Take entities by `rank`. A core holds one population, and may cut a node.
+    """Fill cores with entities, by `rank`. A core holds one population, and may cut a node.
 
     Populations go from last to first, as a neuron's output axons depend on where its targets lie.
     In a loop that is not known yet, and each synapse counts as an axon.
@@ -33,12 +37,11 @@ def pack(network: Network, job: Job, rank: Array) -> Packing:
     target = job.target
     budget = np.array([target.budget(resource) for resource in LIMITS])
     rules = network.storage.share_axons, float(target.synapses_per_entry), budget
-    fan_out = {name: np.zeros(g.nodes * g.width, np.int64) for name, g in network.groups.items()}
-    order = list(network.groups).index
-    back = [p for p in network.projections if order(p.sender) >= order(p.receiver)]
-    for projection in back if target.output_axons else ():
-        counts = fan_out[projection.sender]
-        counts += np.bincount(expand(network, projection).source, minlength=len(counts))
+    fan_out = {name: np.zeros(group.size, np.int64) for name, group in network.groups.items()}
+    if target.output_axons:
+        for projection in network.feedback():
+            counts = fan_out[projection.sender]
+            counts += np.bincount(expand(network, projection).source, minlength=len(counts))
     cores: list[Array] = []
     uses: list[Array] = []
     for population in reversed(network.populations):
@@ -54,7 +57,7 @@ def pack(network: Network, job: Job, rank: Array) -> Packing:
             fan_out[projection.sender] += opened[: len(fan_out[projection.sender])]
         cores.insert(0, np.where(core >= 0, core + sum(map(len, uses)), -1).astype(np.int32))
         uses.append(use)
-    return Packing(cores, np.concatenate(uses))
+    return Packing(cores, np.concatenate(uses), budget)
 
 
 def _require_fit(use: Array, budget: Array, job: Job, population: str) -> None:
@@ -70,17 +73,19 @@ def _require_fit(use: Array, budget: Array, job: Job, population: str) -> None:
 def _fill(
     synapses: tuple, neurons: tuple, nodes: Array, rules: tuple, axons_out: Array
 ) -> tuple[Array, Array]:
-    """Each neuron's core, and each core's use. Senders' axons go into `axons_out`."""
+    """Give each neuron's core, and each core's use. Senders' axons go into `axons_out`."""
     used, fan_out, loop = neurons
     shared, per_entry, budget = rules
     core = np.full(used.shape, -1, np.int32)
     # An axon is open while it bears the present mark.
-    mark, marks, sizes = 1, np.zeros_like(axons_out), np.zeros_like(axons_out)
+    mark = 1
+    marks, sizes = np.zeros_like(axons_out), np.zeros_like(axons_out)
     opened = np.empty((axons_out.size, 2), np.int32)
     use, need = np.zeros(len(budget), np.int64), np.zeros(len(budget), np.int64)
     uses = [use]
     for node in nodes:
-        mark += not shared
+        if not shared:
+            mark += 1
         for i in range(used.shape[1]):
             neuron = node * used.shape[1] + i
             while used[node, i]:
@@ -106,7 +111,8 @@ def _fill(
                     for k in range(axons):
                         axons_out[opened[k, 0], opened[k, 1]] += 1
                     break
-                use, mark = np.zeros_like(use), mark + 1
+                mark += 1
+                use = np.zeros_like(use)
                 uses.append(use)
     table = np.empty((len(uses), len(budget)), np.int64)
     for k, row in enumerate(uses):

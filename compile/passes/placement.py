@@ -16,20 +16,23 @@ MOST_SECTIONS = 8
 
 
 def place(network: Network, job: Job, rank: Array) -> tuple[Network, Packing]:
-    """Entities take their places by `rank`, so that an entity's populations share a section.
+    """Put neurons on cores by their entities' `rank`, so that an entity stays in one section.
 
     A section is a chip, or several where there are many. In it, cores go by population.
     """
-    packing, per_chip = pack(network, job, rank), job.target.cores
-    earliest, owner = np.full(len(packing.use), np.inf), np.zeros(len(packing.use), np.int64)
-    for number, (population, core) in enumerate(
-        zip(network.populations, packing.cores, strict=True)
-    ):
+    packing = pack(network, job, rank)
+    per_chip = job.target.cores
+    # Each core's lowest rank, and its population.
+    earliest = np.full(len(packing.use), np.inf)
+    owner = np.zeros(len(packing.use), np.int64)
+    for number, population in enumerate(network.populations):
+        core = packing.cores[number]
         ranks = np.broadcast_to(rank[population.entity, None].astype(float), core.shape)
         np.minimum.at(earliest, core[population.used], ranks[population.used])
         owner[core[population.used]] = number
     position = np.argsort(np.argsort(earliest, kind="stable"))
     section = position // (per_chip * math.ceil(len(position) / per_chip / MOST_SECTIONS))
+    # The last entry keeps an unused neuron's -1.
     numbers = np.append(np.argsort(np.lexsort((position, owner, section))), -1).astype(np.int32)
     for population, core in zip(network.populations, packing.cores, strict=True):
         network = network.changed(population, core=numbers[core])
@@ -38,12 +41,12 @@ def place(network: Network, job: Job, rank: Array) -> tuple[Network, Packing]:
 
 
 def shortage(packing: Packing, target: Target, max_chips: int) -> str:
-    budget = np.array([target.budget(resource) for resource in LIMITS])
-    scarce = int(np.bincount((packing.use / budget).argmax(axis=1)).argmax())
+    """Say how far a packing exceeds `max_chips`, and which resource is to blame."""
+    scarce = int(np.bincount((packing.use / packing.budget).argmax(axis=1)).argmax())
     cores = len(packing.use)
     return (
         f"needs {cores:,} cores ({math.ceil(cores / target.cores)} chips), "
         f"and --max-chips {max_chips} allows {max_chips * target.cores:,}. Most cores run out of "
         f"{LIMITS[scarce].replace('_', ' ')}: it needs {packing.use[:, scarce].sum():,}, and the "
-        f"limit is {budget[scarce]:,} a core with headroom."
+        f"limit is {packing.budget[scarce]:,} a core with headroom."
     )

@@ -14,15 +14,11 @@ from kgc.hardware.synapses import expand_in_slices
 
 COVERAGE = "stored fields: any input; sums, currents and spike counts: the program's own stimulus"
 QUERY_COVERAGE = "; the answer network: every query"
-FEWER_INPUTS = "Train with fewer --neighbours, or sparse --filters."
+FEWER = "Train with fewer --neighbours, or sparse --filters."
 
 
 def check_ranges(network: Network, job: Job) -> Network:
-    return check_state(check_fields(network, job), job)
-
-
-def check_fields(network: Network, job: Job) -> Network:
-    """Check what a chip stores. This holds for any stimulus."""
+    """Check what a chip stores, which holds for any input; then a run on each of the stimuli."""
     formats = job.target.formats
     for population in network.populations:
         name = population.name
@@ -33,21 +29,12 @@ def check_fields(network: Network, job: Job) -> Network:
         require_range(f"{name}: a weight exponent", exponents, (0, formats.exponent[1]))
     for projection in network.projections:
         _check_weights(network, projection, formats)
-    return network
-
-
-def check_state(network: Network, job: Job) -> Network:
-    """Check what moves in a run. This holds for the job's stimuli, and for no other."""
-    formats = job.target.formats
     for stimulus in job.stimuli:
         for name, trace in simulate(network, stimulus, watch=True).items():
-            for what, values, allowed in (
-                ("input in one step", trace.input_extremes, formats.input),
-                ("current", trace.current_extremes, formats.state),
-                ("spike count", [trace.most_spikes], (0, 1)),
-            ):
-                where = f"{name}, on the program's stimulus"
-                require_range(f"{where}: a neuron's {what}", values, allowed, FEWER_INPUTS)
+            what = f"{name}, on the program's stimulus: a neuron's"
+            require_range(f"{what} input in one step", trace.input_extremes, formats.input, FEWER)
+            require_range(f"{what} current", trace.current_extremes, formats.state, FEWER)
+            require_range(f"{what} spike count", [trace.most_spikes], (0, 1), FEWER)
     return network
 
 
@@ -58,7 +45,8 @@ def _check_weights(network: Network, projection: Projection, formats: Formats) -
     for weights in (synapses.weight for synapses in expand_in_slices(merged, projection)):
         low, high = int(weights.min(initial=low)), int(weights.max(initial=high))
         bits |= int(np.bitwise_or.reduce(weights))
-    mixed, what = low < 0 < high, f"{projection.receiver}: a {projection.name} weight"
+    mixed = low < 0 < high
+    what = f"{projection.receiver}: a {projection.name} weight"
     allowed = formats.mixed_sign_weight if mixed else formats.single_sign_weight
     require_range(what, [low, high], allowed, "Train the model again on its present graph.")
     if mixed and bits & (formats.quantum - 1):

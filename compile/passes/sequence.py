@@ -24,7 +24,7 @@ def run_passes(network: Network, job: Job) -> tuple[Network, list[Saving]]:
     for name in filter(job.options.uses, PASSES):
         before, network = network, PASSES[name](network, job)
         for unit in ("neurons", "steps"):
-            sizes = getattr(before, unit), getattr(network, unit)
-            if sizes[0] != sizes[1]:
-                savings.append({"pass": name, "unit": unit, "before": sizes[0], "after": sizes[1]})
+            old, new = getattr(before, unit), getattr(network, unit)
+            if old != new:
+                savings.append({"pass": name, "unit": unit, "before": old, "after": new})
     return network, savings

@@ -15,11 +15,10 @@ def drop_unused(network: Network, job: Job) -> Network:
     if not job.runs_once:
         return network
     for population in reversed(network.populations):
-        heard = np.full(population.used.size, population.name in network.outputs)
-        for projection in network.projections:
-            if projection.sender == population.name:
-                for synapses in expand_in_slices(network, projection):
-                    heard[synapses.source] = True
+        heard = np.full(population.size, population.name in network.outputs)
+        for projection in network.out_of(population):
+            for synapses in expand_in_slices(network, projection):
+                heard[synapses.source] = True
         used = population.used & heard.reshape(population.used.shape)
         network = network.changed(population, used=used)
     return network

@@ -33,21 +33,24 @@ AIM, TOO_EMPTY = 0.98, 0.88
 
 
 def stretches[T](
-    order: Array, size: Array, room: float, attempt: Callable[[Array], tuple[float, T]]
+    order: Array, size: Array, capacity: float, attempt: Callable[[Array], tuple[float, T]]
 ) -> Iterator[T]:
     """Cut `order` into long stretches that `attempt` finds at most 1 full; or into single ones.
 
-    `size` guesses what each in turn takes of the `room`, and is corrected with every attempt.
+    `size` guesses what each in turn takes of the `capacity`, and is corrected with every attempt.
     """
-    before, begin = np.concatenate([[0], size.cumsum()]), 0
+    before = np.append(0, size.cumsum())
+    begin = 0
     while begin < len(order):
         may_grow = True
         while True:
-            end = max(int(np.searchsorted(before, before[begin] + room, "right")) - 1, begin + 1)
+            fitting = int(np.searchsorted(before, before[begin] + capacity, "right")) - 1
+            end = max(fitting, begin + 1)
             fullness, result = attempt(order[begin:end])
-            room = (before[end] - before[begin]) * AIM / fullness
-            short = may_grow and fullness < TOO_EMPTY and end < len(order)
-            if not (short or (fullness > 1 and end > begin + 1)):
+            capacity = (before[end] - before[begin]) * AIM / fullness
+            too_short = may_grow and fullness < TOO_EMPTY and end < len(order)
+            too_long = fullness > 1 and end > begin + 1
+            if not (too_short or too_long):
                 break
             may_grow = False
         yield result
@@ -59,23 +62,24 @@ def one_by_one[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
 
 
 def cut_tiles(whole: Network, job: Job, spread: Spread = one_by_one) -> list[Tile]:
-    """Regions of the order are cut apart from each other, wherever `spread` sends them."""
-    last, rank = whole.populations[-1], entity_rank(whole, job)
+    """Cut a network into placed tiles. Each region of it is one job for `spread`."""
+    last = whole.populations[-1]
+    rank = entity_rank(whole, job)
     size = least_cores(whole, job.target)
-    regions = np.array_split(np.argsort(rank[: last.nodes]), math.ceil(last.used.size / REGION))
+    regions = np.array_split(np.argsort(rank[: last.nodes]), math.ceil(last.size / REGION))
     jobs = (_region_job(whole, job, order, rank, size[order]) for order in regions)
     return [tile for tiles in spread(jobs) for tile in tiles]
 
 
 def cut_again(whole: Network, job: Job, order: Array) -> list[Tile]:
-    """Entities that were one tile, and stay one if they fit."""
+    """Place entities that were one tile. They stay one if they fit."""
     rank = np.zeros(whole.populations[-1].nodes)
     rank[order] = np.arange(len(order))
-    size = np.full(len(order), _room(job) / (len(order) + 1))
+    size = np.full(len(order), _tile_cores(job) / (len(order) + 1))
     return _region_job(whole, job, order, rank, size)()
 
 
-def _room(job: Job) -> int:
+def _tile_cores(job: Job) -> int:
     return (job.options.max_chips or USUAL_CHIPS) * job.target.cores
 
 
@@ -91,16 +95,18 @@ def _region_job(
 def _cut_region(
     region: Network, in_whole: Nodes, job: Job, order: Array, rank: Array, size: Array
 ) -> list[Tile]:
-    target, chips, last = job.target, _room(job) // job.target.cores, region.populations[-1]
+    target = job.target
 
     def attempt(entities: Array) -> tuple[float, Tile]:
-        nodes = needed_nodes(region, last.name, entities)
+        nodes = needed_nodes(region, region.populations[-1].name, entities)
         part = part_of(region, nodes)
-        part = _readable(without_unheard(part) if job.options.uses("drop-unused") else part, target)
+        if job.options.uses("drop-unused"):
+            part = without_unheard(part)
+        part = _readable(part, target)
         require_expansion_memory(part, "compiling a tile")
         placed, packing = place(part, job, _beside_listeners(part, rank))
-        fullness = len(packing.use) / _room(job)
-        if fullness > 1 and len(entities) == 1 and job.options.max_chips:
+        fullness = len(packing.use) / _tile_cores(job)
+        if fullness > 1 and len(entities) == 1 and (chips := job.options.max_chips):
             raise ChipError(f"one entity {shortage(packing, target, chips)} {job.advice}")
         outputs = sum(each.used.sum() for each in readers.sending_to_host(placed))
         return max(fullness, outputs / target.board.link.outputs), Tile.of(placed, nodes)
@@ -111,29 +117,29 @@ def _cut_region(
             nodes={name: in_whole[name][nodes] for name, nodes in tile.nodes.items()},
             size=placed_size(tile.network(region), target),
         )
-        for tile in stretches(order, size, _room(job), attempt)
+        for tile in stretches(order, size, _tile_cores(job), attempt)
     ]
 
 
 def _readable(part: Network, target: Target) -> Network:
-    """Collectors are a fifteenth as many as latches, but still too many for adapters."""
+    """Add a reader if the outputs exceed the link's."""
     link = target.board.link
     if not part.spiking or part.populations[-1].used.sum() <= link.outputs:
         return part
+    # Collectors are a fifteenth as many as latches, but still too many for adapters.
     collects = Graded.kind in target.neuron_kinds and not link.adapters
     return readers.with_reader(part, readers.COLLECTORS if collects else readers.LATCHES)
 
 
 def _beside_listeners(part: Network, rank: Array) -> Array:
-    """An entity of another tile, whose neurons are copied, lies amid those that hear it."""
-    rank, settled = rank.astype(float), np.zeros(len(rank), bool)
+    """Move each entity that is copied from another tile to the mean rank of its listeners."""
+    rank = rank.astype(float)
+    settled = np.zeros(len(rank), bool)
     settled[part.populations[-1].entity] = True
-    for p in reversed(part.from_populations()):
-        heard = part.population(p.sender).entity[p.edges.source]
-        listeners = rank[part.population(p.receiver).entity[p.edges.target]]
+    for listener, heard in reversed([*part.entity_edges()]):
         counts = np.bincount(heard, minlength=len(rank))
         copied = (counts > 0) & ~settled
-        rank[copied] = np.bincount(heard, listeners, len(rank))[copied] / counts[copied]
+        rank[copied] = np.bincount(heard, rank[listener], len(rank))[copied] / counts[copied]
         settled |= copied
     return rank
 

@@ -8,7 +8,7 @@ from kgc.compile.options import Job, Options
 from kgc.compile.passes import placement
 from kgc.compile.passes.inhibition import fire_once
 from kgc.compile.passes.packing import LIMITS, pack
-from kgc.compile.passes.ranges import check_fields, check_state
+from kgc.compile.passes.ranges import check_ranges
 from kgc.hardware.chips.target import Target, load_target
 from kgc.hardware.chips.usage import check_placement, core_usage
 from kgc.hardware.engines.event import simulate
@@ -181,15 +181,14 @@ def job(*stimuli):
 )
 def test_a_field_out_of_range_is_refused(network, field):
     with pytest.raises(kgc.ChipError, match=field):
-        at_once = job(spikes_at(*[0] * network.inputs[0].nodes))
-        check_state(check_fields(network, at_once), at_once)
+        check_ranges(network, job(spikes_at(*[0] * network.inputs[0].nodes)))
 
 
 def test_state_is_checked_for_each_given_stimulus():
     network = network_of([255, 255], exponent=7, threshold=2**17 - 1, decay=4095)
-    check_state(network, job(spikes_at(0, 1)))
+    check_ranges(network, job(spikes_at(0, 1)))
     with pytest.raises(kgc.ChipError, match="stimulus: a neuron's input in one step is 65,280"):
-        check_state(network, job(spikes_at(0, 1), spikes_at(1, 1)))
+        check_ranges(network, job(spikes_at(0, 1), spikes_at(1, 1)))
 
 
 def test_inhibition_leaves_the_first_spike_and_no_other():

@@ -18,10 +18,11 @@ STATE_SCALE, DECAY_UNITY = 64, 4096
 
 
 def build(network: Any) -> tuple[Any, Any]:
-    """The Brian2 network, one step a millisecond, and a monitor of its last layer."""
+    """Build the Brian2 network, one step a millisecond, and a monitor of its last layer."""
     import brian2 as b
 
-    b.defaultclock.dt, inputs = b.ms, network["input_steps"]
+    b.defaultclock.dt = b.ms
+    inputs = network["input_steps"]
     sender = b.SpikeGeneratorGroup(len(inputs), np.arange(len(inputs)), inputs * b.ms)
     parts = [sender]
     for k, size in enumerate(network["neurons"].tolist()):
@@ -61,6 +62,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("output", help="an .npz file for the first spikes")
     parser.add_argument("--cpp", metavar="FOLDER", help="build and run C++ there")
-    arguments, stored = parser.parse_args(), np.load(Path(__file__).with_suffix(".network.npz"))
+    arguments = parser.parse_args()
+    stored = np.load(Path(__file__).with_suffix(".network.npz"))
     spikes = first_spikes(stored, arguments.cpp)
     np.savez(arguments.output, entities=stored["entities"], first_spike=spikes)

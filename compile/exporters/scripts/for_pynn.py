@@ -47,7 +47,8 @@ def build(sim: Any, network: Any) -> Any:
 
 
 def first_spikes(sim: Any, network: Any) -> np.ndarray:
-    last, steps = build(sim, network), int(network["steps"])
+    last = build(sim, network)
+    steps = int(network["steps"])
     # A spike takes effect a step later than on Loihi, in each layer.
     late = FIRST_TIME + len(network["neurons"])
     last.record("spikes")
@@ -64,6 +65,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("output", help="an .npz file for the first spikes")
     parser.add_argument("--backend", default="nest", help="a module of pyNN (default: nest)")
-    arguments, stored = parser.parse_args(), np.load(Path(__file__).with_suffix(".network.npz"))
+    arguments = parser.parse_args()
+    stored = np.load(Path(__file__).with_suffix(".network.npz"))
     spikes = first_spikes(importlib.import_module(f"pyNN.{arguments.backend}"), stored)
     np.savez(arguments.output, entities=stored["entities"], first_spike=spikes)
