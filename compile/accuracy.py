@@ -16,7 +16,7 @@ from kgc.models.scoring.ranking import (
     evenly,
     filtered_ranks,
     judged_facts,
-    leads,
+    margins,
     mean_reciprocal,
     validation_mrr,
 )
@@ -27,7 +27,7 @@ ACCEPTED_LOSS = 0.02
 JUDGED_FACTS = 3000
 
 
-class Judge:
+class RoundingLoss:
     """Compares the match's floating-point ranks with those that its lowered networks give."""
 
     def __init__(self, model: TrainedModel, target: Target) -> None:
@@ -48,7 +48,7 @@ class Judge:
             aside = aside[evenly(np.arange(len(aside.facts)), len(judged_facts(model.graph)))]
             # A learned fact's margin is so wide that it hides the chip's rounding. So the facts
             # that were set aside are ranked too, each with the margin that it had while unseen.
-            gained = leads(exact, aside.facts, self._known) - aside.leads.ravel()
+            gained = margins(exact, aside.facts, self._known) - aside.margins.ravel()
             self._trials.append((aside.facts, gained))
         self.floating = self._mrrs(exact)
         self._on_chip: dict[int | None, list[float]] = {}
@@ -113,22 +113,22 @@ def require_accuracy(program: Program) -> None:
         raise _refusal(floating, simulated)
 
 
-def fewest_steps(judge: Judge, tolerance: float) -> int:
+def fewest_steps(rounding: RoundingLoss, tolerance: float) -> int:
     """Go down from the steps of training for as long as the MRR holds."""
-    best = judge.embedding.steps or 0
-    least = np.array(judge.at(best)) - tolerance
+    best = rounding.embedding.steps or 0
+    least = np.array(rounding.at(best)) - tolerance
     for steps in sorted((s for s in AUTO_STEPS if s < best), reverse=True):
-        if (judge.at(steps) < least).any():
+        if (rounding.at(steps) < least).any():
             break
         best = steps
     return best
 
 
-def finer_steps(judge: Judge, tolerance: float, exact: float, chip: float) -> int:
+def finer_steps(rounding: RoundingLoss, tolerance: float, exact: float, chip: float) -> int:
     """Try twice and four times the steps of training. Refuse if neither holds the MRR."""
-    trained = judge.embedding.steps
+    trained = rounding.embedding.steps
     for steps in (2 * trained, 4 * trained) if trained else ():
-        if steps <= STEP_RANGE[1] and not judge.shortfall(judge.at(steps), tolerance):
+        if steps <= STEP_RANGE[1] and not rounding.shortfall(rounding.at(steps), tolerance):
             return steps
     raise _refusal(exact, chip)
 

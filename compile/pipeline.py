@@ -4,7 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kgc.compile.accuracy import Judge, fewest_steps, finer_steps, require_accuracy, with_mrrs
+from kgc.compile.accuracy import (
+    RoundingLoss,
+    fewest_steps,
+    finer_steps,
+    require_accuracy,
+    with_mrrs,
+)
 from kgc.compile.answering.compiling import compile_answering
 from kgc.compile.embedding.layers import Lowered, lower
 from kgc.compile.options import Job, Options
@@ -79,16 +85,16 @@ def _compile_embedding(
         network, savings = run_passes(lowered.network, replace(job, stimuli=[lowered.stimulus]))
         return replace(lowered, network=network), savings
 
-    judge, steps = Judge(model, target), options.steps or embedding.steps
+    rounding, steps = RoundingLoss(model, target), options.steps or embedding.steps
     if isinstance(steps, str):
-        steps = fewest_steps(judge, options.tolerance)
+        steps = fewest_steps(rounding, options.tolerance)
     lowered, savings = compiled(steps)
-    shortfall = judge.shortfall(judge.on_chip(lowered), options.tolerance)
+    shortfall = rounding.shortfall(rounding.on_chip(lowered), options.tolerance)
     if shortfall and not isinstance(options.steps, int):
-        steps = finer_steps(judge, options.tolerance, *shortfall)
+        steps = finer_steps(rounding, options.tolerance, *shortfall)
         lowered, savings = compiled(steps)
     run = lowered.network.steps
-    return lowered, {"steps": steps or run, "steps_run": run, "passes": savings}, judge.vectors
+    return lowered, {"steps": steps or run, "steps_run": run, "passes": savings}, rounding.vectors
 
 
 def _check_possible(kinds: set[str], timed: bool, target: Target, options: Options) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kgc.compile.answering.network import AnswerNetwork
-from kgc.compile.lowering.term import ANSWER, BONUS, Spikes
+from kgc.compile.lowering.term import ANSWER, BONUS, HostSpikes
 from kgc.hardware.network.formats import LOIHI, Formats
 from kgc.hardware.network.ir import Outputs, Stimuli
 from kgc.models.terms.term import Sum, Summand, TermScorer
@@ -52,8 +52,8 @@ class QueryEncoder:
         last, queries = self.network.steps - 2, np.arange(len(anchors))
         own, offset = np.zeros((2, len(anchors)))
         reaches = []
-        scaled: list[Spikes] = []
-        fixed: list[Spikes] = []
+        scaled: list[HostSpikes] = []
+        fixed: list[HostSpikes] = []
         for scorer, encoder in self._terms:
             weights = scorer.weights(anchors, roles)
             message = encoder.message(anchors, roles, weights, last)
@@ -63,8 +63,8 @@ class QueryEncoder:
             fixed += message.fixed
             scaled += message.scaled
             for query, entity, score in scorer.bonuses(anchors, roles):
-                scaled.append(Spikes(query, last, BONUS, entity, weights[query] * score))
-        scaled.append(Spikes(queries, last, BONUS, anchors, own))
+                scaled.append(HostSpikes(query, last, BONUS, entity, weights[query] * score))
+        scaled.append(HostSpikes(queries, last, BONUS, anchors, own))
         # Summed from the last term on, as the rounding of every stored program's unit has it.
         reach = sum(reversed(reaches)) + np.abs(own)
         unit = np.maximum(reach / self._range, self._finest)

@@ -10,10 +10,10 @@ from kgc.compile.lowering.term import (
     ANSWER,
     BONUS,
     Encoder,
+    HostSpikes,
     Lowering,
     Message,
     Part,
-    Spikes,
 )
 from kgc.hardware.host.records import Count
 from kgc.hardware.host.runs import run_starts
@@ -56,10 +56,10 @@ class _LinkEncoder(Encoder):
         self._hubs = hubs
 
     def message(self, anchors: Array, roles: Array, weights: Array, last: int) -> Message:
-        spikes = [Spikes(np.arange(len(anchors)), last, ANCHOR, anchors, weights)]
+        spikes = [HostSpikes(np.arange(len(anchors)), last, ANCHOR, anchors, weights)]
         if len(self._hubs):
             pairs = np.stack(self._facts.neighbours(anchors))
             query, hub = np.unique(pairs[:, np.isin(pairs[1], self._hubs)], axis=1)
-            spikes.append(Spikes(query, last, BONUS, hub, weights[query]))
+            spikes.append(HostSpikes(query, last, BONUS, hub, weights[query]))
         # Once for the link, and once for the bonus that takes it back.
         return Message(2 * np.abs(weights), spikes)

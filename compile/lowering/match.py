@@ -12,10 +12,10 @@ import numpy as np
 from kgc.compile.lowering.term import (
     ANSWER,
     Encoder,
+    HostSpikes,
     Lowering,
     Message,
     Part,
-    Spikes,
     Unsuited,
     local,
 )
@@ -102,7 +102,7 @@ class _MatchEncoder(Encoder):
         reach = np.linalg.norm(query, axis=1) * self._longest + weights * self._scorer.largest_bonus
         queries, neurons = np.indices(query.shape, sparse=True)
         return Message(
-            reach, [Spikes(queries, last, QUERY, neurons, query / self._quantum)], (), offset
+            reach, [HostSpikes(queries, last, QUERY, neurons, query / self._quantum)], (), offset
         )
 
 

@@ -71,7 +71,7 @@ class Lowering(Tagged):
         raise NotImplementedError
 
 
-class Spikes(NamedTuple):
+class HostSpikes(NamedTuple):
     """Spikes from the host. All but the `input`'s name are numbers, or arrays that broadcast."""
 
     query: Any
@@ -90,8 +90,8 @@ class Message(NamedTuple):
     """
 
     reach: Array
-    scaled: list[Spikes]
-    fixed: tuple[Spikes, ...] = ()
+    scaled: list[HostSpikes]
+    fixed: tuple[HostSpikes, ...] = ()
     offset: Array | float = 0.0
 
 

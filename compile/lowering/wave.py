@@ -20,10 +20,10 @@ from kgc.compile.lowering.term import (
     ANCHOR,
     ANSWER,
     Encoder,
+    HostSpikes,
     Lowering,
     Message,
     Part,
-    Spikes,
     local,
     population,
 )
@@ -150,10 +150,10 @@ class _WaveEncoder(Encoder):
         columns = query, step, neuron, gates[query, step, neuron]
         for_evidence = (neuron >= 2 * wave.channels) & (neuron < 2 * wave.channels + EVIDENCE)
         query, step, neuron, value = (column[~for_evidence] for column in columns)
-        start = Spikes(np.arange(len(anchors)), 0, ANCHOR, anchors, wave.start)
-        fixed = start, Spikes(query, step, GATES, neuron, value)
+        start = HostSpikes(np.arange(len(anchors)), 0, ANCHOR, anchors, wave.start)
+        fixed = start, HostSpikes(query, step, GATES, neuron, value)
         query, step, neuron, value = (column[for_evidence] for column in columns)
-        evidence = Spikes(query, step, GATES, neuron, value * (weights * self.finest)[query])
+        evidence = HostSpikes(query, step, GATES, neuron, value * (weights * self.finest)[query])
         return Message(np.full(len(anchors), abs(self._term.held), np.float32), [evidence], fixed)
 
 

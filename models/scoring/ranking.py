@@ -41,7 +41,7 @@ def ranks_and_ties(
     return 1 + ahead + level / 2, level > 0
 
 
-def leads(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarray:
+def margins(scorer: Scorer, triples: np.ndarray, known: KnownAnswers) -> np.ndarray:
     """Measure how far each answer scores above its best rival; 0 where it has none."""
     ahead = np.empty(2 * len(triples))
     for queries, rivals, row, truth in contests(scorer, triples, known):

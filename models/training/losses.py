@@ -13,7 +13,7 @@ from kgc.models.scoring.arrays import rows
 from kgc.models.scoring.decoders import Bilinear, DistMult
 from kgc.models.settings.fields import Objective
 from kgc.models.training.penalties import weighted_cubes
-from kgc.models.training.sampling import CHUNK, Pool, Sample
+from kgc.models.training.sampling import CHUNK, CandidatePool, Sample
 from kgc.models.training.softmax import CrossEntropy, picked_gradient, product_precision
 
 # Among this many candidates, a dot product's gradient goes to a query's answer and a few rivals.
@@ -81,13 +81,15 @@ def _cross_entropy(
     return total / len(answers)
 
 
-def _chunks(queries: int, pools: list[Pool]) -> Iterator[tuple[slice, Pool | None]]:
+def _chunks(
+    queries: int, pools: list[CandidatePool]
+) -> Iterator[tuple[slice, CandidatePool | None]]:
     for index, begin in enumerate(range(0, queries, 2 * CHUNK)):
         yield slice(begin, begin + 2 * CHUNK), pools[index] if pools else None
 
 
 def _within(
-    pool: Pool | None, scores: Tensor, own: Tensor, bonus: Tensor, answers: Tensor
+    pool: CandidatePool | None, scores: Tensor, own: Tensor, bonus: Tensor, answers: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Renumber a loss's arguments for a pool, and correct its scores for the sampling."""
     if not pool:
@@ -98,7 +100,12 @@ def _within(
 
 
 def _dot_loss(
-    queries: Tensor, vectors: Tensor, pools: list[Pool], own: Tensor, bonus: Tensor, answers: Tensor
+    queries: Tensor,
+    vectors: Tensor,
+    pools: list[CandidatePool],
+    own: Tensor,
+    bonus: Tensor,
+    answers: Tensor,
 ) -> Tensor:
     """Summed cross-entropy of the dot products, with `bonus` on each query's `own` candidate."""
     sparse = vectors.is_cpu and len(vectors) >= MANY_CANDIDATES

@@ -16,7 +16,7 @@ CHUNK = 512
 
 
 @dataclass(frozen=True)
-class Pool:
+class CandidatePool:
     """The candidates of a chunk's queries, sorted, and the logarithm of each one's chance to be.
 
     Frequent entities are in more pools, and must not pay for it.
@@ -37,7 +37,7 @@ class Sample:
     entities: np.ndarray
     triples: Tensor
     negatives: Tensor
-    pools: list[Pool]
+    pools: list[CandidatePool]
 
 
 class Sampler:
@@ -76,7 +76,7 @@ class Sampler:
 
     def _pool(
         self, entities: np.ndarray, chance: np.ndarray, ends: np.ndarray, device: torch.device
-    ) -> Pool:
+    ) -> CandidatePool:
         """Pool a chunk's own entities with random others. A fixed size lets torch reuse kernels."""
         priority = torch.rand(len(entities)).numpy()
         priority[ends] = -1
@@ -86,4 +86,6 @@ class Sampler:
         as_own = 1 - self._missed(entities[members], len(ends))
         picked = (size - own) / max(len(entities) - own, 1)
         included = as_own + (chance[members] - as_own) * np.float32(picked)
-        return Pool(*(torch.as_tensor(x, device=device) for x in (members, np.log(included))))
+        return CandidatePool(
+            *(torch.as_tensor(x, device=device) for x in (members, np.log(included)))
+        )

@@ -11,7 +11,7 @@ import rdflib
 import kgc
 from kgc.models.graph.spelling import near_spellings
 from kgc.readers.triples import read_triples
-from kgc.reasoning.explanation import Chain, chains_to_show
+from kgc.reasoning.explanation import WeighedChain, chains_to_show
 from tests.conftest import INPUTS
 from tests.graphs import clubs, write
 
@@ -304,9 +304,9 @@ def test_explain_lists_a_shortest_chain_beyond_the_waves_reach(cli, model):
 
 
 def test_many_strong_chains_do_not_crowd_out_the_shortest():
-    strong = [Chain((k, 50, 51), 20.0 - k, shortest=False, helps=True) for k in range(15)]
-    short = Chain((60, 61), -1.0, shortest=True, helps=False)
-    useless = Chain((70, 71, 72), -2.0, shortest=False, helps=False)
+    strong = [WeighedChain((k, 50, 51), 20.0 - k, shortest=False, helps=True) for k in range(15)]
+    short = WeighedChain((60, 61), -1.0, shortest=True, helps=False)
+    useless = WeighedChain((70, 71, 72), -2.0, shortest=False, helps=False)
     chains = [*strong, short, useless]
     assert chains_to_show(chains, 0) == [*strong[:10], short]
     assert chains_to_show(chains, 3) == [*strong[:2], short]

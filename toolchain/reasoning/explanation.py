@@ -19,7 +19,7 @@ SHOWN_CHAINS = 10
 
 
 @dataclass(frozen=True)
-class Chain:
+class WeighedChain:
     """Training rows that lead from a triple's subject to its object, and their effect per fact."""
 
     rows: tuple[int, ...]
@@ -41,7 +41,7 @@ def fact_effects(scorer: Sum[TermScorer], triple: np.ndarray, embed: Embed) -> d
 
 def chain_effects(
     model: TrainedModel, scorer: Sum[TermScorer], triple: np.ndarray, effects: dict[int, float]
-) -> list[Chain]:
+) -> list[WeighedChain]:
     """Weigh the chains within the model's reach, or else the shortest ones; strongest first.
 
     Removing one chain says little where others tell the same. So a wave is sent along each alone.
@@ -68,11 +68,11 @@ def chain_effects(
     for chain, total in zip(rows, totals, strict=True):
         # A single fact also raises the score as a direct link, which is no part of the wave.
         helps = total > 0 or (len(chain) == 1 and effects.get(chain[0], 0.0) > 0)
-        found.append(Chain(chain, total / len(chain), len(chain) == fewest, helps))
+        found.append(WeighedChain(chain, total / len(chain), len(chain) == fewest, helps))
     return sorted(found, key=lambda chain: -chain.effect)
 
 
-def chains_to_show(chains: list[Chain], top: int) -> list[Chain]:
+def chains_to_show(chains: list[WeighedChain], top: int) -> list[WeighedChain]:
     """Pick the strongest that help, and the shortest. For `top` places, the two take turns."""
     strongest = [chain for chain in chains if chain.helps][: top or SHOWN_CHAINS]
     shortest = [chain for chain in chains if chain.shortest][: top or SHOWN_CHAINS]

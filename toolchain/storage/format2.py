@@ -28,7 +28,6 @@ TAGS = {
 }
 # Fields that nothing reads any more.
 RETIRED = {
-    "SetAside": {"standing"},
     "TrainedModel": {"examples", "unseen"},
     "Wave": {"match_share", "lead_slope", "lead_intercept"},
 }
@@ -48,6 +47,8 @@ def migrate(header: Any, arrays: Arrays) -> Any:
     if name == "Projection":
         edges = {key: record.pop(key) for key in ("starts", "source", "filter", "gain")}
         return record | {"edges": edges}
+    if name == "SetAside":
+        return {"facts": record["facts"], "margins": record["leads"]}
     if name == "TrainedModel":
         return _model(record, arrays)
     if name == "Program" and record.get("answering"):
