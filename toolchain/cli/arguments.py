@@ -1,7 +1,6 @@
 """The commands and their options. An option's name is the keyword of the function behind it."""
 
 import argparse
-from collections.abc import Iterable
 from dataclasses import Field, fields
 from typing import Any
 
@@ -37,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def command(commands: Any, usage: str, job: str) -> Any:
-    """`usage` is the command's name, then its positional arguments."""
+    """Add a command. `usage` is its name, then its positional arguments."""
     name, *positionals = usage.split()
     unset = argparse.SUPPRESS
     parser = commands.add_parser(name, help=job, description=job, argument_default=unset)
@@ -48,10 +47,13 @@ def command(commands: Any, usage: str, job: str) -> Any:
 
 
 def option(parser: Any, usage: str, text: str, **more: Any) -> None:
-    """`usage` is the flag, then its value's name; without that or `choices`, it is a switch."""
+    """Add an option. `usage` is its flag, then its value's name; a lone flag is a switch."""
     flag, _, value = usage.partition(" ")
-    kind = {"metavar": value} if value else {} if "choices" in more else {"action": "store_true"}
-    parser.add_argument(flag, help=text, **kind | more)
+    if value:
+        more["metavar"] = value
+    elif "choices" not in more:
+        more.setdefault("action", "store_true")
+    parser.add_argument(flag, help=text, **more)
 
 
 def output(parser: Any, text: str, **more: Any) -> None:
@@ -64,8 +66,8 @@ def force(parser: Any) -> None:
 
 
 def reading(parser: Any) -> None:
-    group, listed = parser.add_argument_group("reading a table"), lambda text: text.split(",")
-    option(group, "--columns S,R,O", "the three columns, by header or by number", type=listed)
+    group = parser.add_argument_group("reading a table")
+    option(group, "--columns S,R,O", "the three columns, by header or by number", type=_listed)
     option(group, "--encoding NAME", "such as cp1252 (default: detected)")
     option(group, "--delimiter MARK", "a character, tab or space (default: detected)")
     either = argparse.BooleanOptionalAction
@@ -84,31 +86,50 @@ def parallel(parser: Any, what: str = "trainings") -> None:
     option(parser, "--dask ADDRESS", "send them to this Dask scheduler")
 
 
-def _settings(parser: Any) -> None:
+class _HelpAll(argparse.Action):
+    """Prints a command's help, and then the settings that it leaves out."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        listing = argparse.ArgumentParser(usage=argparse.SUPPRESS, add_help=False)
+        for concern in CONCERNS:
+            title = concern.__name__.lower().removesuffix("settings")
+            group = listing.add_argument_group(title, concern.__doc__)
+            for spec in fields(concern):
+                if spec.name not in MAIN_SETTINGS:
+                    _setting(group, spec)
+        print(parser.format_help(), listing.format_help(), sep="\n", end="")
+        parser.exit()
+
+
+def _training_settings(parser: Any) -> None:
+    """Add every training setting. Only the main ones show in --help."""
     parser.usage = "%(prog)s GRAPH [-o PATH] [--model M] [--decoder D] [--seed N] [more options]"
+    parser.add_argument("--help-all", action=_HelpAll, nargs=0, help="also list all other settings")
     about = "Defaults follow the graph; `kgc info model.pt` shows those used."
     main = parser.add_argument_group("main settings", about)
-    _fields(main, (f for concern in CONCERNS for f in fields(concern) if f.name in MAIN_SETTINGS))
+    for concern in CONCERNS:
+        for spec in fields(concern):
+            _setting(main, spec, shown=spec.name in MAIN_SETTINGS)
     option(main, "--preset", "the settings to start from", choices=PRESETS)
     option(main, "--config TOML", "a file of settings; options overrule it")
     option(main, "--device NAME", "cpu (default) or cuda")
     reading(parser)
-    for concern in CONCERNS:
-        group = parser.add_argument_group(
-            concern.__name__.lower().removesuffix("settings"), concern.__doc__
-        )
-        _fields(group, (spec for spec in fields(concern) if spec.name not in MAIN_SETTINGS))
 
 
-def _fields(group: Any, specs: Iterable[Field]) -> None:
-    for spec in specs:
-        flag, text = "--" + spec.name.replace("_", "-"), spec.metadata["help"]
-        if spec.type is bool:
-            option(group, flag, text, action=argparse.BooleanOptionalAction)
-        elif spec.type is str:
-            option(group, flag, text, choices=spec.metadata["choices"])
-        else:
-            option(group, f"{flag} N", text, type=spec.type)
+def _setting(group: Any, spec: Field, shown: bool = True) -> None:
+    """Add the option for a field of a settings class."""
+    flag = "--" + spec.name.replace("_", "-")
+    text = spec.metadata["help"] if shown else argparse.SUPPRESS
+    if spec.type is bool:
+        option(group, flag, text, action=argparse.BooleanOptionalAction)
+    elif spec.type is str:
+        option(group, flag, text, choices=spec.metadata["choices"])
+    else:
+        option(group, f"{flag} N", text, type=spec.type)
+
+
+def _listed(text: str) -> list[str]:
+    return text.split(",")
 
 
 def _steps(text: str) -> int | str:
@@ -136,20 +157,18 @@ def _add_building(commands: Any) -> None:
     option(train, "--resume PATH", going_on, nargs="?", const=True)
     option(train, "--max-chips N", "choose sizes whose answer network fits", type=int)
     option(train, "--chip NAME", f"for --max-chips: {CHIPS}")
-    _settings(train)
+    _training_settings(train)
 
     tune = command(commands, "tune graph", "search training settings on validation data")
     output(tune, f"the best settings, for `kgc train --config` (default: {CONFIG})")
-    option(tune, "--minutes N", "the time budget (default: 10)", type=float)
-    parallel(tune)
-    _settings(tune)
 
     sweep = command(commands, "sweep graph", "trace accuracy against cost, over models and sizes")
     output(sweep, "a folder for the results; a later sweep goes on there", default="sweep")
-    option(sweep, "--minutes N", "the time budget (default: 10)", type=float)
     option(sweep, "--chip NAME", CHIPS)
-    parallel(sweep)
-    _settings(sweep)
+    for parser in (tune, sweep):
+        option(parser, "--minutes N", "the time budget (default: 10)", type=float)
+        parallel(parser)
+        _training_settings(parser)
 
     build = command(commands, "compile model", "compile a model for a chip")
     output(build, "the program", default="model.kgc")
@@ -269,8 +288,9 @@ def _add_attributes(commands: Any) -> None:
     output(train, "the trained head", default="head.pt")
     reading(train)
     engine(train)
-    about = "The first choice of each is its default."
-    _fields(train.add_argument_group("settings", about), fields(HeadSettings))
+    settings = train.add_argument_group("settings", "The first choice of each is its default.")
+    for spec in fields(HeadSettings):
+        _setting(settings, spec)
 
     predict = command(actions, "predict head", "values for the entities that lack one")
     output(predict, "also write the values there, as CSV or TSV")
