@@ -21,7 +21,7 @@ class Tuning(TypedDict):
 
 
 class SweepPoint(TypedDict, total=False):
-    """`settings` are those of the file `config`. The costs are those of one embedding run."""
+    """`settings` are those of the file `config`. Costs are of an embedding run, or of a query."""
 
     point: str
     config: str
@@ -35,6 +35,10 @@ class SweepPoint(TypedDict, total=False):
     chips: int
     cores: int
     tiles: int
+    query_energy_joules: float
+    query_latency_seconds: float
+    query_synaptic_events: float
+    query_chips: int
     frontier: bool
 
 

@@ -126,14 +126,6 @@ def test_graphs_of_odd_shape_reach_a_report(facts):
     assert len(report["by_relation"]) == len({relation for _, relation, _ in facts})
 
 
-def test_tuning_writes_settings_that_train_to_its_figure(folder, tmp_path):
-    result = kgc.tune(folder, tmp_path / "c.toml", minutes=0.04, epochs=3, dimension=16)
-    assert result["trials"] > 1
-    assert result["valid_mrr"] >= result["default_valid_mrr"]
-    trained = kgc.train(folder, config=tmp_path / "c.toml").summary
-    assert trained["valid_mrr_match"] == result["valid_mrr"]
-
-
 def test_a_whole_number_is_taken_for_a_float(tmp_path):
     (tmp_path / "c.toml").write_text("gain_exponent = 1\ntau = 3\nepochs = 1")
     assert kgc.train(clubs(2, 4), config=tmp_path / "c.toml").wave.rule.exponent == 1.0

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,6 +6,8 @@ import numpy as np
 import pytest
 
 import kgc
+from kgc.cli.arguments import build_parser
+from kgc.models.settings.fields import Settings
 from tests.graphs import write
 
 KEYS = {
@@ -99,7 +102,7 @@ def test_the_loihi_target_compiles_and_says_how_to_get_a_chip(cli, folder):
         ("compile @model.pt --steps 2", "--steps"),
         ("compile @model.pt --chip loihi3", "loihi2"),
         ("train @ --model wave --no-wave", "the wave alone"),
-        ("tune @ --model wave", "has none"),
+        ("sweep @ --model wave", "has none"),
         ("verify @model.kgc --queries -1", "--queries"),
         ("run @model.pt", "Compile it first"),
         ("run @model.kgc --spikes @model.pt", "not a spikes file"),
@@ -142,6 +145,21 @@ def test_a_table_goes_straight_into_the_match(cli, folder, decoder, place):
     updated, _ = kgc.update(program, add=[fact])
     before, after = (kgc.score(x, [fact])["results"][0]["score"] for x in (program, updated))
     assert after == pytest.approx(before + 10, abs=0.1)
+
+
+@pytest.mark.parametrize("command", ["train", "tune", "sweep"])
+def test_the_help_is_short_and_lists_every_setting_on_request(command, capsys):
+    def listed(flag):
+        with pytest.raises(SystemExit, match="0"):
+            build_parser().parse_args([command, flag])
+        return re.findall(r"^  (?:-\w, )?(--[\w-]+)", capsys.readouterr().out, re.M)
+
+    short, whole = listed("--help"), listed("--help-all")
+    assert len(short) <= 25 and "--help-all" in short
+    settings = {"--" + name.replace("_", "-") for name in Settings.of().flat()}
+    assert sorted(whole) == sorted({*short, *settings})
+    parsed = build_parser().parse_args([command, "g.tsv", "--taps", "3", "--no-drive"])
+    assert (parsed.taps, parsed.drive) == (3, False)
 
 
 def test_options_overrule_the_config(cli, folder, tmp_path):

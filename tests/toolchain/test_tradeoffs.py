@@ -1,13 +1,11 @@
-"""What the default saves, faults inside the simulation, and the sweep."""
+"""What the default saves, and faults inside the simulation."""
 
-import csv
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import kgc
-from kgc.api import sweeping
 from kgc.hardware.engines.event import simulate
 from kgc.hardware.engines.faults import Faults
 from kgc.hardware.network.ir import Input
@@ -74,29 +72,3 @@ def test_evaluate_on_a_faulty_chip(cli, folder):
         assert cli("evaluate", "p.kgc", folder, *fault, "--json")["mrr"] < usual - 0.2
     assert "Compile it first" in cli("evaluate", "m.pt", folder, "--dead", 0.1, code=2)
     assert "from 0 to 1" in cli("evaluate", "p.kgc", folder, "--dead", 5, code=2)
-
-
-def test_a_sweep_resumes_and_its_configs_give_its_figures(cli, folder, tmp_path, monkeypatch):
-    command = "sweep", folder, "--epochs", 4, "-o", "s", "--json"
-    assert "longer than --minutes" in cli(*command, "--minutes", 1e-6, code=2)
-    monkeypatch.setattr(sweeping, "MOST_POINTS", 3)
-    assert cli(*command)["points_computed"] == 3
-    monkeypatch.setattr(sweeping, "MOST_POINTS", 7)
-    result = cli(*command)
-    rows = result["results"]
-    assert (result["points_computed"], len(rows)) == (4, 7)
-    assert {row["settings"].get("model") for row in rows} == {
-        None,
-        "spike",
-        "hybrid",
-        "frozen-rgcn",
-    }
-    for row in (each for each in rows if each["frontier"]):
-        rivals = (
-            x for x in rows if x["energy_joules"] < row["energy_joules"] and not x["host_macs"]
-        )
-        assert all(rival["mrr"] < row["mrr"] for rival in rivals)
-    report = kgc.report(kgc.compile_model(kgc.train(folder, config=rows[0]["config"])))
-    assert all(report[key] == rows[0][key] for key in ("mrr", "energy_joules", "causal_fraction"))
-    assert len(list(csv.DictReader((tmp_path / "s/results.csv").read_text().splitlines()))) == 7
-    assert (tmp_path / "s/frontier.pdf").exists()

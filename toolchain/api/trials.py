@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from kgc.api.training import chosen_settings, open_graph
@@ -23,7 +23,10 @@ TOO_SHORT = "one training takes longer than --minutes. Raise it, or lower --epoc
 
 @dataclass(frozen=True)
 class Trials:
-    """`given` settings hold in every trial. `end` is by the clock, which other machines share."""
+    """Trainings that end by a deadline. The settings that the user has `given` hold in each.
+
+    `end` is by the wall clock, which other machines share.
+    """
 
     graph: Graph
     preset: str
@@ -41,7 +44,7 @@ class Trials:
         device: str,
         options: dict[str, Any],
     ) -> Trials:
-        """`options` are settings, and those for reading a table."""
+        """Read the graph, and start the clock. `options` are settings, or for reading a table."""
         if not 0 < minutes < math.inf:
             raise InputError(f"--minutes must be positive, not {minutes}.")
         layout = Layout.taken_from(options)
@@ -49,10 +52,7 @@ class Trials:
         graph = open_graph(source, given.get("seed", 0), layout)
         if not len(graph.valid):
             raise InputError("the graph is too small to spare validation triples to judge on.")
-        usual = choose_settings(graph, preset, given)
-        if not usual.architecture.kind.embeds:
-            raise InputError("this varies the embedding's settings, and --model wave has none.")
-        require_training_memory(graph, usual)
+        require_training_memory(graph, choose_settings(graph, preset, given))
         # Loading torch is not part of the budget.
         import kgc.models.training.stages  # noqa: F401
 
@@ -65,16 +65,16 @@ class Trials:
         return choose_settings(self.graph, self.preset, {**self.given, **changes})
 
     def train(self, changes: Mapping[str, Any]) -> TrainedModel | None:
-        """A model that has not seen the validation facts; None if the time runs out."""
+        """Train as `kgc train` would with this trial's config. Give None if the time runs out."""
         from kgc.models.training.stages import train_model
 
         if self.over():
             return None
-        graph, settings = replace(self.graph, set_aside=False), self.settings(changes)
-        require_training_memory(graph, settings)
-        model = train_model(graph, settings, Control(self.device, should_stop=self.over))
+        settings = self.settings(changes)
+        require_training_memory(self.graph, settings)
+        model = train_model(self.graph, settings, Control(self.device, should_stop=self.over))
         return None if model.resume_state else model
 
     def config(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """A trial's settings, for `kgc train --config`."""
+        """Give a trial's settings, for `kgc train --config`."""
         return {"preset": self.preset, **self.given, **changes}

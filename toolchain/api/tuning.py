@@ -1,7 +1,8 @@
 """Searching training settings on validation data, within a time budget."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tomli_w
@@ -9,24 +10,33 @@ import tomli_w
 from kgc.api.trials import TOO_SHORT, Trials
 from kgc.hardware.errors import InputError
 from kgc.keywords import known_keywords
-from kgc.models.settings.fields import CONCERNS
+from kgc.models.settings.fields import CONCERNS, Settings
 from kgc.progress import progress_bar
 from kgc.readers.text import Layout
 from kgc.readers.triples import TripleSource
 from kgc.results import Tuning
-from kgc.runtime.jobs import backend, results_of
+from kgc.runtime.jobs import Workers
+from kgc.runtime.search import open_search
 from kgc.storage.outputs import PathLike, atomic_write, check_output
 
-# Each setting's range, and whether it is searched on a logarithmic scale.
-SPACE = {
-    "n3": (1e-3, 0.2, True),
-    "dropout": (0.0, 0.5, False),
-    "relation_loss": (0.03, 4.0, True),
-    "own_penalty": (0.01, 3.0, True),
-    "blank_rate": (0.0, 1.0, False),
-    "learning_rate": (1e-3, 0.1, True),
-    "decoder_learning_rate": (1e-3, 0.1, True),
+
+class Span(NamedTuple):
+    """A setting's range, and whether it is searched on a logarithmic scale."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+EMBEDDING_SPACE = {
+    "n3": Span(1e-3, 0.2, log=True),
+    "dropout": Span(0.0, 0.5),
+    "relation_loss": Span(0.03, 4.0, log=True),
+    "learning_rate": Span(1e-3, 0.1, log=True),
+    "decoder_learning_rate": Span(1e-3, 0.1, log=True),
 }
+CONVOLUTION_SPACE = {"blank_rate": Span(0.0, 1.0)}
+WAVE_SPACE = {"wave_learning_rate": Span(3e-3, 0.2, log=True)}
 
 
 @known_keywords(Layout, *CONCERNS)
@@ -52,28 +62,33 @@ def tune(
     check_output(output, graph, config)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     trials = Trials.of(graph, minutes, preset, config, device, settings)
-    start = trials.settings({}).flat()
-    space = {name: span for name, span in SPACE.items() if name not in trials.given}
-    sampler = optuna.samplers.TPESampler(seed=start["seed"], n_startup_trials=5)
+    held_out = trials.graph.held_out_name
+    # The MRR is measured before the facts that were set aside are learned, so that stage can go.
+    trials = replace(trials, graph=replace(trials.graph, set_aside=False))
+    usual = trials.settings({})
+    space = {name: span for name, span in _space(usual).items() if name not in trials.given}
+    ranges: Any = {name: optuna.distributions.FloatDistribution(*space[name]) for name in space}
+    sampler = optuna.samplers.TPESampler(seed=usual.schedule.seed, n_startup_trials=5)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    with backend(jobs, dask) as at_once, progress_bar("tuning", progress, unit=" trials") as bar:
-        if not (model := trials.train({"wave": False})):
+    with (
+        open_search(Workers(jobs, dask)) as search,
+        progress_bar("tuning", progress, unit=" trials") as bar,
+    ):
+        start = {name: usual.flat()[name] for name in space}
+        if not (model := trials.train(start)):
             raise InputError(TOO_SHORT)
-        ranges: Any = {name: optuna.distributions.FloatDistribution(*space[name]) for name in space}
-        tried = [(default := model.summary["valid_mrr"], {name: start[name] for name in space})]
-        nearest = {name: float(np.clip(start[name], *span[:2])) for name, span in space.items()}
-        study.add_trial(
-            optuna.trial.create_trial(params=nearest, distributions=ranges, value=default)
-        )
+        default = model.summary["valid_mrr"]
+        tried = [(default, start)]
+        nearest = {name: float(np.clip(start[name], x.low, x.high)) for name, x in space.items()}
+        study.add_trial(optuna.create_trial(params=nearest, distributions=ranges, value=default))
         while space and not trials.over():
             bar.set_postfix_str(f"best valid MRR {study.best_value:.3f}")
-            asked = [study.ask(ranges) for _ in range(at_once)]
-            mrrs = results_of([partial(_mrr, trials, trial.params) for trial in asked])
-            for mrr, trial in zip(mrrs, asked, strict=True):
-                if mrr is not None:
-                    study.tell(trial, mrr)
-                    tried.append((mrr, trial.params))
-                    bar.update()
+            asked = {str(k): study.ask(ranges) for k in range(search.at_once)}
+            points = {name: partial(_mrr, trials, trial.params) for name, trial in asked.items()}
+            for name, mrr in search.run("trials", points).results.items():
+                study.tell(asked[name], mrr)
+                tried.append((mrr, asked[name].params))
+                bar.update()
     best, chosen = max(tried, key=lambda each: each[0])
     if output:
         with atomic_write(output) as file:
@@ -81,15 +96,27 @@ def tune(
     return Tuning(
         valid_mrr=best,
         default_valid_mrr=default,
-        valid_mrr_facts=trials.graph.held_out_name,
+        valid_mrr_facts=held_out,
         trials=len(tried),
         settings=trials.config(chosen),
     )
 
 
+def _space(settings: Settings) -> dict[str, Span]:
+    """List the settings that matter to this kind of model."""
+    space: dict[str, Span] = {}
+    if settings.architecture.kind.embeds:
+        space |= EMBEDDING_SPACE
+    if settings.architecture.convolutions:
+        space |= CONVOLUTION_SPACE
+    if settings.wave.wave:
+        space |= WAVE_SPACE
+    return space
+
+
 def _mrr(trials: Trials, changes: dict[str, Any]) -> float | None:
     try:
-        model = trials.train({**changes, "wave": False})
+        model = trials.train(changes)
     except InputError:  # These settings diverge.
         return 0.0
     return model.summary["valid_mrr"] if model else None

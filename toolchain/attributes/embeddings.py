@@ -189,7 +189,7 @@ def uses_literals(kind: str) -> bool:
 def embedding_settings(kind: str, graph: Graph, seed: int) -> Settings:
     epochs = min(60, math.ceil(5000 / math.sqrt(len(graph.train))))
     common = {"model": "shallow", "dimension": DIMENSION, "decoder_terms": False}
-    common |= {"own_penalty": 0.0, "epochs": epochs, "validations": 2, "seed": seed}
+    common |= {"epochs": epochs, "validations": 2, "seed": seed}
     return choose_settings(graph, "default", common | KINDS[kind][1])
 
 

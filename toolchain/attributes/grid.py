@@ -1,9 +1,7 @@
-"""Running a study's cells through joblib, keeping each result as it arrives."""
+"""A study: a grid of attribute heads, on several embeddings."""
 
-import functools
-import io
-import json
 from collections import defaultdict
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,10 @@ from kgc.attributes.head import fit_head
 from kgc.attributes.plan import Cell, Recipe, read_plan
 from kgc.keywords import known_keywords
 from kgc.results import Study
-from kgc.runtime.jobs import backend, fill, graph_key
-from kgc.storage.outputs import PathLike, table_bytes
-from kgc.storage.result_folder import TABLE, ResultFolder
+from kgc.runtime.jobs import Workers
+from kgc.runtime.search import graph_key, open_search
+from kgc.storage.outputs import PathLike
+from kgc.storage.result_folder import ResultFolder
 
 METRICS = ("mae", "mse", "rmse", "accuracy", "cross_entropy")
 
@@ -40,50 +39,41 @@ def study(
 
     cells, sources = read_plan(Path(plan))
     folder = ResultFolder(output, "study", sources, force)
-    cache = folder.cache
+    key_of = cache(graph_key)
 
-    key_of = functools.cache(graph_key)
-
-    @functools.cache
-    def recipe_file(recipe: Recipe) -> Path:
+    @cache
+    def name_of(recipe: Recipe) -> str:
         settings = embedding_settings(recipe.kind, recipe.graph, 0).flat()
-        key = joblib.hash((key_of(recipe.graph), recipe.literals, settings))
-        return cache / f"{recipe.kind}-{key}.npy"
+        return f"{recipe.kind}-{joblib.hash((key_of(recipe.graph), recipe.literals, settings))}.npy"
 
-    @functools.cache
-    def trained(recipe: Recipe) -> np.ndarray:
-        return np.load(recipe_file(recipe), allow_pickle=False)
-
-    with backend(jobs, dask):
-        recipes = [cell.vectors for cell in cells if isinstance(cell.vectors, Recipe)]
-        embeddings = {recipe_file(r): functools.partial(_embed, r) for r in recipes}
-        fill(embeddings, "embeddings", progress)
-        files, work = [], {}
+    recipes = [cell.vectors for cell in cells if isinstance(cell.vectors, Recipe)]
+    embeddings = {
+        name_of(x): partial(train_embedding, x.kind, x.graph, x.literals, seed=0) for x in recipes
+    }
+    with open_search(Workers(jobs, dask), folder.cache, progress) as search:
+        trained = search.run("embeddings", embeddings).results
+        names = []
+        heads = {}
         for cell in cells:
-            vectors = trained(cell.vectors) if isinstance(cell.vectors, Recipe) else cell.vectors
+            vectors = cell.vectors
+            if isinstance(vectors, Recipe):
+                vectors = trained[name_of(vectors)]
             inputs = key_of(cell.graph), vectors, cell.column.entities, cell.column.values
-            files.append(cache / f"{joblib.hash((*inputs, vars(cell.settings)))}.json")
-            given = cell.graph, vectors, cell.column, cell.settings
-            work[files[-1]] = functools.partial(_measure, *given)
-        computed = fill(work, "cells", progress)
-    rows = _summarise(cells, [json.loads(file.read_bytes()) for file in files])
-    table = table_bytes(TABLE, list(rows[0]), [list(row.values()) for row in rows])
-    folder.write({TABLE: table, **gain_plots(rows)})
+            name = f"{joblib.hash((*inputs, vars(cell.settings)))}.json"
+            names.append(name)
+            heads[name] = partial(_measure, cell.graph, vectors, cell.column, cell.settings)
+        results, computed = search.run("cells", heads)
+    rows = _summarise(cells, [results[name] for name in names])
+    folder.write(rows, gain_plots(rows))
     return {"folder": str(output), "cells": len(cells), "cells_computed": computed, "results": rows}
 
 
-def _embed(recipe: Recipe) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, train_embedding(recipe.kind, recipe.graph, recipe.literals, 0))
-    return buffer.getvalue()
-
-
-def _measure(*inputs: Any) -> bytes:
-    return json.dumps(fit_head(*inputs).summary).encode()
+def _measure(*inputs: Any) -> dict[str, Any]:
+    return fit_head(*inputs).summary
 
 
 def _summarise(cells: list[Cell], results: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """One row for the repeats of each combination: means, standard deviations and the baseline."""
+    """Merge each combination's repeats into a row: means, standard deviations and the baseline."""
     repeats = defaultdict(list)
     for cell, result in zip(cells, results, strict=True):
         repeats[tuple(cell.labels.items())].append(result)
@@ -96,7 +86,7 @@ def _summarise(cells: list[Cell], results: list[dict[str, Any]]) -> list[dict[st
             if metric in runs[0]:
                 values = [run[metric] for run in runs]
                 row[metric] = float(np.mean(values))
-                row[f"{metric}_std"] = float(np.std(values, ddof=len(runs) > 1))
+                row[f"{metric}_std"] = float(np.std(values, ddof=1)) if len(runs) > 1 else 0.0
                 row[f"{metric}_baseline"] = float(np.mean([r["baseline"][metric] for r in runs]))
         rows.append(row)
     return rows

@@ -9,8 +9,11 @@ from tabulate import tabulate
 from kgc.formatting import cell, figure, title
 
 SHOWN_KNOWN = 10
-SHOWN_KINDS, ROLES_WIDTH = 5, 50
+SHOWN_KINDS = 5
 SHOWN_NEW = 20
+ROLES_WIDTH = 50
+SWEEP_COLUMNS = ["point", "frontier", "mrr", "energy_joules", "query_energy_joules"]
+SWEEP_COLUMNS += ["synaptic_events", "causal_fraction", "chips", "config"]
 
 
 def named_cell(key: str, value: Any) -> str:
@@ -175,18 +178,9 @@ def show_schema(result: Mapping[str, Any]) -> str:
 
 
 def show_sweep(result: Mapping[str, Any]) -> str:
-    keys = [
-        "point",
-        "frontier",
-        "mrr",
-        "energy_joules",
-        "synaptic_events",
-        "causal_fraction",
-        "chips",
-        "config",
-    ]
-    rows = [{key: row[key] for key in keys} for row in result["results"]]
+    rows = [{key: row[key] for key in SWEEP_COLUMNS} for row in result["results"]]
     return (
-        f"{show({**result, 'results': rows})}\n\nCosts are estimates for one embedding run. True "
-        "answers from a test file count as wrong here, so `kgc evaluate` gives a higher MRR."
+        f"{show({**result, 'results': rows})}\n\nCosts are estimates for one embedding run; "
+        "query energy is for one query. True answers from a test file count as wrong here, so "
+        "`kgc evaluate` gives a higher MRR."
     )

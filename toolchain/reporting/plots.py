@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import matplotlib
@@ -20,7 +20,6 @@ from kgc.models.scoring.ranking import affordable, evenly, filtered_ranks, mean_
 from kgc.models.settings.fields import Architecture
 from kgc.reporting.figures import Report
 from kgc.reporting.lines import names_of
-from kgc.results import SweepPoint
 
 BLUE, RED, GREY = "#2563a8", "#c8412f", "#a9b0b8"
 PALETTE = (BLUE, RED, "#2e8b57", "#b8860b", "#7a4fa3")
@@ -201,17 +200,25 @@ def _core_use(report: Report) -> Figure:
     return figure
 
 
-def frontier_plot(points: list[SweepPoint], facts: str) -> Figure:
-    """`points` are sorted by energy."""
-    figure, axes = new_plot("energy of an embedding run, estimated", f"MRR of {facts} facts", 7.5)
-    models = [each["settings"].get("model", Architecture.model) for each in points]
-    for model in dict.fromkeys(models):
-        own = [each for each, kind in zip(points, models, strict=True) if kind == model]
-        label = model + ", without the host's work" * bool(own[0]["host_macs"])
-        axes.scatter([x["energy_joules"] for x in own], [x["mrr"] for x in own], 18, label=label)
-    best = [(each["energy_joules"], each["mrr"]) for each in points if each["frontier"]]
-    best += [(points[-1]["energy_joules"], mrr) for _, mrr in best[-1:]]
-    axes.step(*np.reshape(best, (-1, 2)).T, where="post", color=GREY, zorder=0, label="frontier")
+def frontier_plot(points: list[Any], cost: str, facts: str) -> Figure:
+    """Plot a sweep's MRR against the energy named `cost`, by which the `points` are sorted."""
+    work = "an embedding run" if cost == "energy_joules" else "a query"
+    figure, axes = new_plot(f"energy of {work}, estimated", f"MRR of {facts} facts", 7.5)
+    by_model = defaultdict(list)
+    for point in points:
+        by_model[point["settings"].get("model", Architecture.model)].append(point)
+    for model, own in by_model.items():
+        mrrs = [point["mrr"] for point in own]
+        if not own[0][cost]:
+            # Zero has no place on a logarithmic axis.
+            axes.axhline(max(mrrs), color=GREY, linestyle="--", label=f"{model}, at no energy")
+            continue
+        label = f"{model}, without the host's work" if own[0]["host_macs"] else model
+        axes.scatter([point[cost] for point in own], mrrs, 18, label=label)
+    if frontier := [point for point in points if point["frontier"]]:
+        energies = [point[cost] for point in [*frontier, points[-1]]]
+        mrrs = [point["mrr"] for point in [*frontier, frontier[-1]]]
+        axes.step(energies, mrrs, where="post", color=GREY, zorder=0, label="frontier")
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(EngFormatter("J"))

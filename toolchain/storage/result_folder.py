@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from kgc.storage.outputs import PathLike, check_unnamed, output_folder, write_files
+from kgc.storage.outputs import PathLike, check_unnamed, output_folder, table_bytes, write_files
 
 TABLE = "results.csv"
 
@@ -20,8 +21,10 @@ class ResultFolder:
         self._force = force
         self._check([TABLE])
 
-    def write(self, contents: Mapping[str, bytes]) -> None:
-        """Write all of these files, by name, or none."""
+    def write(self, rows: Sequence[Mapping[str, Any]], others: Mapping[str, bytes]) -> None:
+        """Write the table of `rows` and the other files, by name: all of them, or none."""
+        table = table_bytes(TABLE, list(rows[0]), [list(row.values()) for row in rows])
+        contents = {TABLE: table, **others}
         self._check(contents)
         digests = self._written() | {name: _digest(x) for name, x in contents.items()}
         files = {self.path / name: content for name, content in contents.items()}
