@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+_PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # Cells that a spreadsheet saves in another form: numbers other than short whole ones, dates, times
 # and truth values. And those that begin like a comment.
@@ -25,25 +26,26 @@ def cell(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
+        if abs(value) >= 1e4:
+            return f"{value:,.0f}"
         # A sparsity just below 1 must not read as 1.
-        style = ",.0f" if abs(value) >= 1e4 else ".7f" if 0.9995 <= value < 1 else ".4g"
-        return format(value, style)
+        return f"{value:.7f}" if 0.9995 <= value < 1 else f"{value:.4g}"
     # A name must not be able to steer the terminal.
     text = "-" if value is None else str(value)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def with_unit(value: float, unit: str) -> str:
-    """Three figures and a prefix, such as 47.7 µJ. A count has the `unit` ""."""
+def with_unit(value: float, unit: str = "") -> str:
+    """Round to three figures and add a prefix, as in 47.7 µJ. A count has no `unit`."""
     if not unit and value < 10_000:
         return f"{round(value):,}"
     rounded = float(f"{value:.3g}")
     power = min(max(math.floor(math.log10(rounded) / 3), -4), 4) if rounded > 0 else 0
-    return f"{rounded / 1000**power:.3g} {'pnµm kMGT'[power + 4].strip()}{unit}"
+    return f"{rounded / 1000**power:.3g} {_PREFIXES[power]}{unit}"
 
 
 def figure(key: str, value: Any) -> str:
-    """A value with the unit that its key ends in."""
+    """Format a value with the unit that its key ends in."""
     if key.endswith("_joules"):
         return with_unit(value, "J")
     return with_unit(value, "s") if key in ("latency_seconds", "cpu_seconds") else cell(value)
@@ -54,7 +56,7 @@ def title(key: str) -> str:
 
 
 def as_text(name: str) -> str:
-    """A name as a cell that no spreadsheet takes for a formula."""
+    """Make a cell that no spreadsheet takes for a formula."""
     return "'" + name if _FORMULA.match(name) else name
 
 

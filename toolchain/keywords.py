@@ -11,7 +11,7 @@ from kgc.hardware.errors import unknown_name
 
 
 def known_keywords[F: Callable[..., Any]](*settings: Any) -> Callable[[F], F]:
-    """A function knows its parameters, the keys that it unpacks, and the fields of `settings`."""
+    """Accept only a function's parameters, the keys it unpacks, and the fields of `settings`."""
 
     def decorate(function: Callable[..., Any]) -> Any:
         @functools.cache

@@ -1,6 +1,6 @@
 """The dictionaries that kgc's functions return and `--json` prints."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from kgc.compile.summaries import CompileSummary, Constant, EmbeddingSummary
 from kgc.compile.summaries import Saving as Saving
@@ -109,12 +109,7 @@ class Labelled(TypedDict, total=False):
     labels: dict[str, str]
 
 
-class _WithOptions(TypedDict, total=False):
-    skipped_not_candidates: int
-    faults: dict[str, float]
-
-
-class Evaluation(_Ranking, Ran, Labelled, _WithOptions):
+class Evaluation(_Ranking, Ran, Labelled):
     mrr_subjects: float | None
     mrr_objects: float | None
     tie_rate: float
@@ -125,16 +120,15 @@ class Evaluation(_Ranking, Ran, Labelled, _WithOptions):
     triples_also_in_train: int
     triples_mirrored_in_train: int
     by_relation: list[RelationRanking]
+    skipped_not_candidates: NotRequired[int]
+    faults: NotRequired[dict[str, float]]
 
 
-class _Asked(TypedDict, total=False):
-    """An answer has the one that was asked for."""
+class Answer(TypedDict):
+    """An answer has an `entity` or a `relation`, whichever was asked for."""
 
-    entity: str
-    relation: str
-
-
-class Answer(_Asked):
+    entity: NotRequired[str]
+    relation: NotRequired[str]
     score: float
     probability: float
     known: bool

@@ -38,8 +38,8 @@ def test_a_search_computes_only_what_its_cache_lacks(tmp_path):
     with open_search(Workers(), tmp_path) as search:
         first = search.run("", {"a.npy": lambda: np.ones(2), "b.json": lambda: None})
         second = search.run("", {"a.npy": pytest.fail, "b.json": lambda: 0.0})
-    np.testing.assert_equal(tuple(first), ({"a.npy": np.ones(2)}, 1))
-    np.testing.assert_equal(tuple(second), ({"a.npy": np.ones(2), "b.json": 0.0}, 1))
+    np.testing.assert_equal(first, ({"a.npy": np.ones(2)}, 1))
+    np.testing.assert_equal(second, ({"a.npy": np.ones(2), "b.json": 0.0}, 1))
 
 
 @pytest.mark.parametrize(

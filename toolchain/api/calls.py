@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Asking(Running, Reading, total=False):
 
 
 def open_session(source: Source, options: Asking) -> tuple[Session, Reading]:
+    """Open a session with the options that are its own, and give back those for reading."""
     running = {key: options.pop(key) for key in Running.__annotations__.keys() & options}  # type: ignore[misc]
     return Session(source, **running), options
 
@@ -87,8 +88,9 @@ def evaluate(
     seed: int = 0,
     **options: Unpack[Asking],
 ) -> results.Evaluation:
-    """With `dead`, `jitter` or `weight_noise`, the embedding network runs with these `Faults`."""
-    faults, source = Faults(dead, jitter, weight_noise, seed), load(source)
+    """Rank facts. `dead`, `jitter` and `weight_noise` give the embedding network `Faults`."""
+    faults = Faults(dead, jitter, weight_noise, seed)
+    source = load(source)
     if faulty := dead or jitter or weight_noise:
         if options.get("spikes") is not None:
             raise InputError("faults happen inside a new run. Leave out --spikes.")
@@ -125,10 +127,11 @@ def query(
 ) -> results.Answers:
     check_fact_output(output, source, file, candidates, options.get("spikes"))
     session, reading = open_session(source, options)
-    named: dict[str, Any] = {"subject": subject, "relation": relation, "object": object}
     with session:
         result = session.query(
-            **named,
+            subject=subject,
+            relation=relation,
+            object=object,
             file=file,
             top=top,
             include_known=include_known,
@@ -155,10 +158,15 @@ def score(
 ) -> results.Scores:
     check_fact_output(output, source, triples, negatives, options.get("spikes"))
     session, reading = open_session(source, options)
-    chosen: dict[str, Any] = {"least_plausible_first": least_plausible_first, "top": top}
     with session:
         result = session.score(
-            triples, negatives=negatives, relation=relation, progress=progress, **chosen, **reading
+            triples,
+            negatives=negatives,
+            relation=relation,
+            least_plausible_first=least_plausible_first,
+            top=top,
+            progress=progress,
+            **reading,
         )
     if output:
         write_rows(output, session.model.graph, result["results"])

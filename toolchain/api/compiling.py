@@ -43,7 +43,9 @@ def compile_model(
 
     check_output(output, model, chip)
     given: dict[str, Any] = {**options, "without": tuple(options.get("without", ()))}
-    chosen, target, loaded = Options(**given), load_target(str(chip)), load(model)
+    chosen = Options(**given)
+    target = load_target(str(chip))
+    loaded = load(model)
     if isinstance(loaded, Program):
         raise InputError("that is a compiled program already. Give the model.pt of `kgc train`.")
     program = compile_program(loaded, target, chosen, Workers(jobs, dask).results)
@@ -56,9 +58,9 @@ def compile_model(
 def lava_graph(
     program: Source, *, tile: int | None = None, per_chip: bool = False, readout: bool = True
 ) -> "LavaGraph":  # noqa: UP037  (`inspect.signature` would look the name up.)
-    """The embedding network as Lava processes, fed with its stimulus, for your own Lava code.
+    """Build the embedding network as Lava processes, fed with its stimulus, for your own code.
 
-    All of it, or one `tile`, counted from 0. Only a tile can have a process `per_chip`.
+    This gives all of it, or one `tile`, counted from 0. Only a tile can have a process `per_chip`.
     """
     if not lava_installed():
         raise ChipError("this Python has no Lava. Run `kgc setup`, with KGC_LAVA_PYTHON unset.")
@@ -66,7 +68,8 @@ def lava_graph(
 
     snapshot = Session(program).snapshot
     snapshot.require_embedding_network()
-    loaded, network = snapshot.program, snapshot.program.network
+    loaded = snapshot.program
+    network = loaded.network
     if per_chip or tile is not None:
         tiles = len(loaded.all_tiles)
         if (tile is None and tiles > 1) or (tile or 0) not in range(tiles):

@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from kgc.api.calls import query, run
 from kgc.api.compiling import compile_model
@@ -24,7 +23,7 @@ def demo(
     force: bool = False,
     progress: bool = False,
 ) -> Demo:
-    """Each step's result by its command's name. Files are written only into the folder `output`.
+    """Run each step, and give its result under its command's name. Files go only into `output`.
 
     The graph does not say that Austria lies in Europe; the query asks where it lies.
     """
@@ -46,11 +45,18 @@ def _steps(folder: Path | None, engine: str | None, progress: bool) -> Demo:
     model = train(EUROPE, kept("model.pt"), progress=progress)
     program = compile_model(model, kept("model.kgc"))
     spikes = run(program, kept("spikes.npz"), engine=engine)
-    question: dict[str, Any] = {"subject": "Austria", "relation": "located_in", "top": 3}
+    answers = query(
+        program,
+        subject="Austria",
+        relation="located_in",
+        top=3,
+        spikes=spikes,
+        engine=spikes.engine,
+    )
     return {
         "train": model.summary,
         "compile": program.summary,
         "run": spikes.summary,
-        "query": query(program, **question, spikes=spikes, engine=spikes.engine),
+        "query": answers,
         "report": report(program, kept("report.html"), spikes=spikes),
     }

@@ -88,7 +88,7 @@ def report(
     force: bool = False,
     **options: Unpack[Asking],
 ) -> Figures:
-    """Accuracy, sparsity and cost. With several programs, `programs` lists each one's figures.
+    """Measure accuracy, sparsity and cost. With several programs, `programs` lists each one's.
 
     `output` is an HTML page, and `plots` a folder for PDF and SVG figures. `entity` picks the
     raster and the query that are shown. With a `graph`, the accuracy is that of `evaluate`.

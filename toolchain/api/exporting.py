@@ -75,7 +75,8 @@ def export(
     check_unnamed([beside] if beside else [], *inputs, force=force)
     if format == "embeddings":
         return _export_vectors(Session(source, **running), output, beside)
-    Session(loaded := load(source)).snapshot.require_embedding_network()
+    loaded = load(source)
+    Session(loaded).snapshot.require_embedding_network()
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
     if program.network.spiking:
         network, stimulus = as_chain(program.network, program.stimulus, program.target)
@@ -108,7 +109,8 @@ def _export_dense(
     write: Callable[[Network, dict[str, Any], IO[bytes]], None] = netx.write_netx
     notes = list(netx.NOTES)
     if format == "nir":
-        write, notes = partial(nir_graph.write_nir, dt=dt), nir_graph.nir_notes(dt)
+        write = partial(nir_graph.write_nir, dt=dt)
+        notes = nir_graph.nir_notes(dt)
     tiles = dense_tiles(program.network, Job(program.target, []), format)
     if len(tiles) == 1 and not os.path.isdir(output):
         with atomic_write(output) as file:
@@ -128,17 +130,17 @@ def _export_dense(
 
 
 def _earlier_tiles(folder: Path) -> list[Path]:
-    """The files of a folder that is to be replaced whole. All must be tiles."""
+    """List the files of a folder that is to be replaced whole. All must be tiles."""
     files = sorted(folder.iterdir())
-    for file in (x for x in files if not TILE_FILE.fullmatch(x.name)):
-        raise InputError(f"the output {folder} is a folder that holds {file.name}. Name another.")
+    if others := [file.name for file in files if not TILE_FILE.fullmatch(file.name)]:
+        raise InputError(f"the output {folder} is a folder that holds {others[0]}. Name another.")
     if not files:
         check_output(folder)
     return files
 
 
 def _side_file(format: str, output: Path) -> Path | None:
-    """Where a script's weights go, or the relations' vectors. A stream has nothing beside it."""
+    """Name the file for a script's weights, or for the relations' vectors. A stream has none."""
     if format in SUFFIXES or not _is_plain_file(output):
         return None
     if format in SIMULATORS:
@@ -151,7 +153,8 @@ def _export_sparse(
 ) -> tuple[list[Path], list[str]]:
     if not beside:
         raise InputError(f"--format {format} writes a script and its weights. Give a file name.")
-    network, weights = program.network, io.BytesIO()
+    network = program.network
+    weights = io.BytesIO()
     require_expansion_memory(network, "exporting", EXPORT_BYTES)
     np.savez(weights, **_metadata(program, network), **network_arrays(network, format))
     write_files({Path(output): script_for(format), beside: weights.getbuffer()})

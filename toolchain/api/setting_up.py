@@ -40,8 +40,9 @@ def setup() -> Setup:
 
 
 def _trial_network() -> Network:
-    """One node, whose neurons each hear the input through one of the weights."""
-    weights, first = np.array([[[*FIRST_SPIKE_BY_WEIGHT]]]), np.zeros(1, np.int64)
+    """Build one node, whose neurons each hear the input through one of the weights."""
+    weights = np.array([[[*FIRST_SPIKE_BY_WEIGHT]]])
+    first = np.zeros(1, np.int64)
     neurons = Population("neurons", HALVING, first, np.ones(weights.shape[1:], bool))
     projection = Projection.of_matrices("input", "input", "neurons", Edges.one_each(first), weights)
     return Network(8, [Input("input", 1, 1)], [neurons], [projection], ["neurons"])

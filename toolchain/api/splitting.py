@@ -38,9 +38,9 @@ def split(
     force: bool = False,
     **reading: Unpack[Reading],
 ) -> Split:
-    """`test` and `valid` are shares, by default equal. Every name stays in the train file.
+    """Write train, valid and test files. `test` and `valid` are shares, by default equal.
 
-    The facts of a pair that is linked both ways stay in one file.
+    Every name stays in the train file, and a pair that is linked both ways stays in one file.
     """
     valid = min(test, (1 - test) / 2) if valid is None else valid
     if not (test > 0 and valid > 0 and test + valid < 1):
@@ -55,17 +55,14 @@ def split(
     named = [[graph.decode(row) for row in part.tolist()] for part in parts]
     plain = _reads_back_plainly(graph, named)
     paths = [folder / f"{name}.{'txt' if plain else 'csv'}" for name in SPLITS]
-    files = {
-        path: _lines(rows) if plain else _marked_table(path, rows)
-        for path, rows in zip(paths, named, strict=True)
-    }
+    files = {path: _fact_file(path, rows, plain) for path, rows in zip(paths, named, strict=True)}
     if graph.prefixes or (folder / LABELS_FILE).exists():
         kept = {"prefixes": graph.prefixes, "labels": graph.labels}
         files[folder / LABELS_FILE] = json.dumps(kept, indent=1).encode()
     check_unnamed(files, facts, force=force)
     present = split_files(folder) if folder.exists() else None
-    for other in (x for x in (present or {}).values() if x not in paths):
-        raise InputError(f"{output} has a {other.name} already. Choose another folder.")
+    if others := [path for path in (present or {}).values() if path not in paths]:
+        raise InputError(f"{output} has a {others[0].name} already. Choose another folder.")
     write_files(files)
     untested = np.setdiff1d(np.arange(len(graph.relations)), parts[2][:, 1])
     return {
@@ -78,28 +75,28 @@ def split(
 
 
 def _parts(graph: Graph, test: float, valid: float, seed: int) -> list[np.ndarray]:
-    """The training, validation and test facts. A pair's group is spared whole or not at all."""
+    """Draw the training, validation and test facts. A pair's facts all go to the same part."""
     count = len(graph.known)
     rng = np.random.default_rng(seed)
     triples = graph.known[rng.permutation(count)]
     group = pair_groups(triples, len(graph.entities))
-    sizes, needed = np.bincount(group), np.bincount(group, ~spare_triples(triples, count)) > 0
+    sizes = np.bincount(group)
+    needed = np.bincount(group, ~spare_triples(triples, count)) > 0
     free = rng.permutation(np.flatnonzero(~needed))
     before = sizes[free].cumsum() - sizes[free]
     spared = free[before < max(round(test * count) + round(valid * count), 1)]
     if len(spared) < 2:
         raise InputError(f"{count} facts are too few, or too loosely linked, to spare two.")
     so_far = sizes[spared].cumsum()
-    tested = np.clip(
-        (so_far <= round(so_far[-1] * test / (test + valid))).sum(), 1, len(spared) - 1
-    )
-    place = np.zeros(len(sizes), np.int8)
-    place[spared[tested:]], place[spared[:tested]] = 1, 2
-    return [triples[place[group] == k] for k in range(len(SPLITS))]
+    within_test = (so_far <= round(so_far[-1] * test / (test + valid))).sum()
+    tested = np.clip(within_test, 1, len(spared) - 1)
+    in_test = np.isin(group, spared[:tested])
+    in_valid = np.isin(group, spared[tested:])
+    return [triples[~(in_valid | in_test)], triples[in_valid], triples[in_test]]
 
 
 def _reads_back_plainly(graph: Graph, named: list[list[Triple]]) -> bool:
-    """Whether the files need neither quotes nor a header."""
+    """Tell whether the files need neither quotes nor a header."""
     if any(map(_AWKWARD.search, graph.entities + graph.relations)):
         return False
     if any(_like_header(fact) for part in named for fact in part[:HEADER_DEPTH]):
@@ -112,9 +109,7 @@ def _like_header(fact: Triple) -> bool:
     return names_both_ends([*fact]) or bool(HEADER_WORDS & {*map(essence, fact)} - {"0"})
 
 
-def _marked_table(path: PathLike, rows: list[Triple]) -> bytes:
+def _fact_file(path: PathLike, rows: list[Triple], plain: bool) -> bytes:
+    if plain:
+        return "".join("\t".join(row) + "\n" for row in rows).encode()
     return table_bytes(path, MARKED_HEADER, rows, quote_all=True, protect=as_exact_text)
-
-
-def _lines(rows: list[Triple]) -> bytes:
-    return "".join("\t".join(row) + "\n" for row in rows).encode()

@@ -85,7 +85,8 @@ def tune(
             bar.set_postfix_str(f"best valid MRR {study.best_value:.3f}")
             asked = {str(k): study.ask(ranges) for k in range(search.at_once)}
             points = {name: partial(_mrr, trials, trial.params) for name, trial in asked.items()}
-            for name, mrr in search.run("trials", points).results.items():
+            mrrs, _ = search.run("trials", points)
+            for name, mrr in mrrs.items():
                 study.tell(asked[name], mrr)
                 tried.append((mrr, asked[name].params))
                 bar.update()

@@ -25,13 +25,14 @@ class Quantity(Tagged):
     @classmethod
     def fit(cls, values: np.ndarray) -> Quantity:
         deviation = np.abs(values - np.median(values))
-        heavy = np.quantile(deviation, 0.98) > HEAVY_TAIL * np.median(deviation) > 0
+        typical = np.median(deviation)
+        heavy = typical > 0 and np.quantile(deviation, 0.98) > HEAVY_TAIL * typical
         heavy = heavy and values.min() >= 0
         knee = float(np.quantile(values[values != 0], 0.05)) if heavy else 0.0
         squeezed = np.arcsinh(values / knee) if knee else values
         spread = float(np.abs(squeezed - np.median(squeezed)).mean()) or 1.0
-        centre, low, high = map(float, (np.median(squeezed), values.min(), values.max()))
-        return cls(knee, centre, spread, low, high)
+        centre = float(np.median(squeezed))
+        return cls(knee, centre, spread, float(values.min()), float(values.max()))
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         squeezed = np.arcsinh(values / self.knee) if self.knee else values
@@ -68,7 +69,7 @@ class Classes(Tagged):
         return cls([f"({low:.8g}, {high:.8g}]" for low, high in bounds], edges)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        """One-hot rows; all zero for a class that training never saw."""
+        """Give one-hot rows; all zero for a class that training never saw."""
         if self.edges is None:
             return (values[:, None] == np.array(self.names)).astype(np.float32)
         return np.eye(len(self.names), dtype=np.float32)[np.searchsorted(self.edges, values)]

@@ -26,13 +26,15 @@ RIVALS = 100
 
 
 class Attributive(LinkPredictor):
-    """`literals` is entities x attributes, in (0, 1), with NaN where unknown."""
+    """An embedding that also learns `literals`: entities x attributes, in (0, 1) or NaN."""
 
     def __init__(self, graph: Graph, settings: Settings, literals: np.ndarray) -> None:
         super().__init__(graph, settings)
         table = torch.from_numpy(literals)
-        self.features, self.cells = table.nan_to_num(0), (~table.isnan()).nonzero()
-        self.attributes, self.triples = table.shape[1], torch.tensor(graph.train)
+        self.features = table.nan_to_num(0)
+        self.cells = (~table.isnan()).nonzero()
+        self.attributes = table.shape[1]
+        self.triples = torch.tensor(graph.train)
         self.add_layers(settings.architecture.dimension)
 
     def add_layers(self, width: int) -> None:
@@ -46,7 +48,7 @@ class Attributive(LinkPredictor):
     def attribute_loss(
         self, size: int, error: Callable[[Tensor, Tensor, Tensor], Tensor]
     ) -> Tensor | float:
-        """The mean `error(vectors, attributes, values)` on a sample of the known values."""
+        """Average `error(vectors, attributes, values)` over a sample of the known values."""
         if not len(self.cells):
             return 0.0
         entities, attributes = self.cells[torch.randint(len(self.cells), (size,))].T
@@ -94,7 +96,7 @@ class Neural(Attributive):
     """A model with a scoring network of its own in place of a decoder."""
 
     def against_sample(self, triples: Tensor, rivals: int) -> Tensor:
-        """For each query, the true answer's score, then those of random entities."""
+        """Score each query's true answer, and then some random entities."""
         raise NotImplementedError
 
     @torch.no_grad()
@@ -118,7 +120,8 @@ class MTKGNN(Neural):
         )
 
     def against_sample(self, triples: Tensor, rivals: int) -> Tensor:
-        vectors, (subjects, relations, objects) = self.source(), triples.T
+        vectors = self.source()
+        subjects, relations, objects = triples.T
         first, second = self.as_subject(vectors), self.as_object(vectors)
         link = rows(self.as_relation(self.decoder.rows), relations)[:, None]
         hidden = []
@@ -196,7 +199,8 @@ def embedding_settings(kind: str, graph: Graph, seed: int) -> Settings:
 def train_embedding(
     kind: str, graph: Graph, literals: np.ndarray, seed: int, progress: bool = False
 ) -> np.ndarray:
-    predictor, settings = KINDS[kind][0], embedding_settings(kind, graph, seed)
+    predictor, _ = KINDS[kind]
+    settings = embedding_settings(kind, graph, seed)
     build = partial(predictor, literals=literals) if predictor else LinkPredictor
     with stage_bars(progress) as report:
         return fit(graph, settings, Control(report=report), build=build).predictor.vectors()

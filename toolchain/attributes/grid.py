@@ -51,7 +51,7 @@ def study(
         name_of(x): partial(train_embedding, x.kind, x.graph, x.literals, seed=0) for x in recipes
     }
     with open_search(Workers(jobs, dask), folder.cache, progress) as search:
-        trained = search.run("embeddings", embeddings).results
+        trained, _ = search.run("embeddings", embeddings)
         names = []
         heads = {}
         for cell in cells:

@@ -1,6 +1,7 @@
 """Training an attribute head, and predicting with it."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ OPTIMISERS: dict[str, Any] = {
     "nadam": torch.optim.NAdam,
     "rmsprop": torch.optim.RMSprop,
     "adagrad": torch.optim.Adagrad,
-    "sgd": lambda parameters, **options: torch.optim.SGD(parameters, momentum=0.9, **options),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
 WEIGHT_DECAY = 5e-4
 
@@ -74,14 +75,16 @@ class _Bound:
     """A head's network with its inputs for some entities."""
 
     def __init__(self, head: Head, entities: np.ndarray) -> None:
-        settings, sizes = head.settings, (head.vectors.shape[1], head.encoded.shape[1])
-        around = Neighbourhoods(head.graph, head.most_edges) if settings.head == "gnn" else None
-        self.network: nn.Module = (
-            GraphNetwork(*sizes, settings, around) if around else FeedForward(*sizes, settings)
-        )
+        settings = head.settings
+        sizes = head.vectors.shape[1], head.encoded.shape[1]
         hints = None
-        if around and settings.known_values:
-            hints = around.hints(entities, head.known, head.encoded)
+        if settings.head == "gnn":
+            around = Neighbourhoods(head.graph, head.most_edges)
+            self.network: nn.Module = GraphNetwork(*sizes, settings, around)
+            if settings.known_values:
+                hints = around.hints(entities, head.known, head.encoded)
+        else:
+            self.network = FeedForward(*sizes, settings)
         self._inputs = torch.tensor(head.vectors), torch.tensor(entities), hints
 
     def __call__(self, training: bool) -> Tensor:
@@ -139,15 +142,18 @@ def check_column(column: Column, attribute: str, settings: HeadSettings) -> None
 def _train(
     head: Head, values: np.ndarray, progress: bool
 ) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-    """The weights of the best epoch, and its figures on the validation part."""
-    settings, bound, truth = head.settings, _Bound(head, head.known), torch.tensor(head.encoded)
+    """Train, and give the weights of the best epoch and its figures on the validation part."""
+    settings = head.settings
+    bound = _Bound(head, head.known)
+    truth = torch.tensor(head.encoded)
     held = max(1, round(VALIDATION_SHARE * len(truth)))
     # The absolute error is least at the median, which a monotonic squeeze leaves in place.
     loss = functional.l1_loss if isinstance(head.coding, Quantity) else functional.cross_entropy
     rates = {"lr": settings.learning_rate, "weight_decay": WEIGHT_DECAY}
     optimiser = OPTIMISERS[settings.optimiser](bound.network.parameters(), **rates)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, settings.epochs)
-    best, least = None, np.inf
+    best = None
+    least = np.inf
     for left in progress_bar("attribute", progress, range(settings.epochs - 1, -1, -1)):
         optimiser.zero_grad()
         loss(bound(training=True)[held:], truth[held:]).backward()
@@ -158,7 +164,8 @@ def _train(
                 outputs = bound(training=False)[:held]
             if (error := float(loss(outputs, truth[:held]))) < least:
                 weights = {k: w.numpy().copy() for k, w in bound.network.state_dict().items()}
-                least, best = error, (weights, head.coding.metrics(outputs.numpy(), values[:held]))
+                best = weights, head.coding.metrics(outputs.numpy(), values[:held])
+                least = error
     if best is None:
         raise InputError("training diverged. Lower --learning-rate.")
     return best

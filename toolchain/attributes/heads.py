@@ -1,5 +1,6 @@
 """Learning one attribute, and filling in its missing values."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,11 @@ def train(
         vectors = train_embedding(embedding, loaded, others, chosen.seed, progress)
         notes = {"embedding": embedding}
     else:
-        running = {"engine": engine, "spikes": spikes, "deadline": deadline}
-        vectors, notes = given_vectors(embedding, loaded, layout, **running)
+        vectors, notes = given_vectors(
+            embedding, loaded, layout, engine=engine, spikes=spikes, deadline=deadline
+        )
     head = fit_head(loaded, vectors, column, chosen, progress)
-    head.summary.update(attribute=attribute, **notes)
+    head = replace(head, summary={**head.summary, "attribute": attribute, **notes})
     if output:
         save(head, output)
     return head
@@ -73,7 +75,7 @@ def target_column(literals: Literals, attribute: str, settings: HeadSettings) ->
 def predict(
     head: PathLike | Head, output: PathLike | None = None, *, all: bool = False
 ) -> Predictions:
-    """A value for each entity that has none, and is like those that have one; or for `all`."""
+    """Predict for the entities that lack a value and are like those with one; or for `all`."""
     check_output(output, head)
     loaded = head if isinstance(head, Head) else read_item(head, Head)
     without = np.setdiff1d(np.arange(len(loaded.graph.entities)), loaded.valued)

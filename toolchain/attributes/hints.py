@@ -50,13 +50,14 @@ class Neighbourhoods:
         return self._all[self._rows(np.arange(len(self.degree)))[1]]
 
     def hints(self, entities: np.ndarray, known: np.ndarray, values: np.ndarray) -> Hints:
-        """`known` are the training entities, and `values` their encoded values."""
+        """Gather hints about `entities` from the encoded `values` of the `known` ones."""
         from scipy import sparse
 
         # Per entity: 1, its value's squared length, and its value; all zero where unknown.
         table = np.zeros((len(self.degree), 2 + values.shape[1]))
         table[known] = np.column_stack([np.ones(len(known)), (values**2).sum(axis=1), values])
-        cells, groups = (self._group, self._all.target), self._group.max(initial=0) + 1
+        cells = self._group, self._all.target
+        groups = self._group.max(initial=0) + 1
         members = sparse.csr_matrix((np.ones(len(self._group)), cells), (groups, len(table)))
         owner, rows = self._rows(entities)
         source = self._all.source[rows]
@@ -71,17 +72,19 @@ class Neighbourhoods:
         spread = np.sqrt(np.maximum(sums[:, 1] / sums[:, 0] - (value**2).sum(axis=1), 0))
         direct = kind < self.kinds // 2
         apart = np.abs(value - _consensus(owner, value, direct, len(entities))[owner]).sum(axis=1)
-        sizes = sums[:, 0], spread + 0.02, apart + 0.02, self.degree[via]
-        features = np.column_stack([*map(np.log, (*sizes, self.degree[entities][owner])), direct])
+        degrees = self.degree[via], self.degree[entities][owner]
+        sizes = sums[:, 0], spread + 0.02, apart + 0.02, *degrees
+        features = np.column_stack([*map(np.log, sizes), direct])
         floats = torch.tensor(value).float(), torch.tensor(features).float()
         return Hints(torch.tensor(owner), torch.tensor(kind), *floats)
 
 
 def _consensus(owner: np.ndarray, value: np.ndarray, direct: np.ndarray, owners: int) -> np.ndarray:
-    """Each owner's median number or mean class: of its neighbours' own values, if it has any."""
+    """Find each owner's median number or mean class, from its direct hints if it has any."""
     voting = direct | (np.bincount(owner[direct], minlength=owners) == 0)[owner]
     owner, value = owner[voting], value[voting]
-    starts, result = run_starts(owner, owners), np.zeros((owners, value.shape[1]))
+    starts = run_starts(owner, owners)
+    result = np.zeros((owners, value.shape[1]))
     counts = np.diff(starts)
     if value.shape[1] > 1:
         np.add.at(result, owner, value / counts[owner, None])

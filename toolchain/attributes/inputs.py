@@ -36,9 +36,10 @@ def prepare_vectors(
 
 
 def _ridge_error(inputs: np.ndarray, targets: np.ndarray) -> float:
-    """The leave-one-out error of ridge regression, which has a closed form."""
+    """Compute the leave-one-out error of ridge regression, which has a closed form."""
     left, sizes, _ = np.linalg.svd(inputs - inputs.mean(axis=0), full_matrices=False)
-    centred, errors = targets - targets.mean(axis=0), []
+    centred = targets - targets.mean(axis=0)
+    errors = []
     for ridge in RIDGES:
         kept = left * sizes**2 / (sizes**2 + ridge * (sizes**2).mean() + 1e-12)
         leverage = (kept * left).sum(axis=1, keepdims=True)

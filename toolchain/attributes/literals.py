@@ -36,7 +36,9 @@ class Column:
 
 class Literals:
     def __init__(self, table: Triples, graph: Graph, decimal: str = "auto") -> None:
-        self._origin, self._graph, self._decimal = table.origin, graph, decimal
+        self._origin = table.origin
+        self._graph = graph
+        self._decimal = decimal
         self._rows: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
         for index, (entity, attribute, value) in enumerate(table.facts):
             self._rows[graph.entity.expand(attribute)].append((table.where(index), entity, value))
@@ -46,7 +48,7 @@ class Literals:
         return self._names.names[self._names.number(attribute, self._origin)]
 
     def refuse_near_spellings(self, attribute: str) -> None:
-        """Values under `Height` would otherwise be lost to `height` without a word."""
+        """Refuse `Height` beside `height`, as its values would be lost without a word."""
         name = self.name(attribute)
         for other, rows in self._rows.items():
             if other != name and essence(other) == essence(name):
@@ -54,7 +56,7 @@ class Literals:
                 raise InputError(f"{rows[0][0]}: {alike}. Spell them alike, or rename one.")
 
     def column(self, attribute: str, task: str = "auto") -> Column:
-        """Numbers unless the values are words or `task` says so. Of several, the median counts."""
+        """Read an attribute as numbers or as classes. Of several numbers, the median counts."""
         places, names, cells = zip(*self._rows[self.name(attribute)], strict=True)
         numbers = None
         if task != "classification":
@@ -86,29 +88,32 @@ class Literals:
         return Column(np.array(order, np.int64), np.array(chosen, values.dtype), notes)
 
     def matrix(self, without: str) -> np.ndarray:
-        """Entities x the other numeric attributes, as quantiles in (0, 1); NaN where unknown.
+        """Tabulate entities x the other numeric attributes, as quantiles; NaN where unknown.
 
         No embedding sees any value of the attribute to be predicted, so none can leak.
         """
         from scipy.stats import rankdata
 
+        unknown = np.full(len(self._graph.entities), np.nan, np.float32)
         columns = []
         for attribute in self._rows:
+            if attribute == self.name(without):
+                continue
             try:
-                wanted = attribute != self.name(without)
-                column = self.column(attribute, "regression") if wanted else None
+                column = self.column(attribute, "regression")
             except InputError:  # Words, which these embeddings have no use for.
                 continue
-            if column and len(column.values):
-                columns.append(np.full(len(self._graph.entities), np.nan, np.float32))
-                columns[-1][column.entities] = (rankdata(column.values) - 0.5) / len(column.values)
-        return np.stack(columns or [np.full(len(self._graph.entities), np.nan, np.float32)], axis=1)
+            if len(column.values):
+                quantiles = unknown.copy()
+                quantiles[column.entities] = (rankdata(column.values) - 0.5) / len(column.values)
+                columns.append(quantiles)
+        return np.stack(columns or [unknown], axis=1)
 
 
 def read_literals(
     source: Any, graph: Graph, layout: Layout = PLAIN, decimal: str = "auto"
 ) -> Literals:
-    """From a file, an rdflib graph, a three-column pandas frame, or (entity, attribute, value)s."""
+    """Read (entity, attribute, value) rows from a file, rdflib graph, pandas frame or list."""
     if is_path(source) or hasattr(source, "namespace_manager"):
         table = read_triples(
             source, replace(layout, columns=None, header=None), graph, LITERAL_ROLES
@@ -124,9 +129,9 @@ def read_literals(
 
 
 def _cell(value: Any) -> str:
-    """A value as text that has one reading."""
+    """Write a value as text that has one reading."""
     value = value.astype("M8[D]").item() if isinstance(value, np.datetime64) else value
     if isinstance(value, datetime.date):
-        value = decimal_year(value) if value == value else None
+        value = decimal_year(value) if value == value else None  # NaT is not itself.
     text = clean(value)
     return text + "0" if not isinstance(value, str) and TWO_READINGS.fullmatch(text) else text

@@ -20,7 +20,7 @@ class _Dropout(nn.Dropout):
 
 
 def dense_block(inputs: int, settings: HeadSettings) -> nn.Sequential:
-    """Twice: batch normalisation, dropout, a dense layer."""
+    """Stack batch normalisation, dropout and a dense layer, twice."""
     layers: list[nn.Module] = []
     for width in (inputs, settings.hidden):
         layers += [nn.BatchNorm1d(width), _Dropout(settings.dropout)]
@@ -49,15 +49,16 @@ class GraphBlock(nn.Module):
 
     def __init__(self, settings: HeadSettings) -> None:
         super().__init__()
-        self.settings, width = settings, settings.hidden
+        self.settings = settings
+        width = settings.hidden
         self.prepare = dense_block(width, settings)
         joined = width * (2 if settings.update == "concatenate" else 1)
         gated = settings.update == "gru"
         self.update = nn.GRUCell(width, width) if gated else dense_block(joined, settings)
 
     def forward(self, state: Tensor, sources: Tensor, starts: Tensor) -> Tensor:
-        told, mode = self.prepare(state), self.settings.aggregation
-        heard = functional.embedding_bag(sources, told, starts, mode=mode)
+        told = self.prepare(state)
+        heard = functional.embedding_bag(sources, told, starts, mode=self.settings.aggregation)
         if self.settings.update == "gru":
             return self.update(heard, state)
         adding = self.settings.update == "add"
@@ -74,7 +75,7 @@ class HintPooling(nn.Module):
         self.attention = nn.Linear(HINT_WIDTH, 2)
 
     def forward(self, hints: Hints, owners: int) -> tuple[Tensor, Tensor]:
-        """The means (owners x 2 x outputs), and the logarithm of each one's total weight."""
+        """Give the means (owners x 2 x outputs), and the logarithms of their total weights."""
         hidden = (rows(self.kinds, hints.kind) + self.features(hints.features)).relu()
         weight = self.attention(hidden).clamp(-20, 20).exp()
         # A hint of zero and weight one stands for knowing nothing.
@@ -100,7 +101,7 @@ class GraphNetwork(nn.Module):
         self.first = dense_block(inputs, settings)
         self.layers = nn.ModuleList(GraphBlock(settings) for _ in range(2))
         self.pooling = HintPooling(around.kinds)
-        hinted = (2 * outputs + 2) * settings.known_values
+        hinted = 2 * outputs + 2 if settings.known_values else 0
         self.last = dense_block(settings.hidden + hinted, settings)
         self.output = nn.Linear(settings.hidden, outputs + 1)
 

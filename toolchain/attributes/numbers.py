@@ -27,7 +27,7 @@ def decimal_year(date: datetime.date) -> float:
 def parse_numbers(
     cells: Sequence[str], where: Callable[[int], str], decimal: str = "auto"
 ) -> np.ndarray | None:
-    """The cells as numbers (NaN where missing), or None if they are words.
+    """Read the cells as numbers (NaN where missing), or give None if they are words.
 
     Unless `decimal` is "point" or "comma", the column as a whole decides between 1,234.5 and
     1.234,5. ISO dates become years.
@@ -41,7 +41,8 @@ def parse_numbers(
     fitting = [mark for mark in readings if not faults[mark]]
     if fitting:
         doubtful = _doubtful({k: texts[k] for k in present}, fitting) if decimal == "auto" else []
-        for k in doubtful:
+        if doubtful:
+            k = doubtful[0]
             raise InputError(
                 f"{where(k)}: {cells[k]!r} may have a decimal mark or a thousands separator. "
                 "Say which with --decimal point or --decimal comma."
@@ -57,7 +58,7 @@ def parse_numbers(
 
 
 def _doubtful(texts: dict[int, str], fitting: list[str]) -> list[int]:
-    """The cells whose mark would be dropped as a separator, or might be one, without proof."""
+    """List the cells whose mark would be dropped as a separator, or might be one, without proof."""
     either = [k for k, text in texts.items() if TWO_READINGS.fullmatch(text)]
     separator = "," if fitting[0] == "point" else "."
     if dropped := [k for k in either if separator in texts[k]]:
@@ -70,8 +71,8 @@ def _doubtful(texts: dict[int, str], fitting: list[str]) -> list[int]:
 
 
 def _are_words(distinct: set[str], count: int) -> bool:
-    """Classes are mostly not numbers in disguise: those begin with one, or seldom repeat."""
-    rare = 2 * len(distinct) > count >= 10
+    """Tell class names from numbers in disguise, which begin with a number or seldom repeat."""
+    rare = count >= 10 and 2 * len(distinct) > count
     disguised = [t for t in distinct if _NUMBER_LIKE.match(t) or (rare and re.search(r"\s\d", t))]
     return 2 * len(disguised) < len(distinct)
 

@@ -56,7 +56,7 @@ class Cell:
 
 
 def read_plan(path: Path) -> tuple[list[Cell], list[object]]:
-    """Every cell of the grid, and the files that they need. Paths are relative to the plan."""
+    """List the grid's cells, and the files that they need. Paths are relative to the plan."""
     plan = read_toml(path)
     entries = plan.pop("graphs", None)
     if not (
@@ -92,15 +92,16 @@ def _cells(entry: dict[str, Any], path: Path) -> Iterator[Cell]:
         column = target_column(literals, attribute, HeadSettings(**entry["settings"]))
         others = literals.matrix(attribute) if len(ready) < len(embeddings) else np.empty(0)
         for label in embeddings:
-            recipe = Recipe(label, graph, others) if label not in ready else None
-            if recipe and not uses_literals(label):
-                recipe = Recipe(label, graph, np.empty(0))
+            if label in ready:
+                vectors: np.ndarray | Recipe = ready[label]
+            else:
+                vectors = Recipe(label, graph, others if uses_literals(label) else np.empty(0))
             axes = entry["train_sizes"], entry["optimisers"], entry["heads"]
             for size, optimiser, head, seed in itertools.product(*axes, range(entry["repeats"])):
                 varied = {"train_size": size, "optimiser": optimiser, "head": head}
                 labels = {"graph": name, "attribute": attribute, "embedding": label, **varied}
                 settings = HeadSettings(**entry["settings"] | varied | {"seed": seed})
-                yield Cell(labels, graph, column, recipe or ready[label], settings)
+                yield Cell(labels, graph, column, vectors, settings)
 
 
 type Inputs = tuple[Graph, Literals, list[str], dict[str, str | Path]]
@@ -120,7 +121,7 @@ def _named_files(entry: dict[str, Any], path: Path) -> Inputs:
 
 
 def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
-    """NAME.edges, embeddings/KIND/NAME.nodes and TASK/NAME.preds."""
+    """Read a folder of NAME.edges, embeddings/KIND/NAME.nodes and TASK/NAME.preds."""
     folder = path.parent / entry["folder"]
     patterns = "*.edges", "*/*.preds", "embeddings/*/*.nodes"
     edges, tasks, tables = (sorted(folder.glob(pattern)) for pattern in patterns)
@@ -128,7 +129,7 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
         raise InputError(f"{folder} needs NAME.edges, TASK/*.preds and embeddings/KIND/*.nodes.")
     facts: list[Triple] = []
     lines: list[int] = []
-    graph, values = open_graph(edges[0], 0), Triples(facts, f"{folder}/*/*.preds", lines)
+    graph = open_graph(edges[0], 0)
     roles = {"entity": LITERAL_ROLES["entity"], "relation": "", "value": LITERAL_ROLES["value"]}
     for file in tasks:
         table = read_triples(file, roles=roles)
@@ -139,5 +140,6 @@ def _thesis_folder(entry: dict[str, Any], path: Path) -> Inputs:
         if name not in found:
             raise unknown_name("embedding", str(name), found, str(folder))
     embeddings: dict[str, str | Path] = {name: found[name] for name in entry["embeddings"] or found}
+    values = Triples(facts, f"{folder}/*/*.preds", lines)
     literals = Literals(values, graph, entry["settings"].get("decimal", "auto"))
     return graph, literals, entry["attributes"] or [file.parent.name for file in tasks], embeddings

@@ -20,14 +20,15 @@ from kgc.storage.files import archive_kind
 def given_vectors(
     source: Any, graph: Graph, layout: Layout = PLAIN, **running: Any
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """A row for each entity, the mean where the source has none; and notes on what was found."""
+    """Give each entity's vector, or the mean if the source has none; and notes on the source."""
     if is_path(source) and not Path(source).exists():
         raise unknown_name("embedding or file", str(source), EMBEDDINGS)
     if is_path(source) and not archive_kind(source):
         names, rows, notes = _read_table(Path(source), graph, layout)
     else:
         session = Session(source, **running)
-        (names, rows), notes = session.embeddings(), {"engine": session.snapshot.embedded().engine}
+        names, rows = session.embeddings()
+        notes = {"engine": session.snapshot.embedded().engine}
     numbers = np.array([graph.entity.find(name) for name in names])
     found = numbers >= 0
     if not found.any():
@@ -41,7 +42,7 @@ def given_vectors(
 def _read_table(
     path: Path, graph: Graph, layout: Layout
 ) -> tuple[list[str], np.ndarray, dict[str, Any]]:
-    """Rows of an entity and its numbers. Other rows, such as a header, and text are left out."""
+    """Read rows of an entity and its numbers. Other rows and columns of text are left out."""
     every = read_rows(only_file(path), layout, lambda cells: False)[0]
     rows: dict[str, Row] = {}
     for line, cells in every:

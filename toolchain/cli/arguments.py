@@ -21,6 +21,7 @@ ENGINES = ("lava", "event", "loihi", "lava-board")
 CONFIG = "config.toml"
 SPLITS = ("test", "valid", "train")
 CHIPS = "loihi2 (default), loihi1, or a TOML description"
+WITH_PROGRESS = ("demo", "train", "tune", "sweep", "score", "suggest", "study")
 # The settings that most users need.
 MAIN_SETTINGS = ("model", "wave", "decoder", "dimension", "epochs", "seed")
 
@@ -43,6 +44,8 @@ def command(commands: Any, usage: str, job: str) -> Any:
     for positional in positionals:
         parser.add_argument(positional, help=POSITIONALS.get(positional))
     option(parser, "--json", "print one JSON object")
+    if name in WITH_PROGRESS:
+        parser.set_defaults(progress=True)
     return parser
 
 

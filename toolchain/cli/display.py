@@ -12,6 +12,7 @@ SHOWN_KNOWN = 10
 SHOWN_KINDS = 5
 SHOWN_NEW = 20
 ROLES_WIDTH = 50
+CLAIM_NOTES = {"known": "known", "rejected": "rejected", "forbidden": "against your schema"}
 SWEEP_COLUMNS = ["point", "frontier", "mrr", "energy_joules", "query_energy_joules"]
 SWEEP_COLUMNS += ["synaptic_events", "causal_fraction", "chips", "config"]
 
@@ -35,7 +36,7 @@ def _places(ran: Mapping[str, str]) -> str:
 
 
 def show(result: Mapping[str, Any]) -> str:
-    """Single values first, then each nested part under its name."""
+    """Show the single values first, then each nested part under its name."""
     result = {key: _places(value) if key == "ran" else value for key, value in result.items()}
     flat = {key: value for key, value in result.items() if not isinstance(value, list | dict)}
     single = [[key.replace("_", " "), cell(value)] for key, value in flat.items()]
@@ -64,17 +65,23 @@ def show_compiled(result: Mapping[str, Any]) -> str:
     return f"{show(rest)}\n\n{table([mrr])}\n\n{fit}"
 
 
+def without(result: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in result.items() if key not in keys}
+
+
+def _and_more(unlisted: Sequence[Any]) -> str:
+    return f" and {len(unlisted):,} more" if unlisted else ""
+
+
 def show_answers(result: Mapping[str, Any]) -> str:
     parts = [show({key: result[key] for key in ("engine", "ran")})]
     for each in result["results"]:
         question = "  ".join(cell(each[part] or "?") for part in ("subject", "relation", "object"))
-        known = each["known"][:SHOWN_KNOWN]
-        more = len(each["known"]) - len(known)
-        left_out = (
-            f"known, and left out: {', '.join(map(cell, known))}"
-            + f" and {more:,} more" * bool(more)
-        )
-        lines = [question, *[left_out] * bool(known), table(each["answers"])]
+        lines = [question]
+        if known := each["known"]:
+            listed = ", ".join(map(cell, known[:SHOWN_KNOWN]))
+            lines.append(f"known, and left out: {listed}{_and_more(known[SHOWN_KNOWN:])}")
+        lines.append(table(each["answers"]))
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
 
@@ -84,15 +91,13 @@ def _fact(fact: Mapping[str, Any]) -> str:
 
 
 def claim_row(claim: Mapping[str, Any]) -> dict[str, Any]:
-    noted = "conflicts", "unknown", "known", "rejected", "forbidden"
+    """Replace a claim's flags, unknown names and conflicts by one note."""
     notes = [f"unknown name {name}" for name in claim["unknown"]]
-    notes += ["known"] * claim["known"] + ["rejected"] * claim["rejected"]
-    notes += ["against your schema"] * claim["forbidden"]
+    notes += [note for flag, note in CLAIM_NOTES.items() if claim[flag]]
     if claim["conflicts"]:
         sharpest, *others = claim["conflicts"]
-        notes.append(f"contradicts {_fact(sharpest)}" + f" and {len(others):,} more" * bool(others))
-    row = {key: value for key, value in claim.items() if key not in noted}
-    return {**row, "note": "; ".join(notes)}
+        notes.append(f"contradicts {_fact(sharpest)}{_and_more(others)}")
+    return without(claim, "conflicts", "unknown", *CLAIM_NOTES) | {"note": "; ".join(notes)}
 
 
 def show_claims(result: Mapping[str, Any]) -> str:
@@ -116,10 +121,9 @@ def show_explanation(result: Mapping[str, Any]) -> str:
         }
         for path in result["paths"]
     ]
-    shown_below = "paths", "edges", "shortest_length", "shortest_help"
     return "\n\n".join(
         [
-            show({key: value for key, value in result.items() if key not in shown_below}),
+            show(without(result, "paths", "edges", "shortest_length", "shortest_help")),
             f"Chains of facts, strongest first:\n{table(chains)}",
             _about_shortest(result["shortest_length"], result["shortest_help"]),
             f"How much the score falls without each fact:\n{table(result['edges'])}",
@@ -128,9 +132,8 @@ def show_explanation(result: Mapping[str, Any]) -> str:
 
 
 def show_changes(result: Mapping[str, Any]) -> str:
-    """The counts, then the new entities; those that may be typos come first."""
-    listed_below = "new_entities", "names_spelled_alike"
-    parts = [show({key: value for key, value in result.items() if key not in listed_below})]
+    """Show the counts, then the new entities; those that may be typos come first."""
+    parts = [show(without(result, "new_entities", "names_spelled_alike"))]
     new = sorted(result["new_entities"], key=lambda each: not each["near"])
     rows = [{"new entity": x["entity"], "spelled nearly like": ", ".join(x["near"])} for x in new]
     if rows:
@@ -143,7 +146,7 @@ def show_changes(result: Mapping[str, Any]) -> str:
 
 def _end_rows(name: str, end: Mapping[str, Any]) -> list[dict[str, Any]]:
     def row(title: str, kind: Mapping[str, Any]) -> dict[str, Any]:
-        values = [kind["values"] + " (ruled)" * kind["ruled"]]
+        values = [f"{kind['values']} (ruled)" if kind["ruled"] else kind["values"]]
         values += [f"one {other}" for other in kind.get("one_of", ())]
         roles = kind.get("other_roles", ())
         return {
@@ -167,12 +170,12 @@ def _end_rows(name: str, end: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def show_schema(result: Mapping[str, Any]) -> str:
-    """For each relation, its two ends with their largest kinds and those that depart from them."""
+    """Show each relation's two ends, with their largest kinds and those that depart from them."""
     parts = [f"Types are declared by {cell(result['types'])}."] if result["types"] else []
     for relation in result["results"]:
         rows = [row for end in ("subject", "object") for row in _end_rows(end, relation[end])]
         about = f"{relation['facts']:,} facts, {relation['both_ways']:,} of them both ways"
-        one_way = "; one-way" * relation["one_way"]
+        one_way = "; one-way" if relation["one_way"] else ""
         parts.append(f"{cell(relation['relation'])}: {about}{one_way}\n{table(rows)}")
     return "\n\n".join(parts)
 

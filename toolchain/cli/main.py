@@ -16,13 +16,17 @@ from kgc.hardware.errors import ChipError, EngineError, InputError
 from kgc.hardware.host.memory import naming_lack_of_memory
 from kgc.storage.outputs import check_unnamed, open_descriptor
 
-DIFFERENT, BAD_INPUT, ENGINE_FAILED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+DIFFERENT = 1
+BAD_INPUT = 2
+ENGINE_FAILED = 3
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 type Result = Mapping[str, Any]
 
 
 def _train(**options: Any) -> Result:
     try:
-        return kgc.train(progress=True, **options).summary
+        return kgc.train(**options).summary
     except kgc.TrainingInterrupted:
         saved = options["output"]
         _fail(f"the best model so far is in {saved}; go on with --resume {saved}.", INTERRUPTED)
@@ -33,27 +37,20 @@ def _tune(force: bool = False, **options: Any) -> Result:
     if "output" not in options:
         check_unnamed([Path(CONFIG)], options["graph"], options.get("config"), force=force)
         options["output"] = CONFIG
-    return kgc.tune(progress=True, **options)
+    return kgc.tune(**options)
 
 
 def _attributes(action: str, **options: Any) -> Result:
-    if action == "predict":
-        return kgc.attributes.predict(**options)
-    if action == "study":
-        return kgc.attributes.study(progress=True, **options)
-    return kgc.attributes.train(progress=True, **options).summary
+    result = getattr(kgc.attributes, action)(**options)
+    return result.summary if action == "train" else result
 
 
 # Commands that are not simply the function of the same name.
 CALLS: dict[str, Callable[..., Result]] = {
-    "demo": lambda **options: kgc.demo(progress=True, **options),
     "train": _train,
     "tune": _tune,
-    "sweep": lambda **options: kgc.sweep(progress=True, **options),
     "compile": lambda **options: kgc.compile_model(**options).summary,
     "run": lambda **options: kgc.run(**options).summary,
-    "score": lambda **options: kgc.score(progress=True, **options),
-    "suggest": lambda **options: kgc.suggest(progress=True, **options),
     "update": lambda **options: kgc.update(**options)[1],
     "attributes": _attributes,
 }
@@ -74,9 +71,9 @@ def _as_text(command: str, result: Result, by: str | None = None) -> str:
 
         result = as_labelled(result, result["labels"])
     if command == "evaluate" and not by:
-        result = {key: value for key, value in result.items() if key != "by_relation"}
+        result = display.without(result, "by_relation")
     if command == "export":
-        result = {key: value for key, value in result.items() if key != "files"}
+        result = display.without(result, "files")
     special = {
         "compile": display.show_compiled,
         "sweep": display.show_sweep,
@@ -100,6 +97,7 @@ class _Messages(io.FileIO):
 
 
 def command_line() -> int:
+    """Run `main` as a process of its own, which may set signals, streams and the collector."""
     if sys.stderr:
         raw = _Messages(sys.stderr.fileno(), "w", closefd=False)
         sys.stderr = io.TextIOWrapper(
@@ -125,7 +123,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         print("kgc", version("kgc-toolchain"))
         return 0
-    command, by = options.pop("command"), options.pop("by", None)
+    command = options.pop("command")
+    by = options.pop("by", None)
     as_json = options.pop("json", False)
     if command is None:
         parser.error("choose a command; `kgc demo` is a good start")
@@ -134,7 +133,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if command == "score" and options.get("triples") == "-":
                 from kgc.cli.streaming import score_stream
 
-                del options["triples"]
+                del options["triples"], options["progress"]
                 score_stream(as_json=as_json, **options)
                 return 0
             result = (CALLS.get(command) or getattr(kgc, command))(**options)
@@ -157,7 +156,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _print_result(text: str, to_messages: bool) -> None:
-    """The work is done, so a reader who has seen enough changes nothing."""
+    """Print the result. The work is done, so a reader who has closed the pipe changes nothing."""
     try:
         print(text, file=sys.stderr if to_messages else sys.stdout, flush=True)
     except BrokenPipeError:

@@ -11,7 +11,7 @@ from kgc.runtime.labels import as_labelled, with_labels
 
 
 def score_stream(source: str, as_json: bool, **options: Any) -> None:
-    """The JSON is still one object. Each result has a line to itself, and so has each comma."""
+    """Print each claim's verdict at once. In JSON, each result and each comma has its own line."""
     if {"least_plausible_first", "top"} & options.keys():
         raise InputError("a stream is answered in its order. Leave out --top and the sorting.")
     if "output" in options:
@@ -20,11 +20,13 @@ def score_stream(source: str, as_json: bool, **options: Any) -> None:
     with session:
         results = session.score_stream(sys.stdin.buffer, **rest)
         if as_json:
-            print(json.dumps(session.snapshot.ran)[:-1] + ', "results": [', flush=True)
+            opening = json.dumps(session.snapshot.ran).removesuffix("}")
+            print(f'{opening}, "results": [', flush=True)
         try:
             for number, result in enumerate(results):
                 if as_json:
-                    print(",\n" * bool(number) + json.dumps(result), flush=True)
+                    separator = ",\n" if number else ""
+                    print(separator + json.dumps(result), flush=True)
                     continue
                 labels = with_labels(session.model.graph, result).get("labels", {})
                 row = claim_row(as_labelled(result, labels))  # type: ignore[arg-type]

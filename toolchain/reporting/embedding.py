@@ -1,7 +1,6 @@
 """What one run of the embedding network does and costs, over all its tiles."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from kgc.models.graph.graph import Graph
 from kgc.results import Figures, RunFigures
 from kgc.runtime.snapshot import Snapshot
 
-# A wave alone has no embedding network to run.
+# A table, or a wave alone, has no embedding network to run.
 NO_RUN: Any = {key: 0 for key in RunFigures.__annotations__ if key not in ("layer", "population")}
 NO_RUN |= {"latency_seconds": 0, "static_joules": 0, "host_macs": 0, "engine": "event"}
 NO_RUN |= {"layers": [], "by_relation": [], "by_entity": [], "by_core": []}
@@ -29,13 +28,17 @@ type Run = tuple[Network, Activity]
 
 
 def embedding_figures(snapshot: Snapshot) -> Figures:
-    program, graph = snapshot.program, snapshot.model.graph
-    whole, prices = program.network, program.target.prices
+    """Count what a run does, in total and by layer, relation, entity and core."""
+    program = snapshot.program
+    whole = program.network
+    prices = program.target.prices
     if not whole.populations:
         return NO_RUN | {"cost_basis": prices.basis}
-    spikes, runs, cores = snapshot.spikes("inspect"), [], []
+    spikes = snapshot.spikes("inspect")
     if len(spikes.outputs) < len(whole.populations):
         raise InputError("a board gives the last layer's spikes alone. Use --engine event.")
+    runs = []
+    cores = []
     for number, (tile, network) in enumerate(program.placed()):
         require_expansion_memory(network, "the report")
         activity = count_activity(network, program.stimulus, tile.share(whole, spikes.outputs))
@@ -47,8 +50,8 @@ def embedding_figures(snapshot: Snapshot) -> Figures:
         "host_macs": sum(
             _multiply_adds(x, program.model.wiring) for x in program.readout.convolutions
         ),
-        "by_relation": _by_relation(graph, runs),
-        "by_entity": _by_entity(graph, runs),
+        "by_relation": _by_relation(program.model.graph, runs),
+        "by_entity": _by_entity(program.model.graph, runs),
         "by_core": cores,
     }
 
@@ -58,26 +61,29 @@ def _multiply_adds(layer: Convolution, wiring: Edges) -> int:
 
 
 def run_figures(runs: list[Run], prices: Prices) -> Figures:
-    """The totals of all tiles, one after another; and the same by population."""
+    """Add up the tiles' runs, in total and by population."""
     counts: dict[str, Counter] = defaultdict(Counter)
     last_step: dict[str, int] = defaultdict(lambda: SILENT)
     for network, activity in runs:
-        joules = np.sum([*cost.core_energy(activity, prices).values()], axis=0)
+        joules = _core_joules(activity, prices)
         for population, tally in zip(network.populations, activity.populations, strict=True):
-            name, fired = population.name, activity.fired[population.name]
+            name = population.name
             counts[name].update(_counts(network, population, tally))
             cores = np.unique(population.cores[population.used.ravel()])
             counts[name]["joules"] += joules[cores].sum()
-            last_step[name] = max(last_step[name], int(fired.max()))
+            last_step[name] = max(last_step[name], int(activity.fired[name].max()))
     layers: list[RunFigures] = [
         {"layer": k, "population": name, **_ratios(each), "last_spike_step": last_step[name]}
         for k, (name, each) in enumerate(counts.items(), 1)
     ]
-    # The paper's causal fraction is about the spikes that a convolution aggregates.
     computing = [name for name in counts if name not in (COLLECTORS, LATCHES)]
-    spiking = runs[0][0].populations[0].spiking
-    aggregating = _summed(counts[x] for x in computing[spiking and len(computing) > 1 :])
-    total, activities = _summed(counts.values()), [activity for _, activity in runs]
+    # The paper's causal fraction is about the spikes that a convolution aggregates.
+    first_network, _ = runs[0]
+    has_input_layer = first_network.populations[0].spiking and len(computing) > 1
+    convolutions = computing[1:] if has_input_layer else computing
+    aggregating = sum((counts[name] for name in convolutions), Counter[str]())
+    total = sum(counts.values(), Counter[str]())
+    activities = [activity for _, activity in runs]
     return {
         **_ratios(total),
         "causal_fraction": _ratios(aggregating)["causal_fraction"],
@@ -93,12 +99,14 @@ def run_figures(runs: list[Run], prices: Prices) -> Figures:
     }
 
 
-def _summed(counts: Iterable[Counter]) -> Counter:
-    return sum(counts, Counter())
+def _core_joules(activity: Activity, prices: Prices) -> np.ndarray:
+    return np.sum([*cost.core_energy(activity, prices).values()], axis=0)
 
 
 def _counts(network: Network, population: Population, tally: PopulationActivity) -> dict[str, int]:
-    neurons, heard = int(population.used.sum()), {p.sender for p in network.into(population)}
+    neurons = int(population.used.sum())
+    self_synapses = neurons if population.inhibited else 0
+    heard = {projection.sender for projection in network.into(population)}
     senders = sum(int(p.used.sum()) for p in network.populations if p.name in heard)
     senders += sum(each.nodes * each.width for each in network.inputs if each.name in heard)
     forward, causal = tally.by_node.sum(axis=0).tolist()
@@ -111,7 +119,7 @@ def _counts(network: Network, population: Population, tally: PopulationActivity)
         "forward_events": forward,
         "causal_events": causal,
         "inhibition_events": tally.inhibition_events,
-        "weights": tally.nonzero_synapses - neurons * population.inhibited,
+        "weights": tally.nonzero_synapses - self_synapses,
         "possible_weights": neurons * senders,
     }
 
@@ -140,7 +148,7 @@ def _rows(**columns: Any) -> list[dict[str, Any]]:
 
 
 def _by_relation(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
-    """Events on the edges of each relation, in both directions and all layers."""
+    """Count the events on the edges of each relation, in both directions and all layers."""
     events = np.zeros((len(graph.relations), 2), np.int64)
     for tally in (each for _, activity in runs for each in activity.populations):
         for name, counts in tally.by_filter.items():
@@ -154,12 +162,13 @@ def _by_entity(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
     for network, activity in runs:
         for population, tally in zip(network.populations, activity.populations, strict=True):
             steps = activity.fired[population.name].reshape(population.used.shape)
-            spikes, (events, causal) = tally.spikes.reshape(steps.shape), tally.by_node.T
-            looping = ((steps >= 0) & (steps + 1 < network.steps) & population.inhibited).sum(
-                axis=1
-            )
+            spikes = tally.spikes.reshape(steps.shape)
+            events, causal = tally.by_node.T
+            if population.inhibited:
+                # A spike inhibits its own neuron in the next step, if the run has one.
+                events = events + ((steps >= 0) & (steps + 1 < network.steps)).sum(axis=1)
             silent = (population.used & (spikes == 0)).sum(axis=1)
-            columns = spikes.sum(axis=1), silent, events + looping, causal
+            columns = spikes.sum(axis=1), silent, events, causal
             np.add.at(totals.T, population.entity, np.stack(columns, axis=1))
     names = "spikes", "silent_neurons", "synaptic_events", "causal_events"
     return _rows(entity=graph.entities, **dict(zip(names, totals, strict=True)))
@@ -168,7 +177,7 @@ def _by_entity(graph: Graph, runs: list[Run]) -> list[dict[str, Any]]:
 def _by_core(
     tile: int, network: Network, activity: Activity, target: Target
 ) -> list[dict[str, Any]]:
-    usage, prices = core_usage(network, target), target.prices
+    usage = core_usage(network, target)
     owners = np.empty(len(network.core_chips), object)
     for population in network.populations:
         owners[population.cores[population.used.ravel()]] = population.name
@@ -183,5 +192,5 @@ def _by_core(
         neuron_updates=activity.neurons * network.steps,
         messages_in=activity.received.sum(axis=1),
         messages_out=activity.sent.sum(axis=1),
-        energy_joules=np.sum([*cost.core_energy(activity, prices).values()], axis=0),
+        energy_joules=_core_joules(activity, target.prices),
     )

@@ -62,7 +62,7 @@ class Report:
 
     @property
     def timed(self) -> bool:
-        """Whether there are first spikes to show."""
+        """Tell whether there are first spikes to show."""
         return bool(self.program.readout.times)
 
 
@@ -72,9 +72,13 @@ def measure(
     entity: str | None = None,
     ranked: tuple[TripleSource, str | None, Layout] | None = None,
 ) -> Report:
-    """`ranked` is a graph for the accuracy, with its split and layout. `entity` asks the query."""
-    program, graph = snapshot.program, snapshot.model.graph
-    summary: Any = {"tiles": int(bool(program.network.populations)), **snapshot.summary}
+    """Measure a program's accuracy and costs.
+
+    `ranked` is a graph for the accuracy, with its split and layout. `entity` asks the example.
+    """
+    program = snapshot.program
+    graph = snapshot.model.graph
+    summary: Any = {"tiles": 1 if program.network.populations else 0, **snapshot.summary}
     figures: Any = {"program": name, **{key: summary[key] for key in FROM_COMPILER.split()}}
     figures["valid_mrr_facts"] = summary["mrr_facts"]
     figures |= embedding_figures(snapshot)
@@ -85,7 +89,8 @@ def measure(
         evaluation = ranking(graph, facts, *ranks_and_ties(scorer, facts, known), notes)
         figures |= {key: evaluation[key] for key in FROM_EVALUATE.split()}
     else:
-        facts, known = graph.held_out, graph.known_answers
+        facts = graph.held_out
+        known = graph.known_answers
         figures |= {"mrr": summary["valid_mrr_chip"], "mrr_facts": summary["mrr_facts"]}
     figures["query"] = query_figures(snapshot, scorer, entity)
     return Report(snapshot, with_labels(graph, figures), facts, known)

@@ -15,8 +15,10 @@ from kgc.runtime.labels import as_labelled
 
 
 def render_page(reports: list[Report], plots: dict[str, Figure], entity: int) -> str:
-    files, strict = jinja2.FileSystemLoader(Path(__file__).parent), jinja2.StrictUndefined
-    environment = jinja2.Environment(loader=files, autoescape=True, undefined=strict)
+    files = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(
+        loader=files, autoescape=True, undefined=jinja2.StrictUndefined
+    )
     environment.filters |= {"cell": cell, "title_of": title}
     environment.globals |= {
         "figure": figure,

@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 import matplotlib
@@ -25,8 +25,11 @@ BLUE, RED, GREY = "#2563a8", "#c8412f", "#a9b0b8"
 PALETTE = (BLUE, RED, "#2e8b57", "#b8860b", "#7a4fa3")
 CURVE_POINTS = 16
 # Among very many entities, a point ranks fewer facts: for about so many scores, down to so many.
-CURVE_FACTS, CURVE_SCORES, FEWEST_ON_CURVE = 1000, 2 * 10**7, 100
-LABELLED_ENTITIES, TRIED_LABELS = 14, 60
+CURVE_FACTS = 1000
+CURVE_SCORES = 2 * 10**7
+FEWEST_ON_CURVE = 100
+LABELLED_ENTITIES = 14
+TRIED_LABELS = 60
 
 
 def new_plot(x_label: str, y_label: str, width: float = 5.2) -> tuple[Figure, Axes]:
@@ -39,23 +42,25 @@ def new_plot(x_label: str, y_label: str, width: float = 5.2) -> tuple[Figure, Ax
 
 
 def plain(name: str, most: int = 28) -> str:
-    """A name as a short label, which Matplotlib takes neither for mathematics nor for hidden."""
+    """Shorten a name to a label that Matplotlib takes neither for mathematics nor for hidden."""
     name = "".join(c for c in name if c.isprintable())
     short = name if len(name) <= most else "…" + name[1 - most :]
     return (" " if short.startswith("_") else "") + short.replace("$", r"\$")
 
 
 def draw_plots(reports: list[Report]) -> dict[str, Figure]:
-    """The accuracy of all programs; the rest of the first, named if there are several."""
-    first, plots = reports[0], {}
+    """Plot the accuracy of all programs, and everything else for the first."""
+    first = reports[0]
+    plots = {}
     if first.timed:
         plots["spike_times"] = _spike_times(first)
     if first.network.populations:
         plots["float_against_chip"] = _float_against_chip(first)
         plots |= {"entity_map": _entity_map(first), "core_use": _core_use(first)}
     names = [plain(name) for name in names_of([each.figures for each in reports])]
-    for figure in plots.values() if len(reports) > 1 else ():
-        figure.axes[0].set_title(names[0], loc="left", size=9)
+    if len(reports) > 1:
+        for figure in plots.values():
+            figure.axes[0].set_title(names[0], loc="left", size=9)
     if "entity_map" in plots:
         _drop_covered_labels(plots["entity_map"])
     if timed := {name: each for name, each in zip(names, reports, strict=True) if each.timed}:
@@ -80,7 +85,7 @@ def as_bytes(figure: Figure, kind: str) -> bytes:
 
 
 def plot_files(figures: dict[str, Figure]) -> dict[str, bytes]:
-    """Each figure as PDF and as SVG, by file name."""
+    """Render each figure as PDF and as SVG, by file name."""
     kinds = "pdf", "svg"
     return {f"{name}.{kind}": as_bytes(x, kind) for name, x in figures.items() for kind in kinds}
 
@@ -99,18 +104,20 @@ def _curve_facts(report: Report) -> np.ndarray:
     return affordable(report.facts, graph, CURVE_SCORES, FEWEST_ON_CURVE, CURVE_FACTS)
 
 
-def accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
-    """The MRR if the run ended after a step, with later spikes as silence, or to come next."""
-    spikes, known = report.spikes.first_spike, report.known
-    triples, last = _curve_facts(report), report.network.steps - 1
-    steps = np.linspace(spikes[spikes >= 0].min(initial=last), last, CURVE_POINTS)
-    steps, scores = np.unique(steps.round().astype(int)), []
+def _accuracy_by_step(report: Report) -> tuple[np.ndarray, list[float]]:
+    """Compute the MRR if the run ended early. Later spikes count as silence, or as due next."""
+    spikes = report.spikes.first_spike
+    triples = _curve_facts(report)
+    last = report.network.steps - 1
+    first = spikes[spikes >= 0].min(initial=last)
+    steps = np.unique(np.linspace(first, last, CURVE_POINTS).round().astype(int))
     neutral = report.program.readout.times and report.program.readout.times.neutral
+    scores = []
     for step in steps:
         waiting = ((spikes < 0) | (spikes > step)) & (step < last)
         so_far = np.where(waiting, SILENT if neutral else step + 1, spikes)
         scorer = report.match(report.program.vectors(so_far))
-        scores.append(mean_reciprocal(filtered_ranks(scorer, triples, known)))
+        scores.append(mean_reciprocal(filtered_ranks(scorer, triples, report.known)))
     return steps, scores
 
 
@@ -118,7 +125,7 @@ def _accuracy(reports: dict[str, Report]) -> Figure:
     ranked = " or ".join(dict.fromkeys(each.figures["mrr_facts"] for each in reports.values()))
     figure, axes = new_plot("run ended after step", f"the match's MRR, {ranked} facts")
     for name, report in reports.items():
-        (curve,) = axes.plot(*accuracy_by_step(report), marker="o", markersize=3, label=name)
+        (curve,) = axes.plot(*_accuracy_by_step(report), marker="o", markersize=3, label=name)
         ranks = filtered_ranks(report.float_match, _curve_facts(report), report.known)
         style = {"color": curve.get_color(), "linestyle": "--", "linewidth": 1}
         axes.axhline(mean_reciprocal(ranks), label=f"{name}, floating point", **style)  # type: ignore[arg-type]
@@ -138,19 +145,21 @@ def _float_against_chip(report: Report) -> Figure:
 
 
 def _entity_map(report: Report) -> Figure:
-    graph, vectors = report.program.model.graph, np.asarray(report.snapshot.vectors(), float)
+    graph = report.program.model.graph
+    vectors = np.asarray(report.snapshot.vectors(), float)
     centred = vectors - vectors.mean(axis=0)
     variance, directions = np.linalg.eigh(centred.T @ centred)
-    points, share = centred @ directions[:, :-3:-1], variance[::-1] / max(variance.sum(), 1e-12)
+    # The largest components come last.
+    points = centred @ directions[:, [-1, -2]]
+    share = variance[::-1] / max(variance.sum(), 1e-12)
     figure, axes = new_plot(f"component 1 ({share[0]:.0%})", f"component 2 ({share[1]:.0%})")
     facts = np.bincount(graph.train[:, [0, 2]].ravel(), minlength=len(points))
     size = float(np.clip(4000 / len(points), 2, 22))
     axes.scatter(points[:, 0], points[:, 1], s=size, alpha=0.55, linewidths=0, rasterized=True)
+    middle = (points[:, 0].min() + points[:, 0].max()) / 2
     for entity in np.argsort(-facts, kind="stable")[:TRIED_LABELS]:
         name = plain(graph.entity.shown(graph.entities[entity]), 22)
-        side = (
-            "right" if points[entity, 0] > np.ptp(points[:, 0]) / 2 + points[:, 0].min() else "left"
-        )
+        side = "right" if points[entity, 0] > middle else "left"
         label = axes.annotate(
             name, points[entity], (0, 3), textcoords="offset points", size=7, ha=side
         )
@@ -159,7 +168,7 @@ def _entity_map(report: Report) -> Figure:
 
 
 def _drop_covered_labels(figure: Figure) -> None:
-    """Earlier labels win. Each is given room, as the viewer's font may be wider than ours."""
+    """Remove labels that overlap earlier ones, with a margin for a viewer's wider font."""
     figure.draw_without_rendering()
     axes = figure.axes[0]
     kept: dict[Any, Bbox] = {}
@@ -174,27 +183,26 @@ def _drop_covered_labels(figure: Figure) -> None:
 
 
 def _core_use(report: Report) -> Figure:
-    chip, cores = report.program.target, report.figures["by_core"]
-    limited = [name for name in RESOURCES if name in cores[0] and getattr(chip, name)]
-    chips = Counter((core["tile"], core["chip"]) for core in cores)
-    row = {place: k for k, place in enumerate(chips)}
-    grid = np.full((len(chips), max(*chips.values(), min(chip.cores, 128))), np.nan)
-    filled = np.zeros(len(grid), int)
-    for core in cores:
-        shares, k = (
-            (100 * core[x] / getattr(chip, x) for x in limited),
-            row[core["tile"], core["chip"]],
-        )
-        grid[k, filled[k]] = max(shares, default=0)
-        filled[k] += 1
+    """Plot how full each core is, in the resource that it has least of, with a row for a chip."""
+    target = report.program.target
+    use_by_chip = defaultdict(list)
+    for core in report.figures["by_core"]:
+        limited = [name for name in RESOURCES if name in core and getattr(target, name)]
+        use = max((100 * core[name] / getattr(target, name) for name in limited), default=0)
+        use_by_chip[core["tile"], core["chip"]].append(use)
+    width = max(*map(len, use_by_chip.values()), min(target.cores, 128))
+    grid = np.full((len(use_by_chip), width), np.nan)
+    for row, uses in zip(grid, use_by_chip.values(), strict=True):
+        row[: len(uses)] = uses
     tiled = report.figures["tiles"] > 1
     figure, axes = new_plot("core", "tile, chip" if tiled else "chip", width=10.4)
     figure.set_figheight(min(1.5 + 0.15 * len(grid), 4.5))
     # No colour of the scale is near white, so that a core in use never looks free.
     colours = matplotlib.colormaps["viridis_r"].with_extremes(bad="white")
     image = axes.imshow(grid, colours, vmin=0, vmax=100, aspect="auto", interpolation="nearest")
-    ticks, places = range(0, len(grid), math.ceil(len(grid) / 10)), list(chips)
-    axes.set_yticks(ticks, [", ".join(map(str, places[k][not tiled :])) for k in ticks])
+    labels = [f"{tile}, {chip}" if tiled else str(chip) for tile, chip in use_by_chip]
+    ticks = range(0, len(grid), math.ceil(len(grid) / 10))
+    axes.set_yticks(ticks, [labels[k] for k in ticks])
     axes.vlines(np.arange(grid.shape[1]) + 0.5, -0.5, len(grid) - 0.5, color=GREY, linewidth=0.3)
     figure.colorbar(image, ax=axes, label="% used", pad=0.01, aspect=4 * figure.get_figheight())
     return figure

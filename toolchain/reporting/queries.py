@@ -9,7 +9,6 @@ from kgc.compile.lowering.wave import RELAYS, SUMS
 from kgc.hardware.chips import cost
 from kgc.hardware.chips.queries import count_traffic
 from kgc.hardware.engines.pushing import Pushing, Rasters
-from kgc.hardware.network.ir import Network
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.scoring.query import Query
@@ -20,35 +19,42 @@ from kgc.results import Hop, QueryFigures, ShownQuery
 from kgc.runtime.snapshot import Snapshot
 
 # Among very many entities, fewer facts are measured: for about so many scores, down to so many.
-MEASURED_FACTS, MEASURED_SCORES, FEWEST_MEASURED = 100, 10**7, 20
-SHOWN_NAMES, SHOWN_ANSWERS = 3, 5
+MEASURED_FACTS = 100
+MEASURED_SCORES = 10**7
+FEWEST_MEASURED = 20
+SHOWN_NAMES = 3
+SHOWN_ANSWERS = 5
 COUNTED = ("spikes", "active_fraction", "wave_active_fraction", "synaptic_events")
 
 
 def query_figures(snapshot: Snapshot, scorer: Scorer, entity: str | None = None) -> QueryFigures:
-    """`scorer` is the simulated program. Where the chip does no part, its figures are zero."""
-    program, graph = snapshot.program, snapshot.model.graph
+    """Measure the mean query. `scorer` is the simulated program, and `entity` asks the example."""
+    program = snapshot.program
+    graph = snapshot.model.graph
     facts = affordable(graph.held_out, graph, MEASURED_SCORES, FEWEST_MEASURED, MEASURED_FACTS)
     queries = as_queries(facts, len(graph.relations))[:, :2]
-    routes: dict[str, Scorer] = {"floating point": snapshot.host("inspect")}
-    sizes, fact = program.summary.get("query", {}), _shown_fact(graph, entity)
-    counts, costs, rasters = [np.zeros(len(COUNTED))], [{"static": 0.0, "seconds": 0.0}], {}
+    shown = _shown_fact(graph, entity)
+    seconds = {"floating point": _seconds(snapshot.host("inspect"), queries)}
+    sizes = program.summary.get("query", {})
+    # Where the host answers, the chip's figures are zero.
+    counts = [np.zeros(len(COUNTED))]
+    costs = [{"static": 0.0, "seconds": 0.0}]
+    shown_run: Rasters = {}
     if program.answering:
+        seconds["event"] = _seconds(scorer, queries)
         encoder = program.encoder(snapshot.host())
         engine = Pushing(encoder.network)
-        routes["event"], counts, costs = scorer, [], []
-        rasters, *runs = (
+        shown_run, *runs = (
             engine.rasters(encoder.encode(query[:1], query[1:2]).stimuli)
-            for query in (fact, *queries)
+            for query in (shown, *queries)
         )
+        counts = []
+        costs = []
         for run, traffic in zip(runs, count_traffic(encoder.network, runs), strict=True):
-            counts.append(
-                np.array(
-                    [traffic.spikes.sum(), *_active(encoder.network, run), traffic.events.sum()]
-                )
-            )
+            active = _active(run, [each.name for each in encoder.network.populations])
+            in_wave = _active(run, [name for name in (SUMS, RELAYS) if name in run])
+            counts.append(np.array([traffic.spikes.sum(), active, in_wave, traffic.events.sum()]))
             costs.append(cost.costs(traffic, program.target.prices))
-    seconds = {name: _seconds(each, queries) for name, each in routes.items()}
     fastest = min(seconds, key=seconds.__getitem__)
     return {
         "queries": len(queries),
@@ -58,20 +64,14 @@ def query_figures(snapshot: Snapshot, scorer: Scorer, entity: str | None = None)
         "cpu_seconds": seconds[fastest],
         "cpu_route": fastest,
         "ran": program.parts("chip"),
-        "example": _example(graph, scorer, fact, rasters),
+        "example": _example(graph, scorer, shown, shown_run),
     }
 
 
-def _active(network: Network, rasters: Rasters) -> tuple[float, float]:
-    """The share of the neurons that fire: of all, and of the wave's."""
-    everywhere = [each.name for each in network.populations]
-    in_wave = [name for name in everywhere if name in (SUMS, RELAYS)]
-
-    def share(names: list[str]) -> float:
-        neurons = sum(rasters[name].shape[1] for name in names)
-        return sum(_firing(rasters, name) for name in names) / max(neurons, 1)
-
-    return share(everywhere), share(in_wave)
+def _active(rasters: Rasters, names: list[str]) -> float:
+    """Compute the share of these populations' neurons that fire."""
+    neurons = sum(rasters[name].shape[1] for name in names)
+    return sum(_firing(rasters, name) for name in names) / max(neurons, 1)
 
 
 def _firing(rasters: Rasters, name: str) -> int:
@@ -79,7 +79,7 @@ def _firing(rasters: Rasters, name: str) -> int:
 
 
 def _seconds(scorer: Scorer, queries: np.ndarray) -> float:
-    """For one query at a time, as the chip takes them. The first loads the kernels."""
+    """Time one query at a time, as the chip takes them, after one that loads the kernels."""
     scorer.answers(queries[:1, 0], queries[:1, 1])
     start = time.perf_counter()
     for query in queries:
@@ -88,13 +88,13 @@ def _seconds(scorer: Scorer, queries: np.ndarray) -> float:
 
 
 def _shown_fact(graph: Graph, entity: str | None) -> np.ndarray:
-    """The first held-out fact; or the first with this subject, if there is one."""
+    """Pick the first held-out fact; or the first with this subject, if there is one."""
     facts = np.concatenate([graph.held_out, graph.train])
     return facts[0 if entity is None else (facts[:, 0] == graph.entity.number(entity)).argmax()]
 
 
 def _example(graph: Graph, scorer: Scorer, fact: np.ndarray, rasters: Rasters) -> ShownQuery:
-    """Other answers that the graph holds are left out, as `query` does."""
+    """Follow the query for this fact's object. Other known answers are left out, as in `query`."""
     candidates = np.ones(len(graph.entities), bool)
     candidates[graph.known_answers.cells(fact[:1], fact[1:2])[1]] = False
     candidates[fact[2]] = True

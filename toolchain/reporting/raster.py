@@ -17,7 +17,7 @@ BUDGET = 8_500_000
 
 
 def raster_data(report: Report, first: int) -> dict[str, Any]:
-    """As many entities as fit the budget, `first` among them."""
+    """Pack the spikes of as many entities as fit the budget, `first` among them."""
     entities = len(report.spikes.entities)
     # Packed spikes take some 0.8 characters each, and an entity brings its sources along.
     shown = min(entities, BUDGET // report.spikes.first_spike.shape[1])
@@ -31,16 +31,18 @@ def raster_data(report: Report, first: int) -> dict[str, Any]:
 
 
 def _inputs_of(report: Report, nodes: np.ndarray) -> list[tuple[Projection, np.ndarray]]:
-    """The projections into these nodes of the last population, and when their senders fired."""
-    last, program = report.network.population(report.program.readout.population), report.program
-    sent = {name: first_steps(raster) for name, raster in program.stimulus.items()}
+    """List the projections into these nodes of the last layer, and when their senders fired."""
+    last = report.network.population(report.program.readout.population)
+    sent = {name: first_steps(raster) for name, raster in report.program.stimulus.items()}
     sent |= report.spikes.outputs
     return [(p.of_nodes(nodes), sent[p.sender]) for p in report.network.into(last)]
 
 
 def _pack(report: Report, nodes: np.ndarray) -> dict[str, Any]:
-    network, spikes, graph = report.network, report.spikes, report.program.model.graph
-    inputs, owners = _inputs_of(report, nodes), []
+    network, spikes = report.network, report.spikes
+    graph = report.program.model.graph
+    inputs = _inputs_of(report, nodes)
+    owners = []
     # Steps are stored plus one, so that silence is zero.
     arrays = {"fired": spikes.first_spike[nodes] + 1}
     for k, (p, sent) in enumerate(inputs):
@@ -74,12 +76,14 @@ def _encode(array: np.ndarray) -> dict[str, Any]:
 
 
 def raster_plot(report: Report, entity: int) -> Figure:
-    """The paper's Figure 6: an entity's neurons, and the inputs of its earliest neuron."""
+    """Plot an entity's neurons and the inputs of its earliest one, as in the paper's Figure 6."""
     network, spikes = report.network, report.spikes
-    depth, fired = len(network.populations) - 1, spikes.first_spike[entity]
+    depth = len(network.populations) - 1
+    fired = spikes.first_spike[entity]
     chosen = int(np.where(fired < 0, network.steps, fired).argmin())
     last = network.population(report.program.readout.population)
-    alone, parts = network.changed(last, used=last.used[[entity]]), []
+    alone = network.changed(last, used=last.used[[entity]])
+    parts = []
     for projection, steps in _inputs_of(report, np.array([entity])):
         synapses = expand(alone, projection)
         heard = np.unique(synapses.source)

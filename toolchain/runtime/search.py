@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import numpy as np
@@ -17,12 +17,7 @@ from kgc.progress import progress_bar
 from kgc.runtime.jobs import Workers, results_of
 from kgc.storage.outputs import write_files
 
-
-class Found(NamedTuple):
-    """The `results` by their points' names. Those that were not `computed` came from the cache."""
-
-    results: dict[str, Any]
-    computed: int
+type Points = Mapping[str, Callable[[], Any]]
 
 
 @dataclass(frozen=True)
@@ -37,8 +32,11 @@ class Search:
     cache: Path | None
     progress: bool
 
-    def run(self, title: str, points: Mapping[str, Callable[[], Any]]) -> Found:
-        """Compute the points that the cache lacks. One that returns None is left for later."""
+    def run(self, title: str, points: Points) -> tuple[dict[str, Any], int]:
+        """Give the results by name, and how many were not in the cache.
+
+        A point that returns None has no result, and is left for a later search.
+        """
         results = {}
         if self.cache:
             files = (self.cache / name for name in points)
@@ -53,7 +51,7 @@ class Search:
             results[name] = result
             if self.cache:
                 _write(self.cache / name, result)
-        return Found(results, len(results) - cached)
+        return results, len(results) - cached
 
 
 @contextmanager
