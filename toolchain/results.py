@@ -1,6 +1,6 @@
 """The dictionaries that kgc's functions return and `--json` prints."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from kgc.compile.summaries import CompileSummary, Constant, EmbeddingSummary
 from kgc.compile.summaries import Saving as Saving
@@ -21,7 +21,7 @@ class Tuning(TypedDict):
 
 
 class SweepPoint(TypedDict, total=False):
-    """`settings` are those of the file `config`. The costs are those of one embedding run."""
+    """`settings` are those of the file `config`. Costs are of an embedding run, or of a query."""
 
     point: str
     config: str
@@ -35,6 +35,10 @@ class SweepPoint(TypedDict, total=False):
     chips: int
     cores: int
     tiles: int
+    query_energy_joules: float
+    query_latency_seconds: float
+    query_synaptic_events: float
+    query_chips: int
     frontier: bool
 
 
@@ -105,12 +109,7 @@ class Labelled(TypedDict, total=False):
     labels: dict[str, str]
 
 
-class _WithOptions(TypedDict, total=False):
-    skipped_not_candidates: int
-    faults: dict[str, float]
-
-
-class Evaluation(_Ranking, Ran, Labelled, _WithOptions):
+class Evaluation(_Ranking, Ran, Labelled):
     mrr_subjects: float | None
     mrr_objects: float | None
     tie_rate: float
@@ -121,16 +120,15 @@ class Evaluation(_Ranking, Ran, Labelled, _WithOptions):
     triples_also_in_train: int
     triples_mirrored_in_train: int
     by_relation: list[RelationRanking]
+    skipped_not_candidates: NotRequired[int]
+    faults: NotRequired[dict[str, float]]
 
 
-class _Asked(TypedDict, total=False):
-    """An answer has the one that was asked for."""
+class Answer(TypedDict):
+    """An answer has an `entity` or a `relation`, whichever was asked for."""
 
-    entity: str
-    relation: str
-
-
-class Answer(_Asked):
+    entity: NotRequired[str]
+    relation: NotRequired[str]
     score: float
     probability: float
     known: bool
