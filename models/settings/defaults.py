@@ -31,10 +31,6 @@ WAVE_WORK = 3.3e9
 WAVE_SCORES = 5e8
 # A vector shrinks, down to 64 numbers, so that all together stay near this many.
 MOST_COMPONENTS = 2**26
-# Many facts an entity make long vectors, which would run into the ends of the window. Across this
-# range of facts an entity, a small graph's settings move to these.
-CROWDED_RANGE = (45, 75)
-CROWDED = dict(n3=0.02, relation_loss=2.0, time_scale=5.5, absent_rate=0.02, blank_rate=0.2)
 # With drives, a short run is nearly as accurate as a long one: a neuron charges almost evenly, and
 # its spike times fill most of the window.
 DRIVEN = dict(drive=True, steps=20, tau=3.0, neighbours=8)
@@ -117,9 +113,6 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
         "relation_loss": 1.0 if small else 0.25,
         "validations": 20 if max(triples, 5 * entities) < LARGE else 5,
     }
-    for name, crowded in CROWDED.items() if small else ():
-        usual = (Settings.of().flat() | values)[name]
-        values[name] = round(_between(triples / entities, CROWDED_RANGE, usual, crowded), 4)
     if decoder.has_matrices or not isinstance(decoder, Bilinear):
         values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
     if decoder.has_matrices:

@@ -12,6 +12,7 @@ from kgc.models.graph.graph import build_graph
 from kgc.models.nn.kernel_wave import KernelWave
 from kgc.models.nn.plain_wave import PlainWave
 from kgc.models.nn.wave import RULE, WaveModule
+from kgc.models.settings import defaults
 from kgc.models.settings.fields import WaveSettings
 from kgc.models.terms.link import DirectLink
 from kgc.models.training import mixing, waves
@@ -146,6 +147,22 @@ def test_only_sr_gcn_has_a_wave_by_default_and_never_in_the_papers_preset():
     assert not any(
         map(lambda s: waved(**s), [{"wave": False}, {"preset": "paper"}, {"model": "spike"}])
     )
+
+
+def test_a_dense_graphs_wave_is_left_out_where_it_gains_nothing(monkeypatch):
+    """The match alone finds everyone in a club. It cannot tell a grandparent's own family."""
+    monkeypatch.setattr(defaults, "DENSE", 1)
+    monkeypatch.setattr(mixing, "FEWEST_TO_TELL", 30)
+    facts = clubs(6, 8)
+    held = [fact for fact in facts if fact[1] == "knows"][::9]
+    graph = build_graph([fact for fact in facts if fact not in held], held)
+    model = kgc.train(graph)
+    assert not model.wave and not model.settings["wave"]
+    assert "--wave keeps it" in model.summary["wave_left_out_because"]
+    assert kgc.explain(model, *held[0])["paths"]
+    assert kgc.train(graph, wave=True, epochs=5).wave
+    parents, grandparents = families(40)
+    assert kgc.train(build_graph(parents + grandparents[40:], grandparents[:40]), epochs=20).wave
 
 
 def test_a_mix_moves_only_as_far_as_its_facts_support():
