@@ -27,7 +27,7 @@ SEEDS = 3
 RETRAINED: dict[str, dict[str, Any]] = {
     "the wave": {"wave": False},
     "the convolution": {"model": "spike"},
-    "entity dropout": {"blank_rate": 0.0, "absent_rate": 0.0},
+    "entity dropout": {"blank_rate": 0.0},
     "drives": {"drive": False},
     "drives and message neurons": {"drive": False, "messages": 0},
     "the wave's edge norm": {"gain_exponent": 0.0},

@@ -168,7 +168,7 @@ def _paper(graph: Graph, chosen: Mapping[str, Any], model: dict[str, Any]) -> di
         "loss": "hinge",
         "margin": 4.0,
         "l2": 0.01,
-        **dict.fromkeys(["relation_loss", "n3", "blank_rate", "absent_rate"], 0.0),
+        **dict.fromkeys(["relation_loss", "n3", "blank_rate"], 0.0),
         "initial_spread": 0.01 if direct else 1.0,
         "batch_size": 64 if triples < LARGE else 20_000,
         "learning_rate": 0.001,

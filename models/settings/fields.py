@@ -129,9 +129,6 @@ class Objective:
     blank_rate: float = number(
         0.5, "how often an entity with few facts asks without its own weights", 0, 1
     )
-    absent_rate: float = number(
-        0.04, "share of entities that lose their own weights in a step", 0, 1
-    )
     silence_penalty: float = number(1.0, "push on first-layer neurons that fire late or never")
 
 

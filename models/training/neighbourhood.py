@@ -61,7 +61,7 @@ class NeighbourSampler:
         return self._sample(np.arange(self.edges.nodes), None)
 
     def _sample(self, scored: np.ndarray, dropped: StandIns | None) -> Neighbourhood:
-        stand_ins = dropped.stand_ins if dropped else 0
+        stand_ins = dropped.edges.nodes if dropped else 0
         entities, heard = scored, scored
         wirings: list[Edges] = []
         for depth in reversed(range(self.convolutions)):

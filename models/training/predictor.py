@@ -45,7 +45,7 @@ class LinkPredictor(nn.Module):
         depth, messages = architecture.convolutions, bool(architecture.message_neurons)
         self.neighbours = NeighbourSampler(edges, relations, self.rule, depth, messages)
         self.sampler = Sampler(graph, objective)
-        stand_ins = depth and (objective.blank_rate or objective.absent_rate)
+        stand_ins = depth and objective.blank_rate
         self.entity_dropout = EntityDropout(graph, self.rule, objective) if stand_ins else None
         source = InputWeights if architecture.kind.spiking_input else VectorTable
         spread = schedule.initial_spread
@@ -87,12 +87,8 @@ class LinkPredictor(nn.Module):
         encoding = self._encode(self.neighbours.around(sample.entities, dropped))
         vectors, asking = encoding.vectors, None
         if dropped:
-            nodes = torch.as_tensor(
-                np.concatenate([dropped.players, dropped.askers]), device=device
-            )
-            vectors, asking = rows(vectors, nodes).split(
-                [len(dropped.players), len(dropped.askers)]
-            )
+            asking = rows(vectors, torch.as_tensor(dropped.askers, device=device))
+            vectors = vectors[encoding.stand_ins :]
         total = losses.link_loss(self.decoder, objective, vectors, sample, asking)
         if objective.l2:
             size = vectors.square().mean() + self.decoder.rows.square().mean()
