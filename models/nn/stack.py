@@ -86,7 +86,7 @@ class LayerStack(nn.Module):
     def __init__(self, specs: Sequence[layers.Layer]) -> None:
         super().__init__()
         self.layers = [MODULES[type(layer)](layer) for layer in specs]
-        self._registered = nn.ModuleList(self.layers)
+        self._registered = nn.ModuleList(self.layers)  # So that torch finds their parameters.
 
     def first_layer(self, weights: Tensor, own: bool) -> Tensor:
         """Compute what the nodes' `own` neurons give, or else their message neurons."""

@@ -1,6 +1,6 @@
 """An encoder and a decoder as one trainable torch module."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,10 @@ BLOCK = 8192
 class LinkPredictor(nn.Module):
     """The training loop asks for `loss` and `reciprocal_ranks`; subclasses may change both."""
 
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, adapt: Callable[[list], list] = list
+    ) -> None:
+        """`adapt` may change the layers that the settings give."""
         super().__init__()
         self.graph = graph
         self.settings = settings
@@ -51,9 +54,8 @@ class LinkPredictor(nn.Module):
         spread = schedule.initial_spread
         self.source: EntityWeights = source(entities, architecture, spread)
         wiring = with_loops(edges, relations, self.rule)
-        self.stack = LayerStack(
-            design.design_layers(architecture, relations, wiring, schedule.seed)
-        )
+        layers = design.design_layers(architecture, relations, wiring, schedule.seed)
+        self.stack = LayerStack(adapt(layers))
         self.decoder = DecoderModule(graph, architecture, spread)
         width = architecture.dimension
         self.columns = slice(0, width), slice(width, architecture.first_width)

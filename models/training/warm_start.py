@@ -11,7 +11,6 @@ from kgc.models.graph.facts import Facts
 from kgc.models.graph.graph import ENDS, Graph, build_graph
 from kgc.models.graph.names import places_among
 from kgc.models.model import TrainedModel
-from kgc.models.nn.stack import LayerStack
 from kgc.models.nn.wave import WaveModule
 from kgc.models.scoring.set_aside import SetAside
 from kgc.models.settings.fields import Settings
@@ -110,21 +109,24 @@ class WarmStart:
     @torch.no_grad()
     def predictor(self, graph: Graph, settings: Settings) -> LinkPredictor:
         assert self.earlier.match
-        predictor, decoder = LinkPredictor(graph, settings), self.earlier.match.decoder
+        predictor = LinkPredictor(graph, settings, self._layers)
+        decoder = self.earlier.match.decoder
         kept = np.flatnonzero(self._entities >= 0)
         weights = self.earlier.match.embedding.first.unsilenced()[self._entities[kept]]
         predictor.source.load(torch.tensor(kept), torch.tensor(weights, dtype=torch.float32))
-        layers: list[Any] = [module.spec() for module in predictor.stack.layers]
-        for depth, old in enumerate(self.earlier.layers):
-            if isinstance(old, GraphLayer):
-                filters = self._filters(layers[depth].filters, old.filters, layers[depth].spiking)
-                layers[depth] = replace(layers[depth], filters=filters)
-        predictor.stack = LayerStack(layers)
         fresh = predictor.decoder.weights()
         table = self._over(fresh.table, decoder.table)
         reflexive = self._over(fresh.reflexive, decoder.reflexive)
         predictor.decoder.load(replace(decoder, table=table, reflexive=reflexive))
         return predictor
+
+    def _layers(self, fresh: list[Any]) -> list[Any]:
+        return [
+            replace(new, filters=self._filters(new.filters, old.filters, new.spiking))
+            if isinstance(old, GraphLayer)
+            else new
+            for new, old in zip(fresh, self.earlier.layers, strict=True)
+        ]
 
     def _filters(self, fresh: Filters, old: Filters, whole: bool) -> Filters:
         """Carry filters over in the fresh scales, which allow for this graph's parallel edges."""
