@@ -28,14 +28,16 @@ def mend_answering(
     old = program.answering
     entities = len(model.graph.entities)
     target = job.target
-    anew = entities < FEW_ENTITIES or len(change.reached_anew) > LARGE_SHARE * entities
     # Output axons would have to be counted on the cores of all senders.
-    if not old or anew or target.output_axons:
+    if not old or entities < FEW_ENTITIES or target.output_axons:
+        return compile_answering(model, job)
+    changed_nodes = old.changed_nodes(change)
+    if len(changed_nodes) > LARGE_SHARE * entities:
         return compile_answering(model, job)
     new = old.after(change, model)
     network = _placed_like(new.network, old.network)
     vanished = np.arange(entities, len(change.old.entities))
-    nodes = np.append(change.reached_anew, vanished)
+    nodes = np.append(changed_nodes, vanished)
     touched = _cores_of(old.network, nodes) | _cores_of(network, nodes)
     synapses = program.summary["query"]["synapses"]
     synapses -= int(core_usage(_on_cores(old.network, touched), target)["synapses"].sum())

@@ -68,8 +68,10 @@ class QueryEncoder:
         # Summed from the last term on, as the rounding of every stored program's unit has it.
         reach = sum(reversed(reaches)) + np.abs(own)
         unit = np.maximum(reach / self._range, self._finest)
-        fixed += [each._replace(value=np.rint(each.value / unit[each.query])) for each in scaled]
-        parts = [(x.query, x.step, self._inputs[x.input], x.neuron, x.value) for x in fixed]
+        in_units = [x._replace(value=np.rint(x.value / unit[x.query])) for x in scaled]
+        parts = [
+            (x.query, x.step, self._inputs[x.input], x.neuron, x.value) for x in fixed + in_units
+        ]
         return Encoded(Stimuli.of(len(anchors), parts), unit, offset)
 
 

@@ -44,12 +44,18 @@ class AnswerNetwork:
 
     def after(self, change: Change, model: TrainedModel) -> AnswerNetwork:
         """Give the unplaced network of the updated `model`. It works out only changed edges."""
-        entities, nodes, parts = len(model.graph.entities), change.reached_anew, []
+        entities, parts = len(model.graph.entities), []
         for lowering, term in _with_terms(self.lowerings, model):
+            nodes = lowering.changed_nodes(change)
             if edges := lowering.edges(term, model.graph, nodes):
                 edges = self.network.projection(term.tag).edges.replaced(nodes, edges, entities)
             parts.append(lowering.part(term, entities, edges))
         return replace(self, network=replace(joined(parts, entities), storage=self.network.storage))
+
+    def changed_nodes(self, change: Change) -> np.ndarray:
+        """List the entities whose neurons an update may give other synapses, new ones included."""
+        new = np.arange(len(change.old.entities), len(change.new.entities))
+        return np.unique(np.concatenate([new, *(x.changed_nodes(change) for x in self.lowerings)]))
 
     def check_ranges(self, network: Network, model: TrainedModel, formats: Formats) -> None:
         """Check this network, or a version of it, for every query."""

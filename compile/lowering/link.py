@@ -20,6 +20,7 @@ from kgc.hardware.host.runs import run_starts
 from kgc.hardware.network.edges import Edges
 from kgc.hardware.network.formats import Formats
 from kgc.hardware.network.ir import Input, Network, Projection
+from kgc.models.graph.change import Change
 from kgc.models.graph.graph import Graph
 from kgc.models.terms.link import DirectLink, LinkScorer
 
@@ -35,9 +36,14 @@ class LinkLowering(Lowering):
 
     def edges(self, term: DirectLink, graph: Graph, nodes: Array) -> Edges:
         places, others = graph.train_answers.neighbours(nodes)
-        target, source = np.divmod(np.unique(places * 2**32 + others), 2**32)
+        # Two facts between one pair give one edge.
+        pairs = np.unique(places * len(graph.entities) + others)
+        target, source = np.divmod(pairs, len(graph.entities))
         fits = (np.bincount(target) <= self.most_edges)[target]
         return Edges.plain(run_starts(target[fits], len(nodes)), source[fits])
+
+    def changed_nodes(self, change: Change) -> Array:
+        return change.ends
 
     def part(self, term: DirectLink, entities: int, edges: Edges) -> Part:
         synapses = Projection.of_matrices(self.tag, ANCHOR, ANSWER, edges, [[[1]]])
@@ -61,5 +67,5 @@ class _LinkEncoder(Encoder):
             pairs = np.stack(self._facts.neighbours(anchors))
             query, hub = np.unique(pairs[:, np.isin(pairs[1], self._hubs)], axis=1)
             spikes.append(HostSpikes(query, last, BONUS, hub, weights[query]))
-        # Once for the link, and once for the bonus that takes it back.
+        # Once for the link, and once for the bonus with which `LinkScorer` may take it back.
         return Message(2 * np.abs(weights), spikes)

@@ -23,6 +23,7 @@ from kgc.hardware.host.jit import kernel
 from kgc.hardware.host.records import Span
 from kgc.hardware.network.formats import Formats
 from kgc.hardware.network.ir import Input, Network
+from kgc.models.graph.change import Change
 from kgc.models.scoring.decoders import Bilinear
 from kgc.models.terms.match import Match, MatchScorer
 
@@ -42,6 +43,9 @@ class MatchLowering(Lowering):
         if not isinstance(term.decoder.formula, Bilinear):
             raise Unsuited(f"{term.decoder.name} is no dot product")
         return cls()
+
+    def changed_nodes(self, change: Change) -> Array:
+        return np.empty(0, np.int64)
 
     def part(self, term: Match, entities: int, edges: None) -> Part:
         return dot_product(entities, len(term.decoder.offset))

@@ -16,6 +16,7 @@ from kgc.hardware.network.edges import Edges
 from kgc.hardware.network.formats import Formats
 from kgc.hardware.network.ir import Input, Network, Population, Projection
 from kgc.hardware.network.neurons import Graded, Product
+from kgc.models.graph.change import Change
 from kgc.models.graph.graph import Graph
 
 Array = np.ndarray
@@ -55,12 +56,16 @@ class Lowering(Tagged):
     def edges(self, term: Any, graph: Graph, nodes: Array) -> Edges | None:
         """Give the edges into these nodes that follow the graph's facts, if the part has any.
 
-        They must be those of a projection that is named by the `tag`. An update then asks only for
-        the nodes that `Change.reached_anew` lists.
+        They must be those of the part's projection that is named by the `tag`.
         """
         return None
 
+    def changed_nodes(self, change: Change) -> Array:
+        """List, in order, the nodes whose `edges` an update may alter. Fewer make it faster."""
+        return np.arange(len(change.new.entities))
+
     def part(self, term: Any, entities: int, edges: Any) -> Part:
+        """Build the part. `Projection` says how a bank of filters gives synapses their weights."""
         raise NotImplementedError
 
     def check_ranges(self, term: Any, network: Network, formats: Formats) -> None:

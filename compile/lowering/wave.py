@@ -34,6 +34,7 @@ from kgc.hardware.network.formats import Formats
 from kgc.hardware.network.ir import Input, Network, Projection
 from kgc.hardware.network.neurons import Graded, Product
 from kgc.hardware.synapses import expand
+from kgc.models.graph.change import Change
 from kgc.models.graph.graph import Graph
 from kgc.models.terms.wave import WaveScorer, WaveTerm
 from kgc.models.wave.edges import edges_into
@@ -62,6 +63,9 @@ class WaveLowering(Lowering):
 
     def edges(self, term: WaveTerm, graph: Graph, nodes: Array) -> Edges:
         return edges_into(graph.train_answers, nodes, term.wave.rule)
+
+    def changed_nodes(self, change: Change) -> Array:
+        return change.reached_anew
 
     def part(self, term: WaveTerm, entities: int, edges: Edges) -> Part:
         wave, channels, weight = term.wave, term.wave.channels, self.evidence_weight
@@ -136,25 +140,29 @@ class _WaveEncoder(Encoder):
         self._term = term
         wave, channels = term.wave, term.wave.channels
         self.finest = wave.unit / evidence_weight
-        # What the gates send, as roles x steps x neurons.
-        sent = np.zeros((len(wave.gates), 2 * wave.hops + 2, 2 * channels + EVIDENCE + 2), np.int64)
+        # The gates' neurons are the caps, the relays' gates, "keep" and "open". Relays fire in the
+        # even steps, and sums in the odd ones between.
+        keep, opening = 2 * channels + EVIDENCE, 2 * channels + EVIDENCE + 1
+        sent = np.zeros((len(wave.gates), 2 * wave.hops + 2, opening + 1), np.int64)
         sent[:, 1:-1:2, :channels] = wave.caps
-        sent[:, ::2, channels:-2] = wave.gates
-        sent[:, 3:-1, -2] = 1
-        sent[:, -1, -1] = 1
-        self._timetable = sent
+        sent[:, ::2, channels:keep] = wave.gates
+        sent[:, 3:-1, keep] = 1  # The tally adds up from the first hop's evidence on.
+        sent[:, -1, opening] = 1
+        for_evidence = np.isin(np.arange(opening + 1), range(2 * channels, keep))
+        # Each is what the gates send, as roles x steps x neurons.
+        self._fixed = sent * ~for_evidence
+        self._scaled = sent * for_evidence
 
     def message(self, anchors: Array, roles: Array, weights: Array, last: int) -> Message:
-        wave, gates = self._term.wave, self._timetable[roles]
-        query, step, neuron = np.nonzero(gates)
-        columns = query, step, neuron, gates[query, step, neuron]
-        for_evidence = (neuron >= 2 * wave.channels) & (neuron < 2 * wave.channels + EVIDENCE)
-        query, step, neuron, value = (column[~for_evidence] for column in columns)
-        start = HostSpikes(np.arange(len(anchors)), 0, ANCHOR, anchors, wave.start)
-        fixed = start, HostSpikes(query, step, GATES, neuron, value)
-        query, step, neuron, value = (column[for_evidence] for column in columns)
-        evidence = HostSpikes(query, step, GATES, neuron, value * (weights * self.finest)[query])
-        return Message(np.full(len(anchors), abs(self._term.held), np.float32), [evidence], fixed)
+        start = HostSpikes(np.arange(len(anchors)), 0, ANCHOR, anchors, self._term.wave.start)
+        evidence = self._scaled[roles] * (weights * self.finest)[:, None, None]
+        reach = np.full(len(anchors), abs(self._term.held), np.float32)
+        return Message(reach, [_gates(evidence)], fixed=(start, _gates(self._fixed[roles])))
+
+
+def _gates(sent: Array) -> HostSpikes:
+    query, step, neuron = np.nonzero(sent)
+    return HostSpikes(query, step, GATES, neuron, sent[query, step, neuron])
 
 
 def _relay_bounds(wave: Wave) -> tuple[Array, Array]:

@@ -17,6 +17,8 @@ class Decoder(ABC):
     """
 
     parts = 1
+    # Whether it has a `relation_query`, which the setting `relation_loss` needs.
+    predicts_relations = False
 
     def row_shape(self, width: int) -> tuple[int, ...]:
         """Give the shape of one relation's parameters."""
@@ -25,6 +27,10 @@ class Decoder(ABC):
     @property
     def has_matrices(self) -> bool:
         return len(self.row_shape(self.parts)) == 2
+
+    def relation_query(self, anchors: Array, answers: Array) -> Array:
+        """Give the vector whose dot product with a role's row is the pair's score in that role."""
+        raise NotImplementedError
 
     @abstractmethod
     def inverse(self, table: Array) -> Array:
@@ -54,6 +60,11 @@ class Bilinear(Decoder):
 
 
 class DistMult(Bilinear):
+    predicts_relations = True
+
+    def relation_query(self, anchors: Array, answers: Array) -> Array:
+        return self.project(self.inverse(anchors), answers)
+
     def inverse(self, table: Array) -> Array:
         return table
 

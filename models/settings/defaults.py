@@ -115,6 +115,8 @@ def _default(graph: Graph, chosen: Mapping[str, Any]) -> dict[str, Any]:
     }
     if decoder.has_matrices or not isinstance(decoder, Bilinear):
         values |= {"candidates": 512, "dropout": 0.0, "n3": 0.002}
+    if not decoder.predicts_relations:
+        values["relation_loss"] = 0.0
     if decoder.has_matrices:
         values |= {"decoder_learning_rate": 0.005}
     shape = Settings.of(**values | dict(chosen) | {"drive": False, "wave": True}).architecture

@@ -121,7 +121,7 @@ class Objective:
     candidates: int = number(4096, "entities sampled for cross-entropy in larger graphs", 1)
     negatives: int = number(10, "negatives per triple under the hinge loss", 1, 1024)
     margin: float = number(1.0, "margin of the hinge loss")
-    relation_loss: float = number(0.25, "weight of the loss that predicts the relation")
+    relation_loss: float = number(0.25, "weight of a loss on the relation, if the decoder has one")
 
     n3: float = number(0.02, "weight of the cubic penalty on a triple's vectors")
     l2: float = number(0.0, "weight of the mean-square penalty on all vectors")

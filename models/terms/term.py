@@ -6,6 +6,7 @@ A `Term` is what a model stores, and its `TermScorer` computes it on the host. A
 terms that have a module in `compile/lowering/`. `link.py` is a short example of each.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -63,7 +64,8 @@ class Term(Tagged):
 class Prior(Term):
     """A term that needs no training. Validation facts choose its weight among `trial_weights`.
 
-    The first of those is the usual one. A prior whose weight comes out as 0 is left out.
+    The first of those is the usual one, which another must beat by two standard errors. A prior
+    whose weight comes out as 0 is left out. Each training makes it anew, through `of`.
     """
 
     trial_weights: ClassVar[tuple[float, ...]]
@@ -97,9 +99,9 @@ class TermScorer[T: Term](Summand):
         self.term = term
         self.context = context
 
+    @abstractmethod
     def scores(self, anchors: Array, roles: Array) -> Array:
         """Compute the main part, as a new float32 array of queries x entities."""
-        raise NotImplementedError
 
     def own_scores(self, roles: Array) -> Array:
         """Give what each query's anchor gets as its own answer."""
@@ -118,12 +120,12 @@ class TermScorer[T: Term](Summand):
             scores[query, entity] += score
         return scores
 
+    @abstractmethod
     def fact_effects(self, triple: Array, found: Array, embed: Embed) -> dict[int, Any]:
         """Tell what rows of the training facts add to a triple's score, for `explain`.
 
         An effect is one number, or one for each direction. Earlier terms have `found` some rows.
         """
-        return {}
 
     def after(self, change: Change, term: T, context: Context) -> TermScorer:
         """Give the scorer for the updated term. It may reuse what this one has worked out."""

@@ -10,7 +10,7 @@ from kgc.models.graph.answers import as_queries
 from kgc.models.nn.bags import weighted_rows
 from kgc.models.nn.decoder import DecoderModule
 from kgc.models.scoring.arrays import rows
-from kgc.models.scoring.decoders import Bilinear, DistMult
+from kgc.models.scoring.decoders import Bilinear
 from kgc.models.settings.fields import Objective
 from kgc.models.training.penalties import weighted_cubes
 from kgc.models.training.sampling import CHUNK, CandidatePool, Sample
@@ -72,9 +72,9 @@ def _cross_entropy(
             scores = formula.against_all(asking[part], relations[part], table, candidates)
             contest = _within(pool, scores, anchors[part], bonus[part], answers[part])
             total = total + CrossEntropy.apply(*contest)
-    if objective.relation_loss and isinstance(formula, DistMult):
+    if objective.relation_loss and formula.predicts_relations:
         others = asking.view(-1, 2, asking.shape[1]).flip(1).flatten(0, 1)
-        pairs = formula.project(formula.inverse(asking), others)
+        pairs = formula.relation_query(asking, others)
         none = torch.zeros_like(bonus)
         on_relation = _dot_loss(pairs, table, [], relations, none, relations)
         total = total + objective.relation_loss * on_relation

@@ -64,31 +64,29 @@ def fit_mix(
     """
     graph, ones = model.graph, np.ones(2 * len(model.graph.relations), np.float32)
     trial = weighed(model, WaveTerm(ones, wave), settings, dict.fromkeys(Term.by_tag(), ones))
-    tags = [term.tag for term in trial.terms]
     scorers = trial.scorer(vectors).summands
     candidates, doubts, usual = _candidates(trial)
     facts = as_queries(judged_facts(graph, MOST_FACTS)[: len(graph.valid)], len(graph.relations))
-    # The answers to one query share their rivals, so together they are one piece of evidence.
-    queries, query = np.unique(facts[:, :2], axis=0, return_inverse=True)
-    # Last comes the first term alone.
-    candidates = np.vstack([candidates, np.eye(1, len(tags), dtype=np.float32)])
-    ranks = np.zeros((len(queries), len(candidates)))
-    np.add.at(ranks, query.ravel(), _reciprocal_ranks(graph, scorers, facts, candidates))
-    chosen = _supported(ranks[:, :-1], usual, doubts)
+    ranks = _reciprocal_ranks(graph, scorers, facts, candidates)
+    chosen = _supported(ranks, usual, doubts)
     optional = settings.wave.optional_wave and model.match and not model.wave
     if optional and len(graph.valid) >= FEWEST_TO_TELL:
-        first_alone = ranks[:, [-1, chosen]]
-        if not _supported(first_alone, 0, np.array(MORE_DOUBT)):
+        alone = _reciprocal_ranks(graph, scorers[:1], facts, np.ones((1, 1), np.float32))
+        if not _supported(np.column_stack([alone, ranks[:, chosen]]), 0, np.array(MORE_DOUBT)):
             return model, 0.0
-    term = WaveTerm(ones, wave, _held(graph, scorers[tags.index(WaveTerm.tag)]))
-    weights = dict(zip(tags, np.outer(candidates[chosen], ones), strict=True))
-    return weighed(model, term, settings, weights), float(ranks[:, chosen].sum()) / max(
-        len(facts), 1
-    )
+    weights = {
+        x.tag: weight * ones for x, weight in zip(trial.terms, candidates[chosen], strict=True)
+    }
+    held = _held(graph, next(each for each in scorers if isinstance(each.term, WaveTerm)))
+    mrr = float(ranks[:, chosen].sum()) / max(len(facts), 1)
+    return weighed(model, WaveTerm(ones, wave, held), settings, weights), mrr
 
 
 def _candidates(model: TrainedModel) -> tuple[Array, Array, int]:
-    """List the weights to try, as candidates x terms; the doubt of each; and the usual one."""
+    """List the weights to try, as candidates x terms; the doubt of each; and the usual one.
+
+    The terms are any match, the wave and the priors. Every combination is tried.
+    """
     shares: list[tuple] = [(1,)]
     usual = 0
     if model.match:
@@ -97,7 +95,8 @@ def _candidates(model: TrainedModel) -> tuple[Array, Array, int]:
         usual = int(np.abs(np.subtract(RATIOS, ratio)).argmin())
     priors = [*itertools.product(*(x.trial_weights for x in model.terms if isinstance(x, Prior)))]
     candidates = np.array([share + prior for prior in priors for share in shares], np.float32)
-    return candidates, np.where(np.arange(len(candidates)) < len(shares), DOUBT, MORE_DOUBT), usual
+    has_usual_priors = np.arange(len(candidates)) < len(shares)
+    return candidates, np.where(has_usual_priors, DOUBT, MORE_DOUBT), usual
 
 
 def _held(graph: Graph, wave: TermScorer) -> float:
@@ -119,7 +118,10 @@ def _supported(ranks: Array, usual: int, doubts: Array) -> int:
 def _reciprocal_ranks(
     graph: Graph, scorers: Sequence[TermScorer], queries: Array, candidates: Array
 ) -> Array:
-    """Rank each query's answer under each candidate's weights."""
+    """Sum the reciprocal ranks of each distinct query's answers, under each candidate's weights.
+
+    The answers to one query share their rivals, so together they are one piece of evidence.
+    """
     ranks = np.empty((len(queries), len(candidates)))
     size = min(scorer.batch_size for scorer in scorers)
     for begin in range(0, len(queries), size):
@@ -128,7 +130,10 @@ def _reciprocal_ranks(
         is_rival = np.ones((len(anchors), len(graph.entities)), np.int32)
         is_rival[graph.known_answers.cells(anchors, roles)] = 0
         _rank(scores, is_rival, answers.copy(), candidates, ranks[begin : begin + size])
-    return ranks
+    distinct, query = np.unique(queries[:, :2], axis=0, return_inverse=True)
+    sums = np.zeros((len(distinct), len(candidates)))
+    np.add.at(sums, query.ravel(), ranks)
+    return sums
 
 
 @parallel_kernel()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kgc.hardware.errors import InputError
 from kgc.models.graph.graph import Graph, no_triples
 from kgc.models.model import Attachment, TrainedModel
 from kgc.models.scoring.ranking import validation_mrr
@@ -15,6 +16,8 @@ from kgc.models.scoring.scorer import Scorer, VectorScorer
 from kgc.models.scoring.set_aside import SetAside
 from kgc.models.settings.fields import Settings
 from kgc.models.summaries import TrainSummary
+from kgc.models.terms.match import Match
+from kgc.models.terms.term import Prior
 from kgc.models.terms.wave import WaveTerm
 from kgc.models.training.control import Control
 from kgc.models.training.loop import Outcome, fit
@@ -70,6 +73,8 @@ def train_further(
 
     Settings that are `given` count as they are. If interrupted, this starts again from its result.
     """
+    if others := [x.tag for x in earlier.terms if not isinstance(x, Match | WaveTerm | Prior)]:
+        raise InputError(f"--resume cannot carry the {others[0]} term over. Take it out first.")
     graph, new = following(earlier.graph, graph)
     unfinished = (earlier.resume_state or {}).get("effort", 0)
     effort = max(LEAST_EFFORT + new / len(graph.train) / 2, unfinished)
@@ -139,6 +144,7 @@ def with_wave(
         summary["valid_mrr_match"] = summary["valid_mrr"]
     summary["valid_mrr"] = mrr or validation_mrr(model.scorer(vectors), graph)
     summary["wave_seconds"] = time.perf_counter() - began
+    summary["weights"] = {term.tag: round(float(term.weights.mean()), 3) for term in model.terms}
     if not model.wave:
         summary["wave_left_out_because"] = (
             "it gained nothing on the validation facts; --wave keeps it"
