@@ -68,8 +68,8 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
         "channels": round(_between(len(graph.relations), (12, 60), 8, 12)),
         # The denser the graph, the sooner a wave has covered it.
         "hops": round(_between(density, (3, 12), 5, 3)),
-        # On a smaller graph this gains no more, and costs the answers for new entities.
-        "match_share": 0.75 if triples >= MID_SIZED else 0.0,
+        # From fewer facts, in all and by entity, the match learns too little to leave work to.
+        "match_share": 0.75 if density >= DENSE or triples >= MID_SIZED else 0.0,
         "wave_events": events,
         "wave_steps": int(np.clip(effort * steps, 50, 10**6)),
     }
