@@ -179,7 +179,8 @@ def test_a_step_changes_only_its_entities_and_whom_they_hear():
     before = predictor.source.latent.detach().clone()
     Trainer(predictor).run_step()
     own, messages = ((predictor.source.latent != before)[:, 0, x].any(1) for x in predictor.columns)
-    assert 40 < own.sum() <= 50 and 120 < messages.sum() <= 150
+    # Ten facts and 30 candidates are up to 50 entities, and each hears two neighbours.
+    assert 40 < own.sum() <= 50 and 80 < messages.sum() <= 100
 
 
 def test_the_hinge_loss_on_shared_negatives_is_the_plain_one():
