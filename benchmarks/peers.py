@@ -25,13 +25,14 @@ def frozen_step(space: Workspace) -> Iterator[Row]:
     """Forward, loss, backward and Adam, with the same frozen dense filters and subgraph."""
     graph = read_graph(space.data / "codex-s")
     predictor = LinkPredictor(graph, choose_settings(graph, "paper", {"model": "frozen-rgcn"}))
-    peer = rgcn_conv_like(predictor.stack.layers[1].convolve, select_edges(graph, predictor.rule))
+    encoder = predictor.encoder
+    peer = rgcn_conv_like(encoder.stack.layers[1].convolve, select_edges(graph, encoder.rule))
     optimiser = torch.optim.Adam(predictor.parameters(), fused=True)
 
     def peer_step(batch: np.ndarray) -> None:
         optimiser.zero_grad()
         sample = predictor.sampler.draw(batch, torch.device("cpu"))
-        vectors = peer(predictor.source(), torch.from_numpy(sample.entities))
+        vectors = peer(encoder.tables[0].latent, torch.from_numpy(sample.entities))
         losses.link_loss(
             predictor.decoder, predictor.settings.objective, vectors, sample
         ).backward()

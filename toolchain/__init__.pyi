@@ -1,4 +1,5 @@
 from . import attributes as attributes
+from . import nn as nn
 from .api.calls import (
     embeddings,
     evaluate,
@@ -19,7 +20,8 @@ from .api.exporting import export
 from .api.setting_up import setup
 from .api.splitting import split
 from .api.sweeping import sweep
-from .api.training import TrainingInterrupted, train
+from .api.torch_models import from_torch
+from .api.training import TrainingInterrupted, read_graph, train
 from .api.tuning import tune
 from .hardware.errors import ChipError, EngineError, InputError
 from .runtime.session import Session
@@ -31,3 +33,4 @@ __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "ex
 __all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "schema", "score"]
 __all__ += ["setup", "similar", "split", "suggest", "sweep", "traces", "train", "tune"]
 __all__ += ["update", "verify"]
+__all__ += ["from_torch", "nn", "read_graph"]

@@ -109,7 +109,7 @@ def _input_spikes(layer: layers.InputSpikes, draft: _Draft) -> None:
         sending = np.append(sending, timed.pace_step)
     weights = layer.weights[..., layer.drives :]
     draft.sent = (np.arange(draft.steps)[:, None, None] == sending).astype(np.int32)
-    draft.add(_lif(layer.unit, timed.grid), [_from_inputs("input", weights, 0, draft)])
+    draft.add(lif_neuron(layer.unit, timed.grid), [_from_inputs("input", weights, 0, draft)])
 
 
 def _from_inputs(name: str, weights: np.ndarray, offset: int, draft: _Draft) -> Projection:
@@ -130,7 +130,7 @@ def _spiking_convolution(layer: layers.SpikingConvolution, draft: _Draft) -> Non
             looped = _edges(layer, draft, loop=True)
         projections.insert(0, replace(looped, exponent=exponent))
     grid = replace(layer.grid, steps=draft.steps)
-    draft.add(_lif(float(scales[0]) / layer.quantum, grid), projections)
+    draft.add(lif_neuron(float(scales[0]) / layer.quantum, grid), projections)
 
 
 def _spike_times(layer: layers.SpikeTimes, draft: _Draft) -> None:
@@ -154,7 +154,7 @@ LOWERINGS: dict[type, Callable[[Any, _Draft], None]] = {
 }
 
 
-def _lif(unit: float, grid: layers.TimeGrid) -> Lif:
+def lif_neuron(unit: float, grid: layers.TimeGrid) -> Lif:
     """Make a neuron that the weight 1 / unit just fires. A weight w lifts it by 4096 w / decay."""
     # Cutting a positive current to whole numbers loses half a unit a step, summed up twice.
     lost = (grid.charging * grid.steps) ** 2 / 4 / 2**STATE_SHIFT

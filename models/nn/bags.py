@@ -26,7 +26,7 @@ class BagSums(torch.autograd.Function):
 def _sums(table: Tensor, bags: Edges) -> Tensor:
     arrays = bags.starts[:-1], bags.source, bags.gain
     offsets, index, gains = (torch.as_tensor(array, device=table.device) for array in arrays)
-    table = table.detach().contiguous()
+    table, gains = table.detach().contiguous(), gains.to(table.dtype)
     return nn.functional.embedding_bag(index, table, offsets, mode="sum", per_sample_weights=gains)
 
 

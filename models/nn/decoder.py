@@ -50,5 +50,5 @@ class DecoderModule(nn.Module):
 
     def weights(self) -> DecoderWeights:
         parts = self.table(), self.reflexive(), self.offset
-        arrays = (part.detach().cpu().numpy().copy() for part in parts)
+        arrays = (part.detach().float().cpu().numpy().copy() for part in parts)
         return DecoderWeights(self.architecture.decoder, *arrays)

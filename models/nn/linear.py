@@ -1,8 +1,8 @@
 """The relational graph convolution on real-valued vectors, frozen or trained."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,6 +12,10 @@ from kgc.hardware.network.edges import Edges
 from kgc.models.embedding.layers import Filters
 from kgc.models.embedding.linear_kernels import convolve, filter_gradient, transposed
 from kgc.models.nn.bags import BagSums
+from kgc.models.nn.threads import suits_kernels
+
+# Each wiring's groups, for as long as it lives. Steps on a small graph all have the same wiring.
+_GROUPS: WeakKeyDictionary[Edges, tuple] = WeakKeyDictionary()
 
 
 class _Convolve(torch.autograd.Function):
@@ -42,28 +46,32 @@ class _Convolve(torch.autograd.Function):
 class SparseConvolution(nn.Module):
     """Filters of a few diagonals: one multiply-add per synapse."""
 
+    shifts: Tensor
+
     def __init__(self, filters: Filters, trained: bool) -> None:
         super().__init__()
-        self.shifts = filters.shifts
+        self.register_buffer("shifts", torch.tensor(filters.shifts))
         self.weights = nn.Parameter(torch.tensor(filters.weights), requires_grad=trained)
 
     def forward(self, vectors: Tensor, wiring: Edges) -> Tensor:
-        if vectors.is_cpu:
-            return _Convolve.apply(vectors, self.weights, self.shifts, wiring)
+        if suits_kernels(vectors):
+            return _Convolve.apply(vectors, self.weights, self.shifts.numpy(), wiring)
         return self.plain(vectors, wiring)
 
     def plain(self, vectors: Tensor, wiring: Edges) -> Tensor:
-        """Convolve in plain torch, for GPUs."""
-        arrays = wiring.target, wiring.source, wiring.filter, wiring.gain, self.shifts
-        target, source, chosen, gain, shifts = (torch.tensor(a).to(vectors.device) for a in arrays)
+        """Convolve in plain torch."""
+        arrays = wiring.target, wiring.source, wiring.filter, wiring.gain
+        target, source, chosen, gain = (torch.tensor(a).to(vectors.device) for a in arrays)
         width = vectors.shape[1]
-        columns = (torch.arange(width, device=vectors.device) + shifts[chosen][..., None]) % width
+        neurons = torch.arange(width, device=vectors.device)
+        columns = (neurons + self.shifts[chosen][..., None]) % width
         heard = (vectors[source[:, None, None], columns] * self.weights[chosen]).sum(1)
         return vectors.new_zeros(wiring.nodes, width).index_add(0, target, heard * gain[:, None])
 
     def filters(self) -> Filters:
-        weights = self.weights.detach().cpu().numpy().copy()
-        return Filters(self.shifts, weights, np.ones(len(weights), np.float32))
+        weights = self.weights.detach().float().cpu().numpy().copy()
+        shifts = self.shifts.cpu().numpy().copy()
+        return Filters(shifts, weights, np.ones(len(weights), np.float32))
 
 
 class DenseConvolution(nn.Module):
@@ -77,18 +85,18 @@ class DenseConvolution(nn.Module):
         diagonal = (np.arange(width)[:, None] - np.arange(width)) % width
         matrices = np.take_along_axis(filters.weights, diagonal[None], axis=1)
         self.matrices = nn.Parameter(torch.tensor(matrices), requires_grad=trained)
-        # Steps on a small graph all have the same wiring.
-        self._groups = lru_cache(maxsize=1)(_group)
 
     def forward(self, vectors: Tensor, wiring: Edges) -> Tensor:
-        groups, turned, owners, sizes = self._groups(wiring, len(self.matrices), len(vectors))
+        if wiring not in _GROUPS:
+            _GROUPS[wiring] = _group(wiring, len(self.matrices), len(vectors))
+        groups, turned, owners, sizes = _GROUPS[wiring]
         sums = BagSums.apply(vectors, groups, turned)
         heard = _GroupProducts.apply(sums, self.matrices, sizes)
         total = vectors.new_zeros(wiring.nodes, vectors.shape[1])
         return total.index_add_(0, owners.to(vectors.device), heard)
 
     def filters(self) -> Filters:
-        matrices = self.matrices.detach().cpu().numpy()
+        matrices = self.matrices.detach().float().cpu().numpy()
         width = matrices.shape[2]
         rows = (np.arange(width)[:, None] + np.arange(width)) % width
         weights = np.take_along_axis(matrices, rows[None], axis=1)

@@ -10,12 +10,22 @@ from kgc.models.embedding.spiking_kernels import LEAST_SLOPE
 
 def input_spikes(weights: Tensor, layer: InputSpikes) -> Tensor:
     """Compute first-layer spike steps (nodes x width) from weights (nodes x inputs x width)."""
-    arrival = torch.as_tensor(layer.input_steps + 1, device=weights.device)
-    incoming, grid = weights * layer.unit, layer.grid
-    histogram = weights.new_zeros(len(weights), grid.steps + 2, weights.shape[2])
-    step = _first_crossing(histogram.index_add(1, arrival, incoming.detach()), grid)
-    causal = incoming * (arrival[:, None] <= step[:, None])
-    moment = (causal * torch.exp(arrival / grid.tau)[:, None]).sum(1)
+    sent = torch.as_tensor(layer.input_steps, device=weights.device)
+    return first_spikes(sent[None], weights * layer.unit, layer.grid)
+
+
+def first_spikes(sent: Tensor, incoming: Tensor, grid: TimeGrid) -> Tensor:
+    """Compute the steps (nodes x width) in which nLIF neurons fire.
+
+    Their inputs fire in the steps `sent` (nodes x inputs), and are heard through the weights
+    `incoming` (nodes x inputs x width), in thresholds.
+    """
+    arrival = sent[..., None] + 1
+    histogram = incoming.new_zeros(len(incoming), grid.steps + 2, incoming.shape[2])
+    histogram.scatter_add_(1, arrival.long().expand_as(incoming), incoming.detach())
+    step = _first_crossing(histogram, grid)
+    causal = incoming * (arrival <= step[:, None])
+    moment = (causal * torch.exp(arrival / grid.tau)).sum(1)
     return _with_gradient(step, causal.sum(1), moment, grid)
 
 
@@ -34,7 +44,7 @@ def convolution_spikes(
     weight = torch.round(levels[chosen] * gain[:, None, None]) * scales[chosen][:, None, None]
     bins = (target[:, None, None] * (grid.steps + 2) + arrival.long()) * width + neuron
     histogram = sent.new_zeros(wiring.nodes, grid.steps + 2, width)
-    histogram.view(-1).index_add_(0, bins.flatten(), weight.flatten())
+    histogram.view(-1).index_add_(0, bins.flatten(), weight.flatten().to(sent.dtype))
     if layer.pace_step:
         histogram[:, paced] += drives.detach()
     step = _first_crossing(histogram, grid)

@@ -65,6 +65,9 @@ class PlainWave:
             sent = relayed[..., :c] * (relayed[..., :c] != 0).any(2, keepdim=True)
         return scores.T, events, cost
 
+    def scores(self, p: Parameters, facts: Tensor) -> Tensor:
+        return self.spread(p, facts)[0]
+
     def loss(
         self, p: Parameters, facts: Tensor, odds: Tensor, price: float
     ) -> tuple[Tensor, float]:

@@ -1,10 +1,8 @@
 """The trainable first layer: each entity's vector, or its input weights."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,57 +11,49 @@ from kgc.models.nn import design
 from kgc.models.settings.fields import Architecture
 
 STEP = LOIHI.quantum
-EVERY_COLUMN = slice(0, None)
-
-
-@dataclass(frozen=True)
-class Lookup:
-    """A copy of some entities' `columns`. Its gradient is as small as it is."""
-
-    entities: np.ndarray
-    columns: slice
-    latent: Tensor
 
 
 class EntityWeights(nn.Module):
-    """`latent` has a row for each entity. Training keeps each column within its `bounds`."""
+    """`latent` has a row for each entity. A row that has left any `bounds` returns when it is used.
 
-    latent: nn.Parameter
-    bounds: Tensor
+    With `sparse_grad`, the gradient has only the rows that were used, as in `nn.Embedding`.
+    """
 
-    def __init__(self, start: Tensor, low: Tensor | float, high: Tensor | float) -> None:
+    def __init__(
+        self, start: Tensor, sparse_grad: bool, bounds: tuple[float, float] | None = None
+    ) -> None:
         super().__init__()
-        bounds = torch.empty(2, start.shape[-1])
-        bounds[0], bounds[1] = low, high
-        self.register_buffer("bounds", bounds, persistent=False)
-        self.latent = nn.Parameter(start.clamp_(*bounds))
-        self.lookups: list[Lookup] = []
+        self.sparse_grad = sparse_grad
+        self.bounds = bounds
+        start = start.clone(memory_format=torch.contiguous_format)
+        self.latent = nn.Parameter(start.clamp_(*bounds) if bounds else start)
 
-    def forward(self) -> Tensor:
-        return self.weights(self.latent, EVERY_COLUMN)
+    def forward(self, entities: Any) -> Tensor:
+        """Give the weights of these entities."""
+        index = torch.as_tensor(entities, dtype=torch.int64, device=self.latent.device)
+        if self.sparse_grad:
+            rows = _SparseRows.apply(self.latent, index)
+        else:
+            rows = self.latent.index_select(0, index)
+        if self.bounds:
+            # Through `data`, so that an earlier forward pass can still go backwards.
+            self.latent.data.index_copy_(0, index, rows.data.clamp_(*self.bounds))
+        return self.weights(rows)
 
-    def look_up(self, entities: np.ndarray, columns: slice) -> Tensor:
-        """Copy some entities' columns for a step. The optimiser takes the copy's gradient."""
-        index = torch.as_tensor(entities, device=self.latent.device)
-        latent = self.latent.detach()[..., columns].index_select(0, index)
-        if torch.is_grad_enabled():
-            self.lookups.append(Lookup(entities, columns, latent.requires_grad_()))
-        return latent
+    def constrain(self) -> None:
+        """Bring every row within the bounds now."""
+        if self.bounds:
+            self.latent.data.clamp_(*self.bounds)
 
-    def weights(self, latent: Tensor, columns: slice) -> Tensor:
+    def weights(self, latent: Tensor) -> Tensor:
         return latent
 
     def blank(self) -> Tensor:
-        return torch.zeros_like(self.latent[:1])
+        """Give the weights of an entity that training never saw."""
+        return self.latent.new_zeros(1, *self.latent.shape[1:])
 
     def load(self, entities: Tensor, weights: Tensor) -> None:
         self.latent.data[entities] = weights
-
-
-class VectorTable(EntityWeights):
-    def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
-        start = torch.randn(entities, architecture.first_width).mul_(spread)
-        super().__init__(start, -math.inf, math.inf)
 
 
 class InputWeights(EntityWeights):
@@ -71,42 +61,74 @@ class InputWeights(EntityWeights):
 
     A spike time falls like 1 / weight, which Adam handles badly. The latency law trains
     resting weight / weight - 1 instead, scaled so that a step in it is a like step in the vector.
+    For that, `ramp` tells how long the neurons charge at rest.
     """
 
     stretch: Tensor
 
-    def __init__(self, entities: int, architecture: Architecture, spread: float) -> None:
+    def __init__(
+        self, start: Tensor, sparse_grad: bool, architecture: Architecture, ramp: float
+    ) -> None:
         self.by_latency = architecture.input_law == "latency"
         self.unit = design.input_unit(architecture)
         self.resting = design.resting_weight(architecture) / self.unit
-        ramps = torch.full((architecture.first_width,), design.resting_time(architecture, 1))
-        ramps[: architecture.dimension] = design.ramp(architecture)
-        stretch = 1 / (architecture.time_scale * ramps)
-        shape = entities, architecture.inputs, architecture.first_width
+        stretch = 1 / (architecture.time_scale * torch.tensor(ramp))
+        bounds = -design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT
         if self.by_latency:
-            start = torch.randn(entities, 1, architecture.first_width).mul_(spread)
-            low, high = (1 / design.LATENCY_RANGE - 1) / stretch, 1.5 / stretch
-            super().__init__(start.expand(shape).contiguous(), low, high)
-        else:
-            # Each weight is N(0.2, 1); a small spread lets the entities share most of the draw.
-            start = 0.2 + spread * torch.randn(shape)
-            if spread < 1:
-                start += math.sqrt(1 - spread**2) * torch.randn(shape[1:])
-            super().__init__(start, -design.NORMAL_WEIGHT_LIMIT, design.NORMAL_WEIGHT_LIMIT)
+            bounds = float((1 / design.LATENCY_RANGE - 1) / stretch), float(1.5 / stretch)
+        super().__init__(start, sparse_grad, bounds)
         self.register_buffer("stretch", stretch, persistent=False)
 
-    def weights(self, latent: Tensor, columns: slice) -> Tensor:
+    def weights(self, latent: Tensor) -> Tensor:
         if self.by_latency:
-            return _Reciprocal.apply(latent, self.stretch[columns], self.resting)
-        return _Rounded.apply(latent, self.unit)
+            return _Reciprocal.apply(latent, self.stretch, self.resting)
+        return Rounded.apply(latent, self.unit)
 
     def blank(self) -> Tensor:
-        return torch.full_like(self.latent[:1], STEP * round(self.resting / STEP))
+        return super().blank().fill_(STEP * round(self.resting / STEP))
 
     def load(self, entities: Tensor, weights: Tensor) -> None:
         latency = (self.resting / weights - 1) / self.stretch
-        latent = latency if self.by_latency else weights * self.unit
-        super().load(entities, latent.clamp(*self.bounds))
+        super().load(entities, latency if self.by_latency else weights * self.unit)
+
+
+def draw_weights(
+    entities: int, architecture: Architecture, spread: float, sparse_grad: bool
+) -> list[EntityWeights]:
+    """Draw the weights of the entities' own neurons, and then of any message neurons."""
+    starts = _draw_latent(entities, architecture, spread).tensor_split([architecture.dimension], -1)
+    ramps = design.ramp(architecture), design.resting_time(architecture, 1)
+    parts = [(start, ramp) for start, ramp in zip(starts, ramps, strict=True) if start.shape[-1]]
+    if architecture.kind.spiking_input:
+        return [InputWeights(start, sparse_grad, architecture, ramp) for start, ramp in parts]
+    return [EntityWeights(start, sparse_grad) for start, _ in parts]
+
+
+def _draw_latent(entities: int, architecture: Architecture, spread: float) -> Tensor:
+    shape = entities, architecture.inputs, architecture.first_width
+    if not architecture.kind.spiking_input:
+        return torch.randn(entities, architecture.first_width).mul_(spread)
+    if architecture.input_law == "latency":
+        return torch.randn(entities, 1, architecture.first_width).mul_(spread).expand(shape)
+    # Each weight is N(0.2, 1); a small spread lets the entities share most of the draw.
+    start = 0.2 + spread * torch.randn(shape)
+    if spread < 1:
+        start += math.sqrt(1 - spread**2) * torch.randn(shape[1:])
+    return start
+
+
+class _SparseRows(torch.autograd.Function):
+    """Some rows of a table, with a sparse gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, index: Tensor) -> Tensor:
+        ctx.index, ctx.shape = index, table.shape
+        return table.index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        rows = ctx.index[None].clone()
+        return torch.sparse_coo_tensor(rows, gradient, ctx.shape, check_invariants=False), None
 
 
 class _Reciprocal(torch.autograd.Function):
@@ -125,7 +147,7 @@ class _Reciprocal(torch.autograd.Function):
         return (gradient * weights).mul_(weights).mul_(ctx.factor), None, None
 
 
-class _Rounded(torch.autograd.Function):
+class Rounded(torch.autograd.Function):
     """latent / unit, rounded. The gradient passes straight through the rounding."""
 
     @staticmethod

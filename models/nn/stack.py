@@ -14,7 +14,7 @@ from kgc.models.embedding.spec import Embedding
 from kgc.models.nn import plain_spiking as reference
 from kgc.models.nn import spiking as functions
 from kgc.models.nn.linear import DenseConvolution, SparseConvolution
-from kgc.models.nn.threads import follow_torch
+from kgc.models.nn.threads import follow_torch, suits_kernels
 
 
 class LayerModule(nn.Module):
@@ -36,12 +36,26 @@ class _InputSpikes(LayerModule):
     def forward(self, weights: Tensor, own: bool) -> Tensor:
         if own and self.layer.drives:
             return weights.squeeze(1)
-        return (functions if weights.is_cpu else reference).input_spikes(weights, self.layer)
+        return (functions if suits_kernels(weights) else reference).input_spikes(
+            weights, self.layer
+        )
 
 
 class _SpikingConvolution(LayerModule):
+    """The frozen filters are buffers, so that a `state_dict` has them."""
+
+    def __init__(self, layer: layers.SpikingConvolution) -> None:
+        super().__init__(layer)
+        for name, array in vars(layer.filters).items():
+            self.register_buffer(name, torch.tensor(array))
+
+    def spec(self) -> layers.SpikingConvolution:
+        shifts, weights, scales = (buffer.cpu() for buffer in self.buffers())
+        arrays = (part.numpy().copy() for part in (shifts, weights.float(), scales.float()))
+        return replace(self.layer, filters=layers.Filters(*arrays))
+
     def forward(self, own: Tensor, messages: Tensor, wiring: Edges) -> Tensor:
-        backend, layer = functions if own.is_cpu else reference, self.layer
+        backend, layer = functions if suits_kernels(own) else reference, self.spec()
         if not layer.pace_step:
             sent, wiring = layer.stacked(own, messages, wiring)
             return backend.convolution_spikes(sent, own[:0], wiring, layer)
@@ -83,10 +97,11 @@ MODULES: dict[type, Callable[[Any], LayerModule]] = {
 class LayerStack(nn.Module):
     """The first layer is a call of its own, so that training can add rows to what it gives."""
 
-    def __init__(self, specs: Sequence[layers.Layer]) -> None:
+    layers: Any
+
+    def __init__(self, specs: Sequence[Any]) -> None:
         super().__init__()
-        self.layers = [MODULES[type(layer)](layer) for layer in specs]
-        self._registered = nn.ModuleList(self.layers)  # So that torch finds their parameters.
+        self.layers = nn.ModuleList(MODULES[type(layer)](layer) for layer in specs)
 
     def first_layer(self, weights: Tensor, own: bool) -> Tensor:
         """Compute what the nodes' `own` neurons give, or else their message neurons."""
@@ -97,7 +112,7 @@ class LayerStack(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """Compute the vectors, and each spiking layer's steps. Each convolution has a wiring."""
         given, waiting = [own], list(wirings)
-        for module in self.layers[1:]:
+        for module in [*self.layers][1:]:
             if isinstance(module.layer, layers.GraphLayer):
                 given.append(module(given[-1], messages, waiting.pop(0)))
             else:

@@ -1,4 +1,4 @@
-"""The threads that torch and Numba share."""
+"""How torch and Numba work together: which tensors kernels take, and the threads they share."""
 
 import contextlib
 import math
@@ -13,6 +13,11 @@ from kgc.hardware.host.openmp import LOADED_BEFORE_KGC
 
 # More elements than torch gives to one thread.
 PARALLEL_SIZE = 2**17
+
+
+def suits_kernels(tensor: torch.Tensor) -> bool:
+    """Tell whether Numba's kernels can take a tensor. Any other goes through plain torch."""
+    return tensor.is_cpu and tensor.dtype == torch.float32
 
 
 def follow_torch() -> None:

@@ -1,10 +1,11 @@
-"""A wave's trainable parameters, and the number formats that they are rounded to.
+"""The wave as a torch module, and the number formats that its parameters are rounded to.
 
 With these formats no sum leaves its 24 bits, nor a product its 32, on any graph: a relay sends 256
 at most, and a node's edges weigh 196 · 124 and 8,000 roundings.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +13,13 @@ from torch import Tensor, nn
 
 from kgc.hardware.network.formats import LOIHI
 from kgc.models.graph.graph import Graph
-from kgc.models.nn.plain_wave import Parameters
+from kgc.models.nn.kernel_wave import KernelWave
+from kgc.models.nn.plain_wave import Parameters, PlainWave
+from kgc.models.nn.threads import suits_kernels
 from kgc.models.scoring.arrays import rows
 from kgc.models.settings.fields import WaveSettings
+from kgc.models.wave.edges import edges_into
+from kgc.models.wave.kernels import Constants
 from kgc.models.wave.spec import EVIDENCE, GainRule, Wave
 
 # The whole number that stands for 1 in a filter or the mixing, a gate, and what a relay sends.
@@ -32,8 +37,13 @@ NOT_ITSELF = -15.0
 
 
 class WaveModule(nn.Module):
+    """A query is a row of anchor, role and answer. The fact that it names is hidden from it."""
+
     def __init__(self, graph: Graph, settings: WaveSettings) -> None:
         super().__init__()
+        self.graph = graph
+        self.settings = settings
+        self._forms: dict[tuple, KernelWave | PlainWave] = {}
         asked, hops, c = 2 * len(graph.relations), settings.hops, settings.channels
         self.rule = replace(RULE, exponent=settings.gain_exponent)
         filters = 0.5 + 0.5 * torch.randn(asked + 1, c)
@@ -53,11 +63,40 @@ class WaveModule(nn.Module):
         formats = torch.full((hops + 1, c + EVIDENCE), float(GATE))
         formats[:, c:] *= EVIDENCE_SENT // SENT
         formats[0, c:] = formats[-1, :c] = 0
-        self.register_buffer("formats", formats)
+        self.register_buffer("formats", formats, persistent=False)
         self.constrain()
 
-    def forward(self, asked: Tensor) -> Parameters:
-        """Give the whole numbers for queries with these roles."""
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy of the kernels' memory would not be aligned.
+        return super().__getstate__() | {"_forms": {}}
+
+    def answers(self, queries: Tensor) -> Tensor:
+        """Score every entity as the answer to each query."""
+        return self._form().scores(self.whole_numbers(queries[:, 1]), queries)
+
+    def loss(self, queries: Tensor, odds: Tensor, price: float) -> tuple[Tensor, float]:
+        """Sum the cross-entropy of `answers` + log(`odds`) in one pass, and count synaptic events.
+
+        The gradient includes a `price` for each event.
+        """
+        return self._form().loss(self.whole_numbers(queries[:, 1]), queries, odds, price)
+
+    def _form(self) -> KernelWave | PlainWave:
+        """Lay out the graph's edges for the module's device, once."""
+        key = self.gates.device, self.gates.dtype
+        if key not in self._forms:
+            everyone = np.arange(len(self.graph.entities))
+            given = (
+                edges_into(self.graph.train_answers, everyone, self.rule),
+                Constants.of(self.spec()),
+            )
+            fast = suits_kernels(self.gates)
+            self._forms = {key: KernelWave(*given) if fast else PlainWave(*given, key[0])}
+        return self._forms[key]
+
+    def whole_numbers(self, asked: Tensor) -> Parameters:
+        """Give the chip's numbers for queries with these roles."""
+        self.constrain()
         gates = rows(self.gates, asked)
         caps = rows(self.log_caps, asked).exp()
         mixing = self.mixing * (MIXING_PACE * LEVELS)
@@ -69,18 +108,18 @@ class WaveModule(nn.Module):
     def constrain(self) -> None:
         """Keep the weights in range, and the gates so low that no relay can send too much."""
         c = len(self.mixing)
-        self.filters.clamp_(-MOST_LEVELS / LEVELS, MOST_LEVELS / LEVELS)
+        self.filters.data.clamp_(-MOST_LEVELS / LEVELS, MOST_LEVELS / LEVELS)
         most_mixing = MOST_LEVELS / LEVELS / MIXING_PACE
-        self.mixing.clamp_(-most_mixing, most_mixing)
+        self.mixing.data.clamp_(-most_mixing, most_mixing)
         most_cap = LOIHI.state[1] / (c * LOIHI.quantum * MOST_LEVELS) - SUM_THRESHOLD - 1
-        self.log_caps.clamp_(np.log(1.5 * SUM_THRESHOLD / SUM), np.log(most_cap / SUM))
+        self.log_caps.data.clamp_(np.log(1.5 * SUM_THRESHOLD / SUM), np.log(most_cap / SUM))
         mixing = (self.mixing * (MIXING_PACE * LEVELS)).round() * LOIHI.quantum
         largest = (self.log_caps.exp() * SUM).round() + SUM_THRESHOLD
         heard = torch.maximum(largest @ mixing.relu(), largest @ (-mixing).relu())
         heard = torch.cat([torch.full_like(heard[:, :1], HEARD), heard.clamp(min=1)], 1)
         most_sent = heard.new_tensor([MOST_SENT] * c + [MOST_EVIDENCE] * EVIDENCE)
         limit = (most_sent * 2**SHIFT / heard).floor().clamp(max=2**22) / self.formats.clamp(min=1)
-        self.gates.clamp_(-limit, limit)
+        self.gates.data.clamp_(-limit, limit)
 
     @torch.no_grad()
     def load(self, wave: Wave) -> None:
@@ -92,7 +131,9 @@ class WaveModule(nn.Module):
 
     @torch.no_grad()
     def spec(self) -> Wave:
-        *whole, itself = self(torch.arange(len(self.itself), device=self.itself.device))
+        """Give the wave with its present parameters."""
+        roles = torch.arange(len(self.itself), device=self.itself.device)
+        *whole, itself = self.whole_numbers(roles)
         filters, mixing, gates, caps = (part.cpu().numpy().astype(np.int32) for part in whole)
         return Wave(
             self.rule,
@@ -100,7 +141,7 @@ class WaveModule(nn.Module):
             mixing,
             gates,
             caps,
-            itself.cpu().numpy(),
+            itself.float().cpu().numpy(),
             sum_threshold=SUM_THRESHOLD,
             relay_threshold=RELAY_THRESHOLD,
             shift=SHIFT,

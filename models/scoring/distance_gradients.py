@@ -34,5 +34,6 @@ def plain_distances(anchors: Tensor, gaps: Tensor, candidates: Tensor, symmetric
 def differentiable_distances(
     anchors: Tensor, gaps: Tensor, candidates: Tensor, symmetric: bool
 ) -> Tensor:
-    compute = _Distances.apply if anchors.is_cpu else plain_distances
+    suits_kernels = anchors.is_cpu and anchors.dtype == torch.float32
+    compute = _Distances.apply if suits_kernels else plain_distances
     return compute(anchors, gaps, candidates, symmetric)

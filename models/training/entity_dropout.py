@@ -5,30 +5,19 @@ neurons what an entity's other neurons would otherwise memorise. A *stand-in* is
 takes the entity's place. It has the entity's edges, except those that the step asks about.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from kgc.hardware.network.edges import Edges
 from kgc.models.graph.graph import Graph
 from kgc.models.graph.wiring import NeighbourRule, select_edges, with_gains
+from kgc.models.nn.neighbourhood import StandIns
 from kgc.models.settings.fields import Objective
 from kgc.models.training.sampling import Sample
 
 # An entity with this many facts asks through a stand-in half as often as one with none.
 FEW_FACTS = 20
-
-
-@dataclass(frozen=True)
-class StandIns:
-    """A step's nodes are the stand-ins, which hear through `edges`, and then the sampled entities.
-
-    `askers` has the node that asks for each triple's subject, and for its object.
-    """
-
-    edges: Edges
-    askers: np.ndarray
 
 
 class EntityDropout:

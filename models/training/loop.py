@@ -58,12 +58,12 @@ def falling_rate(done: float) -> float:
 class Trainer:
     def __init__(self, predictor: LinkPredictor) -> None:
         self.predictor = predictor
-        self.place = predictor.source.latent.device
+        self.place = predictor.encoder.device
         self.schedule = schedule = predictor.settings.schedule
         decoder = list(predictor.decoder.parameters())
         encoder = [p for p in predictor.parameters() if all(p is not other for other in decoder)]
         self.rates = schedule.learning_rate, schedule.decoder_learning_rate
-        self.optimiser = RowAdam([encoder, decoder], 1e-12, predictor.source)
+        self.optimiser = RowAdam([encoder, decoder], 1e-12)
         self.steps_per_epoch = math.ceil(len(predictor.graph.train) / schedule.batch_size)
         self.validated = validated_epochs(schedule.epochs, schedule.validations)
         self.steps = schedule.epochs * self.steps_per_epoch
@@ -100,7 +100,7 @@ class Trainer:
                 "mrr": float(self.latest.mean()),
                 "by_triple": torch.from_numpy(self.latest),
                 "epoch": self.epoch,
-                "weights": copy.deepcopy(self.predictor.state_dict()),
+                "weights": copy.deepcopy(self.predictor.learned()),
             }
 
     @property
@@ -115,27 +115,20 @@ class Trainer:
         # One triple's worth is added, as a few validation facts may all agree by chance.
         if margin.mean() <= noise + 1 / len(margin):
             return self.epoch
-        self._restore(self.best["weights"], assign=True)
+        self.predictor.load_learned(self.best["weights"], assign=True)
         return self.best["epoch"]
 
     def state(self) -> dict[str, Any]:
         """Give what resuming needs. It shares its arrays with the predictor until `settle`."""
-        weights = self.predictor.state_dict()
+        weights = self.predictor.learned()
         optimiser = self.optimiser.state_dict()
         return {"step": self.step, "weights": weights, "optimiser": optimiser, "best": self.best}
 
     def load(self, state: dict[str, Any]) -> None:
         self.step = state["step"]
         self.best = state["best"]
-        self._restore(state["weights"])
+        self.predictor.load_learned(state["weights"])
         self.optimiser.load_state_dict(state["optimiser"])
-
-    def _restore(self, weights: dict[str, torch.Tensor], assign: bool = False) -> None:
-        """Load weights by position, so that a stored state does not depend on modules' names."""
-        names = self.predictor.state_dict()
-        # An interrupted training may have left them on another device.
-        placed = [each.to(self.place) for each in weights.values()]
-        self.predictor.load_state_dict(dict(zip(names, placed, strict=True)), assign=assign)
 
 
 @contextmanager
@@ -163,7 +156,7 @@ def fit(
     with seeded(settings.schedule.seed, place), short_spins():
         trainer = Trainer(build(graph, settings).to(place))
         if start:
-            trainer.predictor.load_state_dict(start)
+            trainer.predictor.load_learned(start)
         if resume_state:
             trainer.load(resume_state)
         while trainer.step < trainer.steps:
@@ -184,10 +177,10 @@ def fit(
 @torch.no_grad()
 def _check_alive(predictor: LinkPredictor) -> None:
     entities = len(predictor.graph.entities)
-    vectors, spikes = predictor.encode(np.arange(0, entities, entities // WATCHED_ENTITIES + 1))
-    if not all(part.sum().isfinite() for part in (vectors, *predictor.parameters())):
+    encoding = predictor.encoder.encode(np.arange(0, entities, entities // WATCHED_ENTITIES + 1))
+    if not all(part.sum().isfinite() for part in (encoding.vectors, *predictor.parameters())):
         raise InputError(DIVERGED)
-    for depth, steps in enumerate(spikes, 1):
+    for depth, steps in enumerate(encoding.spikes, 1):
         if (steps < predictor.settings.architecture.steps).float().mean() < 0.01:
             raise InputError(
                 f"training left layer {depth} silent. "

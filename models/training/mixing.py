@@ -82,6 +82,16 @@ def fit_mix(
     return weighed(model, WaveTerm(ones, wave, held), settings, weights), mrr
 
 
+def plain_sum(
+    model: TrainedModel, wave: Wave, settings: Settings, vectors: Array | None
+) -> TrainedModel:
+    """Add a wave with the weight 1, beside any match with the same."""
+    term = WaveTerm(np.ones(2 * len(model.graph.relations), np.float32), wave)
+    held = _held(model.graph, term.scorer(model.context(vectors)))
+    weights = dict.fromkeys(["match", "wave"], term.weights)
+    return weighed(model, replace(term, held=held), settings, weights)
+
+
 def _candidates(model: TrainedModel) -> tuple[Array, Array, int]:
     """List the weights to try, as candidates x terms; the doubt of each; and the usual one.
 

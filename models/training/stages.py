@@ -58,7 +58,7 @@ def train_model(
     if not outcome:
         return model
     model = replace(model, set_aside=SetAside.of(outcome.predictor.scorer(), graph))
-    return _learn_all(model, control, None, start=outcome.predictor.state_dict())
+    return _learn_all(model, control, None, start=outcome.predictor.learned())
 
 
 def train_further(

@@ -113,7 +113,7 @@ class WarmStart:
         decoder = self.earlier.match.decoder
         kept = np.flatnonzero(self._entities >= 0)
         weights = self.earlier.match.embedding.first.unsilenced()[self._entities[kept]]
-        predictor.source.load(torch.tensor(kept), torch.tensor(weights, dtype=torch.float32))
+        predictor.encoder.load(kept, weights)
         fresh = predictor.decoder.weights()
         table = self._over(fresh.table, decoder.table)
         reflexive = self._over(fresh.reflexive, decoder.reflexive)

@@ -11,8 +11,6 @@ from torch import Tensor
 from kgc.hardware.errors import InputError
 from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
-from kgc.models.nn.kernel_wave import KernelWave
-from kgc.models.nn.plain_wave import PlainWave
 from kgc.models.nn.threads import short_spins
 from kgc.models.nn.wave import WaveModule
 from kgc.models.scoring.scorer import VectorScorer
@@ -22,8 +20,6 @@ from kgc.models.training.loop import falling_rate
 from kgc.models.training.optimiser import RowAdam
 from kgc.models.training.seeding import seeded
 from kgc.models.training.softmax import product_precision
-from kgc.models.wave.edges import edges_into
-from kgc.models.wave.kernels import Constants
 from kgc.models.wave.spec import Wave
 
 BATCH = 64
@@ -68,13 +64,10 @@ class WaveTrainer:
         self.module = WaveModule(graph, settings).to(place)
         if start:
             self.module.load(start)
-        wave = self.module.spec()
-        edges = edges_into(graph.train_answers, np.arange(len(graph.entities)), wave.rule)
-        self.wave: KernelWave | PlainWave = KernelWave(edges, Constants.of(wave))
         self.part = BATCH
         if place.type != "cpu":
-            self.wave = PlainWave(edges, Constants.of(wave), place)
-            self.part = max(1, PLAIN_VALUES // (len(edges.gain) * wave.channels))
+            edges = 2 * len(graph.train) + len(graph.entities)
+            self.part = max(1, PLAIN_VALUES // (edges * settings.channels))
         apart = unseen_facts_lie_apart(graph)
         taught = _alone_in_pair(graph) if apart else np.ones(len(graph.train), bool)
         self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
@@ -88,13 +81,12 @@ class WaveTrainer:
             listed = batch[begin : begin + self.part]
             facts = torch.from_numpy(listed).to(self.place)
             odds = self.odds(listed)
-            loss, sent = self.wave.loss(self.module(facts[:, 1]), facts, odds, self.price)
+            loss, sent = self.module.loss(facts, odds, self.price)
             if not torch.isfinite(loss):
                 raise InputError("the wave's training diverged. Lower --wave-learning-rate.")
             loss.backward()
             events += sent
         self.optimiser.step(step + 1, [self.settings.wave_learning_rate * falling_rate(done)])
-        self.module.constrain()
         excess = np.clip(np.log((events + 1) / BATCH / self.settings.wave_events), -1, 1)
         self.price = float(np.clip(self.price * np.exp(PRICE_PACE * excess), *PRICE_RANGE))
 

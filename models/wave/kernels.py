@@ -223,10 +223,12 @@ class Batch(NamedTuple):
     """A batch of (subject, relation, answer) rows. An entity's chance is its `odds` · e^score.
 
     `price` is the loss that one synaptic event adds; `readout` and `unmixing` serve the gradients.
+    If `for_scores` has rows, they are another loss's derivatives, and replace the cross-entropy's.
     """
 
     facts: Array
     odds: Array
+    for_scores: Array
     itself: Array
     price: np.float32
     readout: Array
@@ -250,7 +252,11 @@ def wave_gradients(
         fact = on.facts[query, 0], on.facts[query, 1], on.facts[query, 2]
         events += _spread(k, routes, w, s, query, fact)
         s.score[fact[0]] += on.itself[query]
-        loss += _softmax(s.score, on.odds[query], fact[2], upstream)
+        if len(on.for_scores):
+            for node in range(len(upstream)):
+                upstream[node] = on.for_scores[query, node]
+        else:
+            loss += _softmax(s.score, on.odds[query], fact[2], upstream)
         g.itself[query] = upstream[fact[0]]
         for hop in range(k.hops - 1, -1, -1):
             _back_through_neurons(k, routes, w, s, g, on, query * k.hops + hop, hop, upstream)

@@ -39,11 +39,8 @@ def test_a_step_has_the_gradients_of_the_cpu(folder, preset, variant):
         with seeded(0):
             predictor = LinkPredictor(graph, settings).to(device)
             predictor.loss(np.arange(64)).backward()
-        learning = [
-            *predictor.parameters(),
-            *(lookup.latent for lookup in predictor.source.lookups),
-        ]
-        return [each.grad.cpu() for each in learning if each.grad is not None]
+        learning = [each for each in predictor.parameters() if each.grad is not None]
+        return [each.grad.to_dense().cpu() for each in learning]
 
     for found, expected in zip(gradients("cuda"), gradients("cpu"), strict=True):
         assert (found - expected).norm() <= 0.01 * expected.norm() + 1e-6

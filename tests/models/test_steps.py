@@ -8,7 +8,7 @@ from torch.nn import functional
 from kgc.models.graph.graph import build_graph
 from kgc.models.graph.wiring import wire_graph
 from kgc.models.nn.decoder import DecoderModule
-from kgc.models.nn.sources import VectorTable
+from kgc.models.nn.sources import EntityWeights
 from kgc.models.nn.stack import float_vectors
 from kgc.models.settings.defaults import choose_settings
 from kgc.models.settings.fields import Architecture, Objective
@@ -132,21 +132,21 @@ def test_bfloat16_products_give_nearly_the_same_loss_and_gradients(monkeypatch, 
 @pytest.mark.parametrize("plain", [False, True], ids=["kernel", "for GPUs"])
 def test_adam_by_rows_is_torchs_on_the_rows_that_it_is_given(monkeypatch, plain):
     if plain:
-        monkeypatch.setattr(optimiser, "KernelTable", optimiser.PlainTable)
-    source = VectorTable(6, Architecture(dimension=4, messages=2), 1.0)
-    start, whole, rows = source.latent.detach().clone(), torch.randn(5), np.array([4, 1])
-    ours = optimiser.RowAdam([[source.latent], [whole.requires_grad_()]], 1e-3, source)
-    copies = [x.detach().clone().requires_grad_() for x in (start[rows, 4:], whole)]
+        monkeypatch.setattr(optimiser, "kernel_update", optimiser.plain_update)
+    table = EntityWeights(torch.randn(6, 2), sparse_grad=True)
+    start, whole, rows = table.latent.detach().clone(), torch.randn(5), np.array([4, 1])
+    ours = optimiser.RowAdam([[table.latent], [whole.requires_grad_()]], 1e-3)
+    copies = [x.detach().clone().requires_grad_() for x in (start[rows], whole)]
     groups = [{"params": [each], "lr": rate} for each, rate in zip(copies, (0.1, 0.2), strict=True)]
     torchs = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-3)
     for step in range(1, 20):
         torchs.zero_grad()
-        for part in (source.look_up(rows, slice(4, 6)), whole, *copies):
+        for part in (table(rows), whole, *copies):
             (part * step).sin().sum().div(step**2).add(part.square().sum()).backward()
         ours.step(step, [0.1, 0.2])
         torchs.step()
-    start[rows, 4:] = copies[0].detach()
-    torch.testing.assert_close((source.latent, whole), (start, copies[1]), atol=1e-3, rtol=0)
+    start[rows] = copies[0].detach()
+    torch.testing.assert_close((table.latent, whole), (start, copies[1]), atol=1e-3, rtol=0)
 
 
 SHAPES = [
@@ -168,17 +168,19 @@ def predictor_of(graph, preset="default", **settings):
 def test_some_entities_are_encoded_as_in_the_whole_graph(shape):
     predictor, some = predictor_of(build_graph(clubs(30, 4), []), **shape), np.array([77, 3, 40])
     with torch.no_grad():
-        part = predictor.encode(some)[0]
-    whole = float_vectors(predictor.match().embedding, wire_graph(predictor.graph, predictor.rule))
+        part = predictor.encoder.encode(some).vectors
+    embedding = predictor.encoder.spec()
+    whole = float_vectors(embedding, wire_graph(predictor.graph, embedding.rule))
     np.testing.assert_allclose(part, whole[some], atol=1e-5)
 
 
 def test_a_step_changes_only_its_entities_and_whom_they_hear():
     ring = [(f"e{k}", "next", f"e{(k + 1) % 5000}") for k in range(5000)]
     predictor = predictor_of(build_graph(ring, []), batch_size=10, candidates=30)
-    before = predictor.source.latent.detach().clone()
+    before = [table.latent.detach().clone() for table in predictor.encoder.tables]
     Trainer(predictor).run_step()
-    own, messages = ((predictor.source.latent != before)[:, 0, x].any(1) for x in predictor.columns)
+    pairs = zip(predictor.encoder.tables, before, strict=True)
+    own, messages = ((table.latent != old)[:, 0].any(1) for table, old in pairs)
     # Ten facts and 30 candidates are up to 50 entities, and each hears two neighbours.
     assert 40 < own.sum() <= 50 and 80 < messages.sum() <= 100
 

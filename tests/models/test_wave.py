@@ -57,7 +57,7 @@ def test_the_kernels_give_the_loss_and_gradients_of_plain_torch(seed, channels, 
     odds[range(len(facts)), facts[:, 2]] = 0.3
     results, plain = [], PlainWave(edges, constants, "cpu")
     for form in (KernelWave(edges, constants), plain if seed else geometric_wave(edges, constants)):
-        loss, events = form.loss(module(facts[:, 1]), facts, odds, 1e-3)
+        loss, events = form.loss(module.whole_numbers(facts[:, 1]), facts, odds, 1e-3)
         results.append((loss.item(), events, torch.autograd.grad(loss, [*module.parameters()])))
     ours, theirs = results
     assert ours[:2] == pytest.approx(theirs[:2], rel=1e-5)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 
@@ -25,8 +25,9 @@ from kgc.models.model import TrainedModel
 from kgc.models.settings.defaults import choose_settings
 from kgc.models.settings.fields import CONCERNS, Architecture, Settings, check_fields
 from kgc.progress import stage_bars
-from kgc.readers.text import PLAIN, Layout
-from kgc.readers.triples import TripleSource, is_path, read_graph
+from kgc.readers import triples
+from kgc.readers.text import PLAIN, Layout, Reading
+from kgc.readers.triples import TripleSource, is_path
 from kgc.reasoning.fitting import calibrate, calibrate_again
 from kgc.reasoning.rulings import Rulings
 from kgc.results import GraphSummary, TrainSummary
@@ -147,6 +148,16 @@ def _check_sources_stay(output: PathLike | None, graph: TripleSource, resume: An
         check_output(output, graph)
 
 
+@known_keywords()
+def read_graph(source: TripleSource, *, seed: int = 0, **reading: Unpack[Reading]) -> Graph:
+    """Read a graph as `train` does, for the modules of `kgc.nn`.
+
+    It has the names in `entities` and `relations`, and rows of their numbers in `train` and
+    `valid`. Without a validation file, `seed` picks the facts that are set aside as `valid`.
+    """
+    return open_graph(source, seed, Layout(**reading))
+
+
 def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph:
     if is_stored(source):
         what = source if is_path(source) else "this"
@@ -154,7 +165,7 @@ def open_graph(source: TripleSource, seed: int, layout: Layout = PLAIN) -> Graph
             f"{what} was made by kgc, and is not a graph. Give a triples file, such as `kgc export "
             "--format facts` writes; or go on from a model with `kgc train --resume`."
         )
-    return read_graph(source, seed, layout)
+    return triples.read_graph(source, seed, layout)
 
 
 def graph_summary(graph: Graph) -> GraphSummary:

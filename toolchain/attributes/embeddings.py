@@ -37,6 +37,10 @@ class Attributive(LinkPredictor):
         self.triples = torch.tensor(graph.train)
         self.add_layers(settings.architecture.dimension)
 
+    @property
+    def table(self) -> Tensor:
+        return self.encoder.tables[0].latent
+
     def add_layers(self, width: int) -> None:
         raise NotImplementedError
 
@@ -53,7 +57,7 @@ class Attributive(LinkPredictor):
             return 0.0
         entities, attributes = self.cells[torch.randint(len(self.cells), (size,))].T
         values = self.features[entities, attributes]
-        return error(rows(self.source(), entities), attributes, values).mean()
+        return error(rows(self.table, entities), attributes, values).mean()
 
 
 class TransEA(Attributive):
@@ -69,7 +73,7 @@ class TransEA(Attributive):
             lines = rows(self.lines, attributes)
             return ((vectors * lines[:, :-1]).sum(1) + lines[:, -1] - values).abs()
 
-        structure = self.link_loss(self.source(), batch)
+        structure = self.link_loss(self.table, batch)
         return (1 - self.SHARE) * structure + self.SHARE * self.attribute_loss(len(batch), error)
 
 
@@ -80,7 +84,7 @@ class LiteralE(Attributive):
         self.gate = nn.Linear(width + self.attributes, 2 * width)
 
     def _gated(self) -> Tensor:
-        vectors = self.source()
+        vectors = self.table
         opening, proposal = self.gate(torch.cat([vectors, self.features], 1)).chunk(2, 1)
         return torch.lerp(vectors, proposal.tanh(), opening.sigmoid())
 
@@ -120,7 +124,7 @@ class MTKGNN(Neural):
         )
 
     def against_sample(self, triples: Tensor, rivals: int) -> Tensor:
-        vectors = self.source()
+        vectors = self.table
         subjects, relations, objects = triples.T
         first, second = self.as_subject(vectors), self.as_object(vectors)
         link = rows(self.as_relation(self.decoder.rows), relations)[:, None]
@@ -154,7 +158,7 @@ class ASNE(Neural):
         self.as_neighbour = nn.Parameter(torch.randn(len(self.features), width) * 0.1)
 
     def _top(self) -> Tensor:
-        return self.tower(torch.cat([self.source(), self.attribute_layer(self.features)], 1))
+        return self.tower(torch.cat([self.table, self.attribute_layer(self.features)], 1))
 
     @torch.no_grad()
     def vectors(self) -> np.ndarray:

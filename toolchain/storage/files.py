@@ -92,8 +92,11 @@ def read_item[T](path: PathLike, kind: type[T]) -> T:
             header = envelope["header"]
         if version <= 2:
             header = format2.migrate(header, arrays)
-        item = records.restore(kind, header, arrays)
-        return replace(item, resume_state=envelope["resume"]) if envelope.get("resume") else item
+        item: Any = records.restore(kind, header, arrays)
+        state = envelope.get("resume")
+        if state and version <= 2:
+            state = format2.training_state(state, item.settings["dimension"])
+        return replace(item, resume_state=state) if state else item
 
     return read_stored(path, description, read)
 

@@ -120,3 +120,28 @@ def _inline(header: Any, arrays: Arrays) -> Any:
     if "array" in header:
         return array_of(header, arrays)
     return {key: _inline(part, arrays) for key, part in header.items()}
+
+
+def training_state(state: dict[str, Any], dimension: int) -> dict[str, Any]:
+    """Migrate an interrupted training. Its first parameter also held any message neurons'."""
+    first = next(iter(state.get("weights", {}).values()), None)
+    if first is None or first.shape[-1] == dimension:
+        return state
+
+    def split(weights: dict[str, Any] | None) -> dict[str, Any] | None:
+        if not weights:
+            return weights
+        joined, *others = weights.values()
+        parts = joined[..., :dimension].clone(), joined[..., dimension:].clone(), *others
+        return {str(place): part for place, part in enumerate(parts)}
+
+    moments = {int(place) + 1: each for place, each in state["optimiser"]["state"].items()}
+    joined = moments.pop(1)
+    moments[0] = {name: joined[name][..., :dimension] for name in ("exp_avg", "exp_avg_sq")}
+    moments[1] = {name: joined[name][..., dimension:] for name in moments[0]}
+    best = state["best"] | {"weights": split(state["best"]["weights"])}
+    return state | {
+        "weights": split(state["weights"]),
+        "optimiser": {"state": moments},
+        "best": best,
+    }

@@ -1,4 +1,4 @@
-"""The part of the graph that a training step encodes: its nodes, and whom they hear."""
+"""The part of the graph that a forward pass encodes: its nodes, and whom they hear."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,17 @@ from torch import Tensor
 from kgc.hardware.host.runs import numbered
 from kgc.hardware.network.edges import Edges
 from kgc.models.graph.wiring import NeighbourRule, with_loops
-from kgc.models.training.entity_dropout import StandIns
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Extra nodes with blank weights, which hear through `edges`. They come before the entities.
+
+    `askers` has the node that asks for each triple's subject, and for its object.
+    """
+
+    edges: Edges
+    askers: np.ndarray
 
 
 @dataclass(frozen=True)
