@@ -25,7 +25,11 @@ class Encoded(NamedTuple):
 
 
 class QueryEncoder:
-    """Turns queries into spikes for `network`, the answer network with all its synapses loaded."""
+    """Turns queries into spikes for `network`, the answer network with all its synapses loaded.
+
+    `terms` has the scorer and the encoder of each term on the chip, and `on_host` the others. What
+    the host sends may add up to `host_range`, and no unit is below `finest`.
+    """
 
     def __init__(
         self, answering: AnswerNetwork, host: Sum[TermScorer], formats: Formats, grid: float
@@ -33,19 +37,19 @@ class QueryEncoder:
         scorers = {scorer.term.tag: scorer for scorer in host.summands}
         self.graph = host.summands[0].graph
         self.network = answering.network
-        self._on_host = [each for each in host.summands if not answering.computes(each.term)]
-        self._terms = []
+        self.on_host = [each for each in host.summands if not answering.computes(each.term)]
+        self.terms = []
         for lowering in answering.lowerings:
             encoder = lowering.encoder(scorers[lowering.tag], answering.network, formats, grid)
             self.network = encoder.loaded(self.network)
-            self._terms.append((scorers[lowering.tag], encoder))
-        self._finest = max(encoder.finest for _, encoder in self._terms)
-        self._range = answering.host_share * min(formats.state[1], LOIHI.state[1])
+            self.terms.append((scorers[lowering.tag], encoder))
+        self.finest = max(encoder.finest for _, encoder in self.terms)
+        self.host_range = answering.host_share * min(formats.state[1], LOIHI.state[1])
         self._inputs = {each.name: number for number, each in enumerate(self.network.inputs)}
 
     def scorer(self, run: Run) -> Sum:
         """Give the whole score: what the chip computes, and any terms that stay on the host."""
-        return Sum([_ChipScorer(self, run), *self._on_host])
+        return Sum([_ChipScorer(self, run), *self.on_host])
 
     def encode(self, anchors: Array, roles: Array) -> Encoded:
         """Scale each query so that what the host sends cannot leave its share of the range."""
@@ -54,7 +58,7 @@ class QueryEncoder:
         reaches = []
         scaled: list[HostSpikes] = []
         fixed: list[HostSpikes] = []
-        for scorer, encoder in self._terms:
+        for scorer, encoder in self.terms:
             weights = scorer.weights(anchors, roles)
             message = encoder.message(anchors, roles, weights, last)
             reaches.append(message.reach)
@@ -67,7 +71,7 @@ class QueryEncoder:
         scaled.append(HostSpikes(queries, last, BONUS, anchors, own))
         # Summed from the last term on, as the rounding of every stored program's unit has it.
         reach = sum(reversed(reaches)) + np.abs(own)
-        unit = np.maximum(reach / self._range, self._finest)
+        unit = np.maximum(reach / self.host_range, self.finest)
         in_units = [x._replace(value=np.rint(x.value / unit[x.query])) for x in scaled]
         parts = [
             (x.query, x.step, self._inputs[x.input], x.neuron, x.value) for x in fixed + in_units

@@ -8,12 +8,15 @@ import numpy as np
 from kgc.compile.lowering.term import (
     ANCHOR,
     ANSWER,
+    ANY,
     BONUS,
     Encoder,
     HostSpikes,
     Lowering,
     Message,
     Part,
+    Rule,
+    Tables,
 )
 from kgc.hardware.host.records import Count
 from kgc.hardware.host.runs import run_starts
@@ -59,6 +62,7 @@ class LinkLowering(Lowering):
 class _LinkEncoder(Encoder):
     def __init__(self, graph: Graph, hubs: Array) -> None:
         self._facts = graph.train_answers
+        self._entities = len(graph.entities)
         self._hubs = hubs
 
     def message(self, anchors: Array, roles: Array, weights: Array, last: int) -> Message:
@@ -67,5 +71,18 @@ class _LinkEncoder(Encoder):
             pairs = np.stack(self._facts.neighbours(anchors))
             query, hub = np.unique(pairs[:, np.isin(pairs[1], self._hubs)], axis=1)
             spikes.append(HostSpikes(query, last, BONUS, hub, weights[query]))
-        # Once for the link, and once for the bonus with which `LinkScorer` may take it back.
-        return Message(2 * np.abs(weights), spikes)
+        return Message(_reach(weights), spikes)
+
+    def tables(self, weights: Array, last: int) -> Tables:
+        everyone = np.arange(self._entities)
+        place, neighbour = np.unique(np.stack(self._facts.neighbours(self._hubs)), axis=1)
+        rules = [
+            Rule(everyone, ANY, last, ANCHOR, everyone, 1, weights),
+            Rule(neighbour, ANY, last, BONUS, self._hubs[place], 1, weights),
+        ]
+        return Tables(_reach(weights), rules, {})
+
+
+def _reach(weights: Array) -> Array:
+    """Count the weight for the link, and again for the bonus that may take it back."""
+    return 2 * np.abs(weights)

@@ -16,6 +16,7 @@ from kgc.compile.lowering.term import (
     Lowering,
     Message,
     Part,
+    Tables,
     Unsuited,
     local,
 )
@@ -108,6 +109,28 @@ class _MatchEncoder(Encoder):
         return Message(
             reach, [HostSpikes(queries, last, QUERY, neurons, query / self._quantum)], (), offset
         )
+
+    def tables(self, weights: Array, last: int) -> Tables:
+        """Give the decoder as one matrix for each role, so that a reader needs no formula."""
+        from scipy import sparse
+
+        decoder = self._scorer.term.decoder
+        assert isinstance(decoder.formula, Bilinear)
+        basis = np.eye(len(self._step), dtype=np.float32)
+        matrices = []
+        for row in decoder.table:
+            images = decoder.formula.project(basis, np.broadcast_to(row, (len(basis), *row.shape)))
+            matrices.append(sparse.csr_array(images.T))
+        arrays = {
+            "vectors": self._scorer.decoder.vectors,
+            "match_weights": weights.astype(float),
+            "role_matrices": sparse.vstack(matrices, "csr"),
+            "centre": self._centre,
+            "spacing": self._step,
+            "longest": self._longest,
+            "quantum": self._quantum,
+        }
+        return Tables((weights * self._scorer.largest_bonus).astype(float), [], arrays)
 
 
 @kernel(fastmath=True)

@@ -25,6 +25,8 @@ ANSWER = "answer"
 ANCHOR = "subject"
 # The input through which the host adds to single answer neurons.
 BONUS = "bonus"
+# In a `Rule`, this stands for every anchor, or for every role.
+ANY = -1
 
 
 class Unsuited(Exception):
@@ -100,6 +102,35 @@ class Message(NamedTuple):
     offset: Array | float = 0.0
 
 
+class Rule(NamedTuple):
+    """Spikes that the host sends for each query with this `anchor` and this `role`, or with ANY.
+
+    The fields up to `value` broadcast, as in `HostSpikes`. A spike is its `value` times the query's
+    entry in `weights`, and if it is `scaled`, the host divides that by the query's unit.
+    """
+
+    anchor: Any
+    role: Any
+    step: Any
+    input: str
+    neuron: Any
+    value: Any
+    weights: Array | float = 1.0
+    scaled: bool = True
+
+
+class Tables(NamedTuple):
+    """A term's `Message` for all queries at once, as plain data for an export.
+
+    `reach` has the shape of the term's weights. `arrays` go into the file under their names, for
+    what no rule can say; the script in docs/exporting-answers.md must then know them.
+    """
+
+    reach: Array
+    rules: list[Rule]
+    arrays: dict[str, Any]
+
+
 class Encoder:
     """The host's side of a term on the chip. No query's unit may be below `finest`."""
 
@@ -112,6 +143,10 @@ class Encoder:
     def message(self, anchors: Array, roles: Array, weights: Array, last: int) -> Message:
         """Encode some queries. What is sent in step `last` arrives as the answer neurons fire."""
         raise NotImplementedError
+
+    def tables(self, weights: Array, last: int) -> Tables | None:
+        """Tabulate `message`, for weights by familiarity and role. Without it, `export` refuses."""
+        return None
 
 
 def population(name: str, neuron: Graded | Product, entities: int, width: int) -> Population:

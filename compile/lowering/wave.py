@@ -19,11 +19,14 @@ import numpy as np
 from kgc.compile.lowering.term import (
     ANCHOR,
     ANSWER,
+    ANY,
     Encoder,
     HostSpikes,
     Lowering,
     Message,
     Part,
+    Rule,
+    Tables,
     local,
     population,
 )
@@ -121,7 +124,7 @@ class WaveLowering(Lowering):
     def encoder(
         self, scorer: WaveScorer, answering: Network, formats: Formats, grid: float
     ) -> Encoder:
-        return _WaveEncoder(scorer.term, self.evidence_weight)
+        return _WaveEncoder(scorer.term, self.evidence_weight, len(scorer.graph.entities))
 
 
 def _along(edges: Edges, wave: Wave) -> Projection:
@@ -136,8 +139,9 @@ def _along(edges: Edges, wave: Wave) -> Projection:
 class _WaveEncoder(Encoder):
     """The gates of the evidence carry the wave's weight and the query's unit."""
 
-    def __init__(self, term: WaveTerm, evidence_weight: int) -> None:
+    def __init__(self, term: WaveTerm, evidence_weight: int, entities: int) -> None:
         self._term = term
+        self._entities = entities
         wave, channels = term.wave, term.wave.channels
         self.finest = wave.unit / evidence_weight
         # The gates' neurons are the caps, the relays' gates, "keep" and "open". Relays fire in the
@@ -156,8 +160,20 @@ class _WaveEncoder(Encoder):
     def message(self, anchors: Array, roles: Array, weights: Array, last: int) -> Message:
         start = HostSpikes(np.arange(len(anchors)), 0, ANCHOR, anchors, self._term.wave.start)
         evidence = self._scaled[roles] * (weights * self.finest)[:, None, None]
-        reach = np.full(len(anchors), abs(self._term.held), np.float32)
-        return Message(reach, [_gates(evidence)], fixed=(start, _gates(self._fixed[roles])))
+        fixed = start, _gates(self._fixed[roles])
+        return Message(self._reach(weights), [_gates(evidence)], fixed)
+
+    def tables(self, weights: Array, last: int) -> Tables:
+        everyone = np.arange(self._entities)
+        rules = [
+            Rule(everyone, ANY, 0, ANCHOR, everyone, self._term.wave.start, scaled=False),
+            Rule(ANY, *_gates(self._fixed), scaled=False),
+            Rule(ANY, *_gates(self._scaled), weights=weights * self.finest),
+        ]
+        return Tables(self._reach(weights), rules, {})
+
+    def _reach(self, weights: Array) -> Array:
+        return np.full(weights.shape, abs(self._term.held), np.float32)
 
 
 def _gates(sent: Array) -> HostSpikes:

@@ -36,7 +36,11 @@ class Context(NamedTuple):
 
 
 class Bonus(NamedTuple):
-    """The `score` of single answers: each an `entity`, for the `query` of that number."""
+    """The `score` of single answers: each an `entity`, for the `query` of that number.
+
+    A bonus is for queries that have an answer among the training facts. Or it is the same for all
+    queries, and `query` is then a column of their numbers.
+    """
 
     query: Array
     entity: Array
