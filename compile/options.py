@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 TARGETS = ("loihi-sim", "loihi")
 # What `--without` can leave out: two passes, three ways to store synapses, and METIS.
 OPTIONAL = ("drop-unused", "stop-early", "merge-edges", "drop-zeros", "share-axons", "partition")
-EXPORTS = ("netx", "nir", "brian2", "pynn", "embeddings", "facts")
+EXPORTS = ("netx", "nir", "brian2", "pynn", "answers", "embeddings", "facts")
 STEP_RANGE = (8, 1024)
 AUTO_STEPS = (8, 12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 96, 128, 192, 256, 384, 512, 768)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from kgc.api.calls import Running
 from kgc.api.compiling import compile_model
+from kgc.compile.exporters import answers
 from kgc.compile.exporters.chain import as_chain
 from kgc.compile.exporters.sparse import SIMULATORS, network_arrays, script_for
 from kgc.compile.options import EXPORTS, Job
@@ -24,6 +25,7 @@ from kgc.hardware.synapses import require_expansion_memory
 from kgc.keywords import known_keywords
 from kgc.models.graph.graph import Graph
 from kgc.results import Exported
+from kgc.runtime.answer_network import answer_encoder
 from kgc.runtime.session import Session
 from kgc.storage.fact_files import check_fact_output, is_rdf, write_graph
 from kgc.storage.files import Source, load, load_model
@@ -76,6 +78,9 @@ def export(
     if format == "embeddings":
         return _export_vectors(Session(source, **running), output, beside)
     loaded = load(source)
+    if format == "answers":
+        program = loaded if isinstance(loaded, Program) else compile_model(loaded)
+        return _export_answers(Session(program, **running), output)
     Session(loaded).snapshot.require_embedding_network()
     program = loaded if isinstance(loaded, Program) else compile_model(loaded)
     if program.network.spiking:
@@ -86,7 +91,9 @@ def export(
     else:
         files, notes = _export_dense(program, format, output, dt)
     if program.answering:
-        notes.append("The export holds the embedding network, and not the answer network.")
+        notes.append(
+            "The export holds the embedding network. `--format answers` writes the answer network."
+        )
     if program.readout.convolutions:
         notes.append("The export holds the spiking layer; a hybrid's convolution runs on the host.")
     return {"format": format, "path": str(output), "files": list(map(str, files)), "notes": notes}
@@ -141,7 +148,7 @@ def _earlier_tiles(folder: Path) -> list[Path]:
 
 def _side_file(format: str, output: Path) -> Path | None:
     """Name the file for a script's weights, or for the relations' vectors. A stream has none."""
-    if format in SUFFIXES or not _is_plain_file(output):
+    if format in (*SUFFIXES, "answers") or not _is_plain_file(output):
         return None
     if format in SIMULATORS:
         return output.with_suffix(".network.npz")
@@ -159,6 +166,16 @@ def _export_sparse(
     np.savez(weights, **_metadata(program, network), **network_arrays(network, format))
     write_files({Path(output): script_for(format), beside: weights.getbuffer()})
     return [Path(output), beside], [f"Run `python {output} spikes.npz`."]
+
+
+def _export_answers(session: Session, output: PathLike) -> Exported:
+    encoder = answer_encoder(session.snapshot, "exporting", answers.BYTES_PER_SYNAPSE)
+    with atomic_write(output) as file:
+        answers.write_answers(encoder, file)
+    notes = ["docs/exporting-answers.md has a NumPy script that answers queries from this file."]
+    if encoder.on_host:
+        notes.append("The match is no part of the network. The file holds it for the host to add.")
+    return {"format": "answers", "path": str(output), "files": [str(output)], "notes": notes}
 
 
 def _is_plain_file(path: PathLike) -> bool:
