@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from kgc.hardware.errors import InputError
 from kgc.hardware.lava.planning import Planner
 from kgc.hardware.lava.reading import Readings
 from kgc.hardware.lava.worker.processes import Processes
@@ -31,6 +32,7 @@ class LavaGraph:
         self._processes = Processes(Planner(network, per_chip).plan(readout))
         self._processes.feed(stimulus)
         self._kept = False
+        self._stopped = False
         pairs = [*zip(self._processes.blocks, self._processes.of_block, strict=True)]
         self.layers = [
             [NeuronProcess(x, x.s_out, block.neurons) for block, x in pairs if block.group == name]
@@ -42,13 +44,21 @@ class LavaGraph:
         return self
 
     def __exit__(self, *error: Any) -> None:
+        self._stop()
+
+    def _stop(self) -> None:
+        self._stopped = True
         self._processes.source.stop()
 
     def run(self) -> list[np.ndarray]:
         """Run once, and give the `outputs`."""
+        if self._stopped:
+            raise InputError(
+                "Lava has stopped this graph. Build a new one, and keep its runs in a `with` block."
+            )
         self._processes.advance(self.network.steps)
         if not self._kept:
-            self._processes.source.stop()
+            self._stop()
         return self.outputs()
 
     def outputs(self) -> list[np.ndarray]:

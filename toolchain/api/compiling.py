@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from kgc.compile.options import Options
 from kgc.compile.program import Program
 from kgc.hardware.chips.target import load_target
-from kgc.hardware.errors import ChipError, InputError
+from kgc.hardware.errors import ChipError, InputError, unknown_name
 from kgc.hardware.lava.installation import lava_installed
 from kgc.hardware.synapses import LAVA_BYTES, require_expansion_memory
 from kgc.keywords import known_keywords
+from kgc.runtime.answer_network import answer_encoder
 from kgc.runtime.jobs import Workers
 from kgc.runtime.session import Session
+from kgc.runtime.snapshot import Snapshot
 from kgc.storage.files import Source, load, save
 from kgc.storage.outputs import PathLike, check_output
 
 if TYPE_CHECKING:
     from kgc.hardware.lava.graph import LavaGraph
+    from kgc.runtime.lava_answers import LavaAnswers
+
+NETWORKS = ("embeddings", "answers")
 
 
 class Compiling(TypedDict, total=False):
@@ -54,19 +59,53 @@ def compile_model(
     return program
 
 
+@overload
+def lava_graph(
+    program: Source,
+    *,
+    network: Literal["embeddings"] = ...,
+    tile: int | None = ...,
+    per_chip: bool = ...,
+    readout: bool = ...,
+) -> LavaGraph: ...
+@overload
+def lava_graph(
+    program: Source, *, network: Literal["answers"], per_chip: bool = ..., readout: bool = ...
+) -> LavaAnswers: ...
 @known_keywords()
 def lava_graph(
-    program: Source, *, tile: int | None = None, per_chip: bool = False, readout: bool = True
+    program: Source,
+    *,
+    network: str = "embeddings",
+    tile: int | None = None,
+    per_chip: bool = False,
+    readout: bool = True,
 ) -> "LavaGraph":  # noqa: UP037  (`inspect.signature` would look the name up.)
-    """Build the embedding network as Lava processes, fed with its stimulus, for your own code.
+    """Build one of a program's two networks as Lava processes, for your own code.
 
-    This gives all of it, or one `tile`, counted from 0. Only a tile can have a process `per_chip`.
+    The "embeddings" come fed with their stimulus: all of that network, or one `tile`, counted from
+    0. Only a tile can have a process `per_chip`. The "answers" come whole, and wait for a query.
     """
+    if network not in NETWORKS:
+        raise unknown_name("network", network, NETWORKS)
+    if network == "answers" and tile is not None:
+        raise InputError("the answer network has no tiles. Leave tile= out.")
     if not lava_installed():
         raise ChipError("this Python has no Lava. Run `kgc setup`, with KGC_LAVA_PYTHON unset.")
+    snapshot = Session(program).snapshot
+    if network == "embeddings":
+        return _embedding_graph(snapshot, tile, per_chip, readout)
+    encoder = answer_encoder(snapshot, "building the Lava graph", LAVA_BYTES)
+    from kgc.runtime.lava_answers import LavaAnswers
+
+    return LavaAnswers(encoder, per_chip, readout)
+
+
+def _embedding_graph(
+    snapshot: Snapshot, tile: int | None, per_chip: bool, readout: bool
+) -> LavaGraph:
     from kgc.hardware.lava.graph import LavaGraph
 
-    snapshot = Session(program).snapshot
     snapshot.require_embedding_network()
     loaded = snapshot.program
     network = loaded.network
