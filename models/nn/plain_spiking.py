@@ -42,9 +42,10 @@ def convolution_spikes(
     heard = source[:, None, None] * row + (neuron + shifts[chosen][..., None]) % row
     arrival = sent.flatten().index_select(0, heard.flatten()).view(heard.shape) + 1
     weight = torch.round(levels[chosen] * gain[:, None, None]) * scales[chosen][:, None, None]
+    weight = weight.to(sent.dtype)
     bins = (target[:, None, None] * (grid.steps + 2) + arrival.long()) * width + neuron
     histogram = sent.new_zeros(wiring.nodes, grid.steps + 2, width)
-    histogram.view(-1).index_add_(0, bins.flatten(), weight.flatten().to(sent.dtype))
+    histogram.view(-1).index_add_(0, bins.flatten(), weight.flatten())
     if layer.pace_step:
         histogram[:, paced] += drives.detach()
     step = _first_crossing(histogram, grid)

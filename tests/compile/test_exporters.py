@@ -116,9 +116,11 @@ def test_an_exported_script_gives_our_first_spikes(folder, tmp_path, form, steps
     subprocess.run([python, script, tmp_path / "s.npz"], check=True, timeout=200)
     ours, theirs = kgc.run(program, engine="event"), np.load(tmp_path / "s.npz")
     assert theirs["entities"].tolist() == ours.entities
-    assert np.abs(theirs["first_spike"] - ours.first_spike).max() <= steps_apart * settings.get(
-        "layers", 1
-    )
+    # A spike that comes a step late may fall outside the window.
+    steps = [
+        np.where(x < 0, program.network.steps, x) for x in (theirs["first_spike"], ours.first_spike)
+    ]
+    assert np.abs(np.subtract(*steps)).max() <= steps_apart * settings.get("layers", 1)
     assert (theirs["first_spike"] == ours.first_spike).mean() > 0.8 < ours.first_spike.std()
 
 

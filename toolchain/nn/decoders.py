@@ -52,6 +52,8 @@ class Decoder(OfOneGraph, DecoderModule):
 
     def _answers(self, vectors: Tensor, queries: Tensor) -> Tensor:
         self._check(vectors)
+        if not len(queries):
+            return vectors.new_zeros(0, len(vectors))
         anchors, roles, _ = queries.T
         vectors = vectors + self.offset
         scores = self.formula.against_all(rows(vectors, anchors), roles, self.table(), vectors)
