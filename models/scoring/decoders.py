@@ -120,6 +120,33 @@ class SymmetricTransE(TransE):
     symmetric = True
 
 
+class SquaredTransE(Decoder):
+    """-|s + r - o|^2 in the L2 norm."""
+
+    def inverse(self, table: Array) -> Array:
+        return -table
+
+    def _score(self, squares: Array) -> Array:
+        return -squares
+
+    def against_all(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        goals = anchors + rows(table, asked)
+        lengths = (goals**2).sum(-1)[:, None] + (candidates**2).sum(-1)
+        return self._score(lengths - 2 * (goals @ candidates.T))
+
+    def against_each(self, anchors: Array, asked: Array, table: Array, candidates: Array) -> Array:
+        goals = anchors + rows(table, asked)
+        return self._score(((goals[:, None] - candidates) ** 2).sum(-1))
+
+
+class EuclideanTransE(SquaredTransE):
+    """-|s + r - o| in the L2 norm."""
+
+    def _score(self, squares: Array) -> Array:
+        # Rounding may leave a square below zero, and the root has no gradient at zero.
+        return -(squares.clip(min=1e-20) ** 0.5)
+
+
 class TransR(Decoder):
     """-|sM + r - oM|^2. A row holds the matrix M, with r beneath it."""
 
@@ -154,6 +181,8 @@ DECODERS: dict[str, Decoder] = {
     "complex": ComplEx(),
     "transe": TransE(),
     "transe-symmetric": SymmetricTransE(),
+    "transe-l2": EuclideanTransE(),
+    "transe-squared": SquaredTransE(),
     "distmult": DistMult(),
     "rescal": Rescal(),
     "transr": TransR(),

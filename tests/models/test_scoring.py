@@ -21,6 +21,8 @@ FORMULAS = {
     "rescal": lambda s, r, o: s @ r @ o,
     "transe": lambda s, r, o: -abs(s + r - o).sum(),
     "transe-symmetric": lambda s, r, o: -abs(abs(s - o) - r).sum(),
+    "transe-l2": lambda s, r, o: -np.linalg.norm(s + r - o),
+    "transe-squared": lambda s, r, o: -np.square(s + r - o).sum(),
     "transr": lambda s, r, o: -((s @ r[:-1] + r[-1] - o @ r[:-1]) ** 2).sum(),
 }
 
