@@ -56,16 +56,22 @@ def weighed(
 
 
 def fit_mix(
-    model: TrainedModel, wave: Wave, settings: Settings, vectors: Array | None
+    model: TrainedModel,
+    wave: Wave,
+    settings: Settings,
+    vectors: Array | None,
+    match_scale: float = 1.0,
 ) -> tuple[TrainedModel, float]:
     """Add a wave and weigh all terms. Also gives the validation MRR, or 0 if that is not at hand.
 
-    An optional wave that shows no gain on enough facts is not added.
+    An optional wave that shows no gain on enough facts is not added. `match_scale` turns the
+    match's scores into log odds, and becomes part of its weight.
     """
     graph, ones = model.graph, np.ones(2 * len(model.graph.relations), np.float32)
     trial = weighed(model, WaveTerm(ones, wave), settings, dict.fromkeys(Term.by_tag(), ones))
     scorers = trial.scorer(vectors).summands
     candidates, doubts, usual = _candidates(trial)
+    candidates[:, 0] *= match_scale
     facts = as_queries(judged_facts(graph, MOST_FACTS)[: len(graph.valid)], len(graph.relations))
     ranks = _reciprocal_ranks(graph, scorers, facts, candidates)
     chosen = _supported(ranks, usual, doubts)

@@ -125,20 +125,28 @@ def _first_stage(
 
 
 def with_wave(
-    model: TrainedModel, settings: Settings, vectors: np.ndarray | None, control: Control
+    model: TrainedModel,
+    settings: Settings,
+    vectors: np.ndarray | None,
+    control: Control,
+    match_scale: float = 1.0,
 ) -> TrainedModel:
-    """Train a wave, or the model's own further. Its weight stays unless facts can judge it."""
+    """Train a wave, or the model's own further. Its weight stays unless facts can judge it.
+
+    `match_scale` turns the match's scores into log odds, if they are in other units.
+    """
     graph = model.graph
     earlier = model.part(WaveTerm)
     began = time.perf_counter()
     match = (
         VectorScorer(vectors, model.match.decoder) if model.match and vectors is not None else None
     )
-    wave = train_wave(graph, settings.wave, match, control, settings.schedule.seed, model.wave)
+    scaled = replace(settings.wave, match_share=settings.wave.match_share * match_scale)
+    wave = train_wave(graph, scaled, match, control, settings.schedule.seed, model.wave)
     if earlier and not len(graph.valid):
         model, mrr = model.with_part(replace(earlier, wave=wave)), 0.0
     else:
-        model, mrr = fit_mix(model, wave, settings, vectors)
+        model, mrr = fit_mix(model, wave, settings, vectors, match_scale)
     summary = model.summary.copy()
     if match:
         summary["valid_mrr_match"] = summary["valid_mrr"]

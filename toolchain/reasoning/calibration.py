@@ -43,7 +43,8 @@ class Calibration(Attachment):
     Gaps of one kind, such as boxes without their type, need not show in a whole relation. So a
     missing only value has `local_share` of its chance from a graph whose n is `locally_held`.
     `trust` is the odds that a stated fact is right, before any evidence. An answer whose chance is
-    `negligible` from its query's end is not judged from the other.
+    `negligible` from its query's end is not judged from the other. Scores are multiplied by
+    `score_scale` before their standings are taken; imported ones may be far from log odds.
     """
 
     tag: ClassVar[str] = "calibration"
@@ -59,6 +60,7 @@ class Calibration(Attachment):
     locally_held: Unit = 8.0
     trust: Unit = 10.0
     negligible: Share = 0.005
+    score_scale: Unit = 1.0
 
     def check(self) -> None:
         relations = len(self.rules.starts) - 1

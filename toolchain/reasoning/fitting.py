@@ -68,7 +68,7 @@ def calibrate_again(earlier: TrainedModel, graph: Graph, scorer: Scorer) -> Cali
     old = earlier.part(Calibration)
     if fresh.by_score or not old:
         return fresh
-    fresh = replace(fresh, by_score=old.by_score)
+    fresh = replace(fresh, by_score=old.by_score, score_scale=old.score_scale)
     number = places_among(earlier.graph.relations, graph.relations)[old.unseen.relations]
     if not (old.scored and (number >= 0).all()):
         return fresh

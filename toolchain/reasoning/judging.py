@@ -51,7 +51,8 @@ class Judge:
         by_all, by_rules = (self._p_values(described, relations, k) for k in (BY_ALL, BY_RULES))
         p_values = np.where(unseen, by_all, by_rules)
         p_values[~allowed] = 0
-        return Verdicts(standing.scores_of(standings), chances, p_values)
+        scores = standing.scores_of(standings) / reasoner.calibration.score_scale
+        return Verdicts(scores, chances, p_values)
 
     def p_values_of_facts(self, facts: Array) -> Array:
         reasoner = self.reasoner
@@ -77,7 +78,8 @@ class Judge:
     def _fitted_against(self, negatives: Array) -> Regression:
         reasoner = self.reasoner
         asked = reasoner.evidence.both_ways(negatives)
-        standings = standing.standings(reasoner.scorer, asked, *reasoner.left_out)
+        scale = reasoner.calibration.score_scale
+        standings = standing.standings(reasoner.scorer, asked, *reasoner.left_out, scale=scale)
         described = reasoner.calibration.described(reasoner.evidence, negatives, standings)
         false = Examples(described, negatives[:, 1], np.ones(len(negatives)))
         # The two sides weigh the same, and no more than the smaller one can show.

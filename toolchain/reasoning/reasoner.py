@@ -91,7 +91,8 @@ class Reasoner:
             by_rules = self.evidence.shortlists(queries)
         rows, asked = listed(queries, by_rules)
         named = np.concatenate([named, np.column_stack([rows, asked[:, 2]])])
-        contest = Contest(scorer, queries, self.left_out, named, *listings)
+        scale = self.calibration.score_scale
+        contest = Contest(scorer, queries, self.left_out, named, *listings, scale=scale)
         return Rivals(np.hstack([by_rules, contest.best]), contest)
 
     def probabilities(self, triples: Array) -> Array:

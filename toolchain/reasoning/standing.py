@@ -24,7 +24,8 @@ class Contest:
     """Some queries' `best` answers that are not `left_out`, and how other answers stand among them.
 
     The answers that it can tell of are the best, the `named` (row, entity), and those of the
-    `listings`: further queries that are answered in the same go, as `listed`.
+    `listings`: further queries that are answered in the same go, as `listed`. `scale` turns
+    scores into log odds.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Contest:
         left_out: Sequence[KnownAnswers],
         named: Array,
         *listings: Query,
+        scale: float = 1.0,
     ) -> None:
         self._queries = queries
         self._left_out = left_out
@@ -41,13 +43,13 @@ class Contest:
         rivals, *listed = scorer.ask(for_rivals, *listings)
         self.listed = listed
         self.best = rivals.best[:, :SHORTLISTED]
-        scores = np.maximum(rivals.scores, NO_SCORE)
+        scores = np.maximum(scale * rivals.scores, NO_SCORE)
         self._total = scores[:, 0] + np.log(np.exp(scores - scores[:, :1]).sum(axis=1))
         rows = np.arange(len(queries))[:, None]
         keys = [_keys(*named.T), _keys(rows, self.best), *(_keys(rows, x.best) for x in listed)]
         found = [rivals.named, rivals.scores[:, :SHORTLISTED], *(x.scores for x in listed)]
         self._keys, first = np.unique(np.concatenate(keys, axis=None), return_index=True)
-        self._scores = np.concatenate(found, axis=None)[first]
+        self._scores = scale * np.concatenate(found, axis=None)[first]
 
     def features(self, rows: Array, answers: Array) -> Array:
         """Give each answer's log share of its query's odds, its log odds, and half its score."""
@@ -63,12 +65,12 @@ def _keys(rows: Array, entities: Array) -> Array:
     return rows * 2**32 + entities
 
 
-def standings(scorer: Scorer, queries: Array, *left_out: KnownAnswers) -> Array:
+def standings(scorer: Scorer, queries: Array, *left_out: KnownAnswers, scale: float = 1.0) -> Array:
     """Give the features of each (anchor, role, answer)."""
     found = np.empty((len(queries), FEATURES))
     for asked, rows, query in in_batches(queries, scorer.batch_size):
         named = np.column_stack([query, queries[rows, 2]])
-        found[rows] = Contest(scorer, asked, left_out, named).features(*named.T)
+        found[rows] = Contest(scorer, asked, left_out, named, scale=scale).features(*named.T)
     return found
 
 
