@@ -27,6 +27,8 @@ class TrainSummary(GraphSummary, total=False):
     valid_mrr_facts: str
     valid_mrr_match: float
     best_epoch: int
+    imported_from: str
+    score_scale: float
     weights: dict[str, float]
     wave_seconds: float
     wave_left_out_because: str

@@ -16,6 +16,7 @@ from .api.compiling import compile_model, lava_graph
 from .api.demonstration import demo
 from .api.describing import info, report, schema
 from .api.exporting import export
+from .api.importing import from_pykeen, import_embeddings
 from .api.setting_up import setup
 from .api.splitting import split
 from .api.sweeping import sweep
@@ -31,3 +32,4 @@ __all__ += ["attributes", "compile_model", "demo", "embeddings", "evaluate", "ex
 __all__ += ["info", "lava_graph", "load", "query", "report", "run", "save", "schema", "score"]
 __all__ += ["setup", "similar", "split", "suggest", "sweep", "traces", "train", "tune"]
 __all__ += ["update", "verify"]
+__all__ += ["from_pykeen", "import_embeddings"]

@@ -225,16 +225,25 @@ def build_graph(
         spare = spare_triples(facts, min(round(VALIDATION_SHARE * len(facts)), VALIDATION_LIMIT))
         facts, held = facts[~spare], facts[spare]
     else:
-        listed = names.encode(valid)
-        named = listed[(listed >= 0).all(axis=1)]
-        held = names.distinct(named)
-        seen = names.contains(facts, held)
-        notes["valid_with_unknown_names"] = len(listed) - len(named)
-        notes["valid_repeated"] = len(named) - len(held)
-        notes["valid_also_in_train"] = int(seen.sum())
-        held = held[~seen]
+        held, dropped = unseen_facts(names, facts, valid)
+        notes |= dropped
     facts, held = facts.astype(np.int64), held.astype(np.int64)
     return replace(names, train=facts, valid=held, set_aside=valid is None, notes=notes)
+
+
+def unseen_facts(
+    names: Graph, learned: np.ndarray, valid: Sequence[Triple]
+) -> tuple[np.ndarray, dict[str, int]]:
+    """Number the triples that can validate, and count those that cannot, by the reason."""
+    listed = names.encode(valid)
+    named = listed[(listed >= 0).all(axis=1)]
+    held = names.distinct(named)
+    seen = names.contains(learned, held)
+    return held[~seen], {
+        "valid_with_unknown_names": len(listed) - len(named),
+        "valid_repeated": len(named) - len(held),
+        "valid_also_in_train": int(seen.sum()),
+    }
 
 
 def spare_triples(facts: np.ndarray, wanted: int) -> np.ndarray:

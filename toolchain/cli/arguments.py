@@ -6,7 +6,8 @@ from typing import Any
 
 from kgc.attributes.options import EMBEDDINGS, HeadSettings
 from kgc.compile.options import EXPORTS, OPTIONAL, TARGETS
-from kgc.models.settings.fields import CONCERNS, PRESETS
+from kgc.models.scoring.decoders import DECODERS
+from kgc.models.settings.fields import CONCERNS, PRESETS, WaveSettings
 
 POSITIONALS = {
     "graph": "a triples file, or a folder with train, valid and test files",
@@ -21,7 +22,7 @@ ENGINES = ("lava", "event", "loihi", "lava-board")
 CONFIG = "config.toml"
 SPLITS = ("test", "valid", "train")
 CHIPS = "loihi2 (default), loihi1, or a TOML description"
-WITH_PROGRESS = ("demo", "train", "tune", "sweep", "score", "suggest", "study")
+WITH_PROGRESS = ("demo", "train", "import", "tune", "sweep", "score", "suggest", "study")
 # The settings that most users need.
 MAIN_SETTINGS = ("model", "wave", "decoder", "dimension", "epochs", "seed")
 
@@ -31,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kgc", description=about)
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for add in (_add_building, _add_asking, _add_describing, _add_attributes):
+    for add in (_add_building, _add_importing, _add_asking, _add_describing, _add_attributes):
         add(commands)
     return parser
 
@@ -196,6 +197,24 @@ def _add_building(commands: Any) -> None:
         option(parser, "--schema TOML", "an edited file of `kgc schema -o`, to overrule the facts")
     for parser in (demo, split, tune, sweep):
         force(parser)
+
+
+def _add_importing(commands: Any) -> None:
+    parser = command(commands, "import graph", "make a model of vectors trained elsewhere")
+    option(parser, "--entities TABLE", "rows of an entity and its numbers", required=True)
+    relations = "rows of a relation and its numbers, then any of its inverse"
+    option(parser, "--relations TABLE", relations, required=True)
+    formula = "the scoring function that they were trained with"
+    option(parser, "--decoder", formula, choices=tuple(DECODERS), required=True)
+    output(parser, "the model", default="model.pt")
+    unseen = "facts that the vectors have not learned (default: a folder's valid file)"
+    option(parser, "--validation TRIPLES", unseen)
+    option(parser, "--seed N", "of everything random (default: 0)", type=int)
+    wave = parser.add_argument_group("wave", WaveSettings.__doc__)
+    for spec in fields(WaveSettings):
+        _setting(wave, spec)
+    option(wave, "--device NAME", "cpu (default) or cuda")
+    reading(parser)
 
 
 def _add_asking(commands: Any) -> None:

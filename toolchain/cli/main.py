@@ -49,6 +49,7 @@ def _attributes(action: str, **options: Any) -> Result:
 CALLS: dict[str, Callable[..., Result]] = {
     "train": _train,
     "tune": _tune,
+    "import": lambda **options: kgc.import_embeddings(**options).summary,
     "compile": lambda **options: kgc.compile_model(**options).summary,
     "run": lambda **options: kgc.run(**options).summary,
     "update": lambda **options: kgc.update(**options)[1],
