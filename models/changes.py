@@ -25,7 +25,8 @@ def update_model(
     if arriving and not (model.convolutions or model.wave):
         raise InputError(
             f"a {model.settings['model']} model has no convolution to embed the new entity "
-            f"{arriving[0]!r}. Learn the changed graph with `kgc train --resume`."
+            f"{arriving[0]!r}, and no wave. Put the new facts in the graph's file, and learn them "
+            "with `kgc train GRAPH --resume model.pt`. With --wave, it can then take new entities."
         )
     offered = graph.distinct(graph.encode(add.facts))
     false = _to_reject(graph, reject, offered)

@@ -19,7 +19,7 @@ Array = np.ndarray
 # The input of a rule whose value is no spike, but goes straight into a score; and its number.
 HOST, HOST_NUMBER = "host", -1
 # The decoders that no chip computes, and whose formulas the format defines.
-HOST_DECODERS = ("transe", "transe-symmetric", "transr")
+HOST_DECODERS = ("transe", "transe-symmetric", "transe-l2", "transe-squared", "transr")
 
 
 def query_tables(encoder: QueryEncoder) -> dict[str, Any]:

@@ -85,7 +85,8 @@ def train_further(
     model, _ = _first_stage(graph, shortened, control, attach, None, start)
     return replace(
         model,
-        settings=settings.flat()
+        settings=model.settings
+        | {"validations": settings.schedule.validations}
         | {name: earlier.settings.get(name, n) for name, n in lengths.items()},
         set_aside=None if len(graph.valid) else start.set_aside(),
         resume_state={"effort": effort} if model.resume_state else None,
@@ -112,7 +113,7 @@ def _first_stage(
         mrr = validation_mrr(model.scorer(vectors), graph)
         summary = model.summary | TrainSummary(valid_mrr=mrr, best_epoch=outcome.best_epoch)
         model = replace(model, summary=summary, resume_state=outcome.resume_state)
-    if start and settings.wave.wave:
+    if start and start.earlier.wave:
         model = weighed(model, start.wave(settings), settings, start.weights())
     if settings.wave.wave and not model.resume_state:
         model = with_wave(model, settings, vectors, control)
@@ -125,20 +126,28 @@ def _first_stage(
 
 
 def with_wave(
-    model: TrainedModel, settings: Settings, vectors: np.ndarray | None, control: Control
+    model: TrainedModel,
+    settings: Settings,
+    vectors: np.ndarray | None,
+    control: Control,
+    match_scale: float = 1.0,
 ) -> TrainedModel:
-    """Train a wave, or the model's own further. Its weight stays unless facts can judge it."""
+    """Train a wave, or the model's own further. Its weight stays unless facts can judge it.
+
+    `match_scale` turns the match's scores into log odds, if they are in other units.
+    """
     graph = model.graph
     earlier = model.part(WaveTerm)
     began = time.perf_counter()
     match = (
         VectorScorer(vectors, model.match.decoder) if model.match and vectors is not None else None
     )
-    wave = train_wave(graph, settings.wave, match, control, settings.schedule.seed, model.wave)
+    scaled = replace(settings.wave, match_share=settings.wave.match_share * match_scale)
+    wave = train_wave(graph, scaled, match, control, settings.schedule.seed, model.wave)
     if earlier and not len(graph.valid):
         model, mrr = model.with_part(replace(earlier, wave=wave)), 0.0
     else:
-        model, mrr = fit_mix(model, wave, settings, vectors)
+        model, mrr = fit_mix(model, wave, settings, vectors, match_scale)
     summary = model.summary.copy()
     if match:
         summary["valid_mrr_match"] = summary["valid_mrr"]

@@ -5,6 +5,7 @@ import torch
 import kgc
 from kgc.models.settings.defaults import choose_settings
 from kgc.models.settings.fields import DECODERS, MODELS
+from kgc.models.training.control import Control
 from kgc.models.training.loop import Trainer, fit
 from kgc.models.training.predictor import LinkPredictor
 from kgc.models.training.seeding import seeded
@@ -24,7 +25,7 @@ VARIANTS = [{"model": name} for name in ENCODERS] + [{"decoder": name} for name 
 def test_a_model_from_a_gpu_has_learned_and_compiles(folder, tmp_path, encoder):
     kgc.train(folder, tmp_path / "m.pt", model=encoder, device="cuda", **QUICK)
     model = kgc.load(tmp_path / "m.pt")
-    result = model if encoder == "shallow" else kgc.compile_model(model)
+    result = kgc.compile_model(model)
     assert kgc.evaluate(result, folder, split="train")["mrr"] > LEARNED
 
 
@@ -49,8 +50,8 @@ def test_a_step_has_the_gradients_of_the_cpu(folder, preset, variant):
 def test_a_resumed_run_repeats_its_dropout(folder):
     graph = read_graph(folder)
     settings = choose_settings(graph, "default", QUICK | {"model": "shallow", "epochs": 2})
-    state = fit(graph, settings, device="cuda", should_stop=lambda: True).resume_state
-    resumed, whole = fit(graph, settings, state, device="cuda"), fit(graph, settings, device="cuda")
+    state = fit(graph, settings, Control("cuda", should_stop=lambda: True)).resume_state
+    resumed, whole = (fit(graph, settings, Control("cuda"), start) for start in (state, None))
     np.testing.assert_allclose(resumed.predictor.vectors(), whole.predictor.vectors(), atol=1e-4)
 
 
@@ -58,9 +59,9 @@ def test_a_resumed_run_repeats_its_dropout(folder):
 def test_the_best_epoch_may_come_from_another_device(folder, first, then):
     graph = read_graph(folder)
     settings = choose_settings(graph, "default", QUICK | {"epochs": 1})
-    state = fit(graph, settings, device=first).state
+    state = fit(graph, settings, Control(first)).state
     state["best"] |= {"mrr": 2.0, "by_triple": 2.0}
-    predictor = fit(graph, settings, state, device=then).predictor
+    predictor = fit(graph, settings, Control(then), state).predictor
     assert {each.device.type for each in predictor.parameters()} == {then}
 
 

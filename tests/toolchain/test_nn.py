@@ -40,12 +40,13 @@ def build(request):
 
 def output(module, part=slice(None)):
     """Call a module in each of its ways, on some of twelve examples."""
-    triples, kind = TRIPLES[part], next(module.parameters()).dtype
+    like = next(module.parameters())
+    triples = TRIPLES[part].to(like.device)
     if isinstance(module, Encoder):
         return module(triples[:, ::2]).flatten(1)
     if isinstance(module, nn.NLIF):
-        return module(SPIKES[part]) / 64
-    given = (VECTORS.to(kind), triples) if isinstance(module, Decoder) else (triples,)
+        return module(SPIKES[part].to(like)) / 64
+    given = (VECTORS.to(like), triples) if isinstance(module, Decoder) else (triples,)
     return torch.cat([module(*given)[:, None], module.objects(*given), module.subjects(*given)], 1)
 
 
@@ -55,7 +56,7 @@ def loss(module, part=slice(None)):
 
 
 def gradients(module):
-    return [each.grad.float() for each in module.parameters() if each.requires_grad]
+    return [each.grad.float().cpu() for each in module.parameters() if each.requires_grad]
 
 
 def assert_alike(found, expected, tolerance=1e-4):
@@ -83,7 +84,7 @@ def test_torchs_optimisers_train_every_parameter(build, optimiser):
     # A distance does not change when all vectors move alike.
     assert still in (
         [],
-        ["offset"] * isinstance(module, nn.TransE | nn.SymmetricTransE | nn.TransR),
+        ["offset"] * type(module).__name__.count("Trans"),
     )
 
 
@@ -118,10 +119,12 @@ def test_gradients_add_up_over_passes(build):
         assert_alike(gradients(module), gradients(whole))
 
 
-def test_kernels_give_the_output_and_gradients_of_plain_torch(build):
-    fast, plain = build(), build().double()
-    assert output(plain).dtype == torch.float64
-    torch.testing.assert_close(output(fast), output(plain).float(), atol=1e-4, rtol=1e-4)
+@pytest.mark.parametrize("to", [torch.float64, *["cuda"] * torch.cuda.is_available()], ids=str)
+def test_kernels_give_the_output_and_gradients_of_plain_torch(build, to):
+    fast, plain = build(), build().to(to)
+    for training in (False, True):
+        ours, theirs = (output(each.train(training)) for each in (fast, plain))
+        torch.testing.assert_close(ours.to(to), theirs, atol=1e-4, rtol=1e-4)
     loss(fast).backward()
     loss(plain).backward()
     assert_alike(gradients(fast), gradients(plain), 2e-3)

@@ -190,3 +190,9 @@ def test_no_label_of_the_entity_map_covers_another(visit, kind):
         assert min(a["right"], b["right"]) < max(a["left"], b["left"]) or (
             min(a["bottom"], b["bottom"]) < max(a["top"], b["top"])
         )
+
+
+def test_plots_of_a_program_that_has_none_are_refused(tmp_path):
+    program = kgc.compile_model(kgc.train(clubs(2), model="shallow", epochs=1), tolerance=1)
+    with pytest.raises(kgc.InputError, match="--plots"):
+        kgc.report(program, plots=tmp_path / "plots")

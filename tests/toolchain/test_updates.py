@@ -200,3 +200,12 @@ def test_a_finished_model_trains_further_when_told_how_long(folder, model):
     longer = kgc.train(folder, resume=model, epochs=2, wave_steps=2)
     assert (longer.embedding.first.weights != model.embedding.first.weights).any()
     assert longer.summary["valid_mrr"] > model.summary["valid_mrr"] - 0.05
+
+
+@pytest.mark.parametrize("asked", [{"wave": True}, {"wave_steps": 60, "hops": 2}], ids=str)
+def test_resuming_gives_a_wave_to_a_model_without_one(asked):
+    earlier = kgc.train(clubs(2), model="shallow", dimension=8, epochs=5)
+    model = kgc.train(clubs(2), resume=earlier, **asked)
+    assert model.wave.hops == asked.get("hops", earlier.settings["hops"])
+    assert model.settings["wave"] and model.settings["epochs"] == 5
+    assert kgc.update(model, add=[("new", "knows", "person0.0")])[1]["entities_added"] == 1

@@ -11,15 +11,17 @@ from kgc.reasoning.fitting import calibrate
 from kgc.results import TrainSummary
 
 
-def completed(model: TrainedModel, began: float) -> TrainedModel:
+def completed(model: TrainedModel, began: float, scale: float) -> TrainedModel:
     """Fit a model's probabilities, and give it the summary that `train` would.
 
     The terms must not have learned the graph's validation facts. `began` is the `perf_counter` at
-    the start of the work.
+    the start of the work. `scale` turns the scores into log odds: they stay as they are, and only
+    the probabilities see them so.
     """
     graph = model.graph
-    scorer = model.scorer(float_vectors(model.embedding, model.wiring) if model.embedding else None)
-    model = model.with_part(calibrate(graph, scorer))
+    scaled = replace(model, terms=[replace(x, weights=scale * x.weights) for x in model.terms])
+    scorer = scaled.scorer(float_vectors(model.embedding, model.wiring) if model.match else None)
+    model = model.with_part(replace(calibrate(graph, scorer), score_scale=scale))
     summary: TrainSummary = {
         "model": model.settings["model"],
         "decoder": model.match.decoder.name if model.match else "none",

@@ -118,6 +118,8 @@ def report(
         shown = 0 if entity is None else first.program.model.graph.entity.number(entity)
         figures = draw_plots(reports)
         files = {}
+        if folder and not figures:
+            raise InputError("--plots draws an embedding network, and this program has none.")
         if folder:
             raster = {"raster": raster_plot(first, shown)} if first.timed else {}
             files = {folder / name: x for name, x in plot_files(figures | raster).items()}

@@ -14,6 +14,7 @@ from kgc.hardware.errors import InputError
 from kgc.keywords import known_keywords
 from kgc.models.graph.graph import Graph
 from kgc.models.model import TrainedModel
+from kgc.models.scoring.scale import LARGEST_SCALE, log_odds_scale
 from kgc.models.scoring.scorer import DecoderWeights
 from kgc.models.settings.defaults import choose_settings
 from kgc.models.settings.fields import Settings
@@ -25,6 +26,7 @@ from kgc.models.training.predictor import LinkPredictor
 from kgc.nn.decoders import Decoder
 from kgc.nn.encoders import SETTINGS, Encoder
 from kgc.nn.wave import WAVE_SETTINGS
+from kgc.results import TrainSummary
 from kgc.storage.files import save
 from kgc.storage.outputs import PathLike, check_output
 
@@ -63,16 +65,37 @@ def from_torch(
     match = _match(encoder, decoder) if encoder is not None else None
     settings = _settings(graph, encoder, decoder, match, wave)
     model = TrainedModel(graph, [match] if match else [], settings.flat())
+    vectors = encoder.vectors() if encoder is not None else None
     if wave is not None:
-        vectors = encoder.vectors() if encoder is not None else None
-        given = model, wave.spec(), settings, vectors
-        model = fit_mix(*given)[0] if mix else plain_sum(*given)
-        weights = {term.tag: round(float(term.weights.mean()), 3) for term in model.terms}
-        model = replace(model, summary={"weights": weights})
-    model = completed(model, began)
+        model = _with_wave(model, wave, settings, vectors, mix)
+    scale = _scale(model, vectors)
+    if model.match:
+        bonus = model.match.added_bonus / (scale * float(model.match.weights[0]))
+        model = model.with_part(replace(model.match, added_bonus=bonus))
+    summary = model.summary | TrainSummary(score_scale=scale)
+    model = completed(replace(model, summary=summary), began, scale)
     if output:
         save(model, output)
     return model
+
+
+def _scale(model: TrainedModel, vectors: np.ndarray | None) -> float:
+    """Find the factor that turns a model's scores into log odds."""
+    scale = log_odds_scale(model.scorer(vectors), model.graph)
+    if not 1 / LARGEST_SCALE <= scale <= LARGEST_SCALE:
+        raise InputError("these modules give scores too small or too large to work with.")
+    return scale
+
+
+def _with_wave(
+    model: TrainedModel, wave: nn.Wave, settings: Settings, vectors: np.ndarray | None, mix: bool
+) -> TrainedModel:
+    if mix and model.match:
+        model, _ = fit_mix(model, wave.spec(), settings, vectors, _scale(model, vectors))
+    else:
+        model = plain_sum(model, wave.spec(), settings, vectors)
+    weights = {term.tag: round(float(term.weights.mean()), 3) for term in model.terms}
+    return replace(model, summary={"weights": weights})
 
 
 def _lowerable(role: str, module: Any, base: type) -> Any:

@@ -23,7 +23,7 @@ from kgc.models.graph.graph import Graph
 from kgc.models.graph.names import unbracketed
 from kgc.models.model import TrainedModel
 from kgc.models.settings.defaults import choose_settings
-from kgc.models.settings.fields import CONCERNS, Architecture, Settings, check_fields
+from kgc.models.settings.fields import CONCERNS, Architecture, Settings, WaveSettings, check_fields
 from kgc.progress import stage_bars
 from kgc.readers import triples
 from kgc.readers.text import PLAIN, Layout, Reading
@@ -64,8 +64,9 @@ def train(
 
     `settings` overrule the TOML file `config`, which overrules the preset; the options for
     reading a table go among them. `resume` is a model to go on from: one that was interrupted, one
-    whose graph has changed since, or one that is to train for more `epochs` or `wave_steps`. With
-    `max_chips`, sizes that are not given shrink until the answer network fits that many of `chip`.
+    whose graph has changed since, or one that is to get a `wave`, or to train for more `epochs` or
+    `wave_steps`. With `max_chips`, sizes that are not given shrink until the answer network fits
+    that many of `chip`.
 
     With `resume`, `graph` may be an updated model or program, whose facts are then learned.
     `resume=True` goes on from that, or else from `output`. `schema` is a file as `kgc.schema`
@@ -93,8 +94,10 @@ def train(
             rulings = updated.part(Rulings)
         else:
             loaded = open_graph(graph, final.schedule.seed, layout)
-        further = _learns_further(earlier, loaded, chosen)
+        new_wave = _new_wave(earlier, loaded, chosen)
+        further = _learns_further(earlier, loaded, chosen, new_wave)
         loaded = loaded if further else earlier.graph
+        chosen |= new_wave
         final = final.changed(**chosen)
     else:
         loaded, further = open_graph(graph, chosen.get("seed", 0), layout), False
@@ -208,7 +211,18 @@ def _fitting_settings(graph: Graph, preset: str, chosen: dict[str, Any], job: Jo
     return choose_settings(graph, preset, chosen | sizes)
 
 
-def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> bool:
+def _new_wave(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any]) -> dict[str, Any]:
+    """Give all settings of a wave, if the user asks for one that a finished model lacks."""
+    given = {name: chosen[name] for name in vars(WaveSettings()) if name in chosen}
+    unfinished = "step" in (earlier.resume_state or {})
+    if earlier.wave or unfinished or not given or given.get("wave") is False:
+        return {}
+    return vars(choose_settings(graph, "default", given | {"wave": True}).wave)
+
+
+def _learns_further(
+    earlier: TrainedModel, graph: Graph, chosen: dict[str, Any], new_wave: dict[str, Any]
+) -> bool:
     """Tell whether to learn a changed graph, or else to finish a first training."""
     state, old = earlier.resume_state or {}, earlier.graph
     further = "step" not in state
@@ -217,13 +231,13 @@ def _learns_further(earlier: TrainedModel, graph: Graph, chosen: dict[str, Any])
         raise InputError("--resume: that model was interrupted on another graph. Finish it first.")
     if set(old_names).isdisjoint(names):
         raise InputError("--resume: that model's graph shares no name with this one.")
-    longer = "epochs" in chosen or "wave_steps" in chosen
+    longer = "epochs" in chosen or "wave_steps" in chosen or new_wave
     if not (state or longer) and old.learned is None and _named(graph) == _named(old):
         raise InputError(
             "--resume: that model's training has finished, on these very facts. To train it "
             "further, give the --epochs or --wave-steps to add; to start anew, leave out --resume."
         )
-    settings = Settings.stored(earlier.settings).flat()
+    settings = Settings.stored(earlier.settings).flat() | new_wave
     fixed = (
         {*vars(Architecture()), "wave", "channels", "hops", "gain_exponent"}
         if further

@@ -59,6 +59,9 @@ def show_compiled(result: Mapping[str, Any]) -> str:
         "on the chip": result["valid_mrr_chip"],
     }
     rest = {key: value for key, value in result.items() if "mrr" not in key}
+    if not rest["neurons"]:
+        # These are sizes of the embedding network, which a table or a wave alone does not have.
+        rest = {key: value for key, value in rest.items() if value not in (0, [])}
     if "query" in rest:
         rest["answer network"] = rest.pop("query")
     fit = "Cores and chips are estimates, with headroom: Intel's compiler does the final placement."

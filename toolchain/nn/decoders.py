@@ -102,6 +102,18 @@ class SymmetricTransE(Decoder):
     name = "transe-symmetric"
 
 
+class EuclideanTransE(Decoder):
+    """-|s + r - o| in the L2 norm."""
+
+    name = "transe-l2"
+
+
+class SquaredTransE(Decoder):
+    """-|s + r - o|^2 in the L2 norm."""
+
+    name = "transe-squared"
+
+
 class TransR(Decoder):
     """-|sM + r - oM|^2."""
 

@@ -12,7 +12,10 @@ from kgc.runtime.snapshot import Snapshot
 def explain(snapshot: Snapshot, triple: np.ndarray, top: int) -> Explanation:
     model, graph = snapshot.model, snapshot.model.graph
     if not (model.convolutions or model.wave):
-        raise InputError("no fact enters a model without a convolution. Use --model sr-gcn.")
+        raise InputError(
+            "this model has neither a convolution nor a wave, so no chain of facts moves its "
+            "scores. Give it a wave, with `kgc train GRAPH --resume model.pt --wave`."
+        )
     host = snapshot.host("inspect")
     effects = fact_effects(host, triple, snapshot.embed)
     chains = chain_effects(model, host, triple, effects)
