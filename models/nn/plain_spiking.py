@@ -72,4 +72,4 @@ def _with_gradient(step: Tensor, charge: Tensor, moment: Tensor, grid: TimeGrid)
         z_out = torch.where(step < grid.steps, crossing, float(grid.growth[-2])).clamp(min=1)
         slope = (moment / z_out).clamp(min=LEAST_SLOPE) / grid.tau
     potential = charge - moment / z_out
-    return step - (potential - potential.detach()) / slope
+    return step - ((potential - potential.detach()) / slope).to(step.dtype)

@@ -24,7 +24,7 @@ def test_any_parameters_compile_and_give_the_vectors_of_eval(name, size):
     torch.manual_seed(0)
     encoder = getattr(nn, name)(GRAPH, 8).eval()
     before = encoder()
-    model = kgc.from_torch(shaken(encoder, size), nn.DistMult(GRAPH, 8))
+    model = kgc.from_torch(shaken(encoder, size), shaken(nn.DistMult(GRAPH, 8), 0.3))
     vectors = kgc.embeddings(kgc.compile_model(model, tolerance=1))[1]
     np.testing.assert_array_equal(vectors, encoder().detach())
     assert not torch.equal(encoder(), before)
@@ -90,6 +90,7 @@ def test_the_example_classifies_as_well_on_the_chip(tmp_path):
     write(tmp_path / "cora.content", [(1000 + k, 0, 1, f"subject{k % 3}") for k in range(150)])
     found = run_example("Classifying entities", tmp_path, 0)
     assert found["on_chip"] > 0.8 and found["on_chip"] == pytest.approx(found["in_torch"], abs=0.04)
+    assert torch.equal(found["from_chip"], found["encoder"].eval()())
     assert kgc.verify(found["program"])["differing"] == 0
 
 

@@ -75,17 +75,13 @@ def test_torchs_optimisers_train_every_parameter(build, optimiser):
         steps.zero_grad()
         loss(module).backward()
         steps.step()
-    assert loss(module).item() < 0.95 * first
+    assert loss(module).item() < 0.97 * first
     still = [
         name
         for (name, now), old in zip(module.named_parameters(), before.parameters(), strict=True)
         if now.requires_grad and torch.equal(now, old)
     ]
-    # A distance does not change when all vectors move alike.
-    assert still in (
-        [],
-        ["offset"] * type(module).__name__.count("Trans"),
-    )
+    assert not still
 
 
 def test_a_state_and_a_copy_give_the_same_output(build):

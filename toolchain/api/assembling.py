@@ -20,7 +20,9 @@ def completed(model: TrainedModel, began: float, scale: float) -> TrainedModel:
     """
     graph = model.graph
     scaled = replace(model, terms=[replace(x, weights=scale * x.weights) for x in model.terms])
-    scorer = scaled.scorer(float_vectors(model.embedding, model.wiring) if model.embedding else None)
+    scorer = scaled.scorer(
+        float_vectors(model.embedding, model.wiring) if model.embedding else None
+    )
     model = model.with_part(replace(calibrate(graph, scorer), score_scale=scale))
     summary: TrainSummary = {
         "model": model.settings["model"],

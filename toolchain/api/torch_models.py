@@ -82,9 +82,9 @@ def from_torch(
 def _scale(model: TrainedModel, vectors: np.ndarray | None) -> float:
     """Find the factor that turns a model's scores into log odds."""
     scale = log_odds_scale(model.scorer(vectors), model.graph)
-    if not 1 / LARGEST_SCALE <= scale <= LARGEST_SCALE:
-        raise InputError("these modules give scores too small or too large to work with.")
-    return scale
+    if math.isnan(scale):
+        raise InputError("these modules' scores overflow: their training diverged.")
+    return min(max(scale, 1 / LARGEST_SCALE), LARGEST_SCALE)
 
 
 def _with_wave(
@@ -155,6 +155,7 @@ def _fitted_decoder(encoder: Encoder) -> DecoderWeights:
     def on_fixed_vectors(graph: Graph, settings: Settings) -> LinkPredictor:
         predictor = LinkPredictor(graph, settings)
         predictor.encoder.requires_grad_(False).load(np.arange(len(vectors)), vectors)
+        predictor.decoder.offset.requires_grad_(False)
         return predictor
 
     with torch.enable_grad():

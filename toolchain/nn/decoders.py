@@ -29,6 +29,9 @@ class Decoder(OfOneGraph, DecoderModule):
         fixed = {"model": "shallow", "decoder": self.name}
         chosen = module_settings(graph, given, DECODER_SETTINGS, "default", **fixed)
         super().__init__(graph, chosen.architecture, chosen.schedule.initial_spread)
+        # A model adds the offset to its vectors, and those must stay the encoder's own.
+        del self.offset
+        self.register_buffer("offset", torch.zeros(chosen.architecture.dimension), persistent=False)
         self.graph = graph
         self.dimension = chosen.architecture.dimension
         self.graph_digest = digest(graph.relations)
@@ -37,7 +40,7 @@ class Decoder(OfOneGraph, DecoderModule):
         """Score each triple, as the mean of its two directions."""
         self._check(vectors)
         anchors, roles, answers = torch.cat(queries_of(self.graph, triples, vectors.device)).T
-        asking, answering = (rows(vectors, ends) + self.offset for ends in (anchors, answers))
+        asking, answering = rows(vectors, anchors), rows(vectors, answers)
         scores = self.formula.against_each(asking, roles, self.table(), answering[:, None])[:, 0]
         scores = scores + (anchors == answers) * rows(self.reflexive(), roles)
         return scores.view(2, len(scores) // 2).mean(0)
@@ -55,7 +58,6 @@ class Decoder(OfOneGraph, DecoderModule):
         if not len(queries):
             return vectors.new_zeros(0, len(vectors))
         anchors, roles, _ = queries.T
-        vectors = vectors + self.offset
         scores = self.formula.against_all(rows(vectors, anchors), roles, self.table(), vectors)
         own_scores = rows(self.reflexive(), roles).to(scores.dtype)
         return scores.scatter_add(1, anchors[:, None], own_scores[:, None])
