@@ -66,7 +66,8 @@ class SparseConvolution(nn.Module):
         neurons = torch.arange(width, device=vectors.device)
         columns = (neurons + self.shifts[chosen][..., None]) % width
         heard = (vectors[source[:, None, None], columns] * self.weights[chosen]).sum(1)
-        return vectors.new_zeros(wiring.nodes, width).index_add(0, target, heard * gain[:, None])
+        weighted = heard * gain[:, None].to(heard.dtype)
+        return vectors.new_zeros(wiring.nodes, width).index_add(0, target, weighted)
 
     def filters(self) -> Filters:
         weights = self.weights.detach().float().cpu().numpy().copy()
