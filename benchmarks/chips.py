@@ -29,7 +29,7 @@ def fit(space: Workspace) -> Iterator[Row]:
     keys = "steps_run neurons silent_fraction synaptic_events tiles chips energy_joules"
     keys += " static_joules latency_seconds"
     for name in space.chosen("countries-s1", "umls", "kinships", "codex-s", "wn18rr", "fb15k-237"):
-        report = embedding_figures(kgc.Session(space.program(name)))
+        report = embedding_figures(kgc.Session(space.program(name)).snapshot)
         report |= kgc.load(space.program(name)).summary
         yield {"graph": name, **{key: report[key] for key in keys.split()}}
 
@@ -39,7 +39,7 @@ def traffic(space: Workspace) -> Iterator[Row]:
     for name in space.chosen("fb15k-237"):
         programs = kgc.compile_model(space.model(name), without=["partition"]), space.program(name)
         for order, program in zip(("the file's", "ours"), programs, strict=True):
-            report = embedding_figures(kgc.Session(program))
+            report = embedding_figures(kgc.Session(program).snapshot)
             keys = "neurons", "messages_between_chips", "energy_joules"
             yield {"graph": name, "order": order, **{key: report[key] for key in keys}}
 

@@ -25,12 +25,18 @@ JOBS = {
     "wn18rr": ("default", {}),
     "fb15k-237": ("default", {}),
 }
+IMPORTS_THEN = """
+from kgc.models.defaults import choose_settings
+from kgc.models.graph.readers import read_graph
+"""
+IMPORTS_NOW = """
+from kgc.models.settings.defaults import choose_settings
+from kgc.readers.triples import read_graph
+"""
 # Both versions have these calls. The first steps compile kernels, and one validation warms the
 # allocator, which halves the steps of 0.1.0.
 EPOCH = """
 import json, sys, time
-from kgc.models.settings.defaults import choose_settings
-from kgc.readers.triples import read_graph
 from kgc.models.training.loop import Trainer
 from kgc.models.training.predictor import LinkPredictor
 folder, preset, chosen = json.loads(sys.argv[1])
@@ -73,7 +79,8 @@ def epochs(space: Workspace) -> Iterator[Row]:
     for name in space.chosen(*JOBS):
         job = json.dumps([str(space.data / name), *JOBS[name]])
         (then, old_epochs), (now, new_epochs) = (
-            json.loads(measured("-c", first + EPOCH, job)[2]) for first in (_release(space), "")
+            json.loads(measured("-c", first + EPOCH, job)[2])
+            for first in (_release(space) + IMPORTS_THEN, IMPORTS_NOW)
         )
         yield {
             "graph": name,
