@@ -31,6 +31,7 @@ RETRAINED: dict[str, dict[str, Any]] = {
     "drives": {"drive": False},
     "drives and message neurons": {"drive": False, "messages": 0},
     "the wave's edge norm": {"gain_exponent": 0.0},
+    "the match's share": {"match_share": 0.0},
     "the direct link": {"direct_link": False},
     "the silence penalty": {"silence_penalty": 0.0},
     "the decoder's offset and own score": {"decoder_terms": False},
@@ -47,7 +48,8 @@ def _weights_as_for_trained(model: TrainedModel) -> TrainedModel:
 
 # Parts that a trained model can do without.
 EDITED: dict[str, Callable[[TrainedModel], TrainedModel]] = {
-    "weights by familiarity": _weights_as_for_trained
+    "weights by familiarity": _weights_as_for_trained,
+    "the handicap": lambda model: model.with_part(replace(model.match, handicap=0.0)),
 }
 
 
@@ -84,6 +86,11 @@ def _task(space: Workspace, name: str) -> Task:
             (given if seen[entity] % 2 else asked).append(fact)
     graph, true = build_graph(base, valid), [*chain(*splits)]
     trials = {"trained": ([], [*map(graph.decode, graph.valid)], true), "new": (given, asked, true)}
+    strangers = [
+        (f"new{k}", r, o) if k % 2 else (s, r, f"new{k}")
+        for k, (s, r, o) in enumerate(map(graph.decode, graph.train[:10]))
+    ]
+    trials["beside ten new entities"] = strangers, *trials["trained"][1:]
     if name.endswith("/old"):
         other = _splits(space, name.removesuffix("old") + "new")
         added = [fact for fact in other[0] if fact[1] in graph.relations]

@@ -39,14 +39,14 @@ def query_tables(encoder: QueryEncoder) -> dict[str, Any]:
         if tables is None:
             raise _inexpressible(f"the {scorer.term.tag} term")
         arrays |= tables.arrays
-        rules += tables.rules + _bonus_rules(scorer, weights, last, BONUS)
+        rules += tables.rules + _bonus_rules(scorer, weights, rank, last, BONUS)
         reaches.append(tables.reach)
         own += weights * scorer.own_scores(roles)
     rules.append(Rule(everyone, ANY, last, BONUS, everyone, 1, own))
     for scorer in encoder.on_host:
         weights = _weights(scorer, examples, roles)
         arrays |= _host_match(scorer, weights)
-        rules += _bonus_rules(scorer, weights, last, HOST)
+        rules += _bonus_rules(scorer, weights, rank, last, HOST)
         itself = weights * scorer.own_scores(roles)
         rules.append(Rule(everyone, ANY, last, HOST, everyone, 1, itself))
     inputs = {each.name: number for number, each in enumerate(encoder.network.inputs)}
@@ -66,13 +66,15 @@ def _weights(scorer: TermScorer, anchors: Array, roles: Array) -> Array:
     return np.stack([scorer.weights(np.full(len(roles), anchor), roles) for anchor in anchors])
 
 
-def _bonus_rules(scorer: TermScorer, weights: Array, last: int, to: str) -> list[Rule]:
+def _bonus_rules(scorer: TermScorer, weights: Array, rank: Array, last: int, to: str) -> list[Rule]:
+    """List a term's bonuses. `rank` has each entity's row of the `weights`."""
     anchors, roles, _ = scorer.graph.train_answers.queries()
     rules = []
     for query, entity, score in scorer.bonuses(anchors, roles):
-        for_all_queries = query.ndim == 2
-        if for_all_queries:
-            rules.append(Rule(ANY, ANY, last, to, entity, score, weights))
+        if query.ndim == 2:
+            # Such a bonus is the same for all queries whose anchors are equally familiar.
+            applies = np.isin(np.arange(len(weights)), rank[anchors[query]])
+            rules.append(Rule(ANY, ANY, last, to, entity, score, weights * applies[:, None]))
         else:
             value = scorer.weights(anchors, roles)[query] * score
             rules.append(Rule(anchors[query], roles[query], last, to, entity, value))

@@ -21,20 +21,26 @@ NODES_PER_RUN = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Match(Term):
-    """The last three fields are for facts and entities that came with an update.
+    """The last four fields are for facts and entities that came with an update.
 
     The embedding has memorised its training facts, and an added fact gets `added_bonus` instead. A
     new entity without a trained neighbour has a vector that only says its kind, and asks with
-    `lone_share` of the weight. In files of earlier formats, a new entity as an answer also gets
-    `handicap` times the logarithm of its familiarity.
+    `lone_share` of the weight. A new entity's vector is vague, and half fits every query. So as an
+    answer, it gets `handicap` times the logarithm of its familiarity. Where a lone entity asks, its
+    answers are other new ones, so that holds only with `handicap_for_lone`.
     """
 
     tag: ClassVar[str] = "match"
     embedding: Embedding
     decoder: DecoderWeights
     added_bonus: Real = 10.0
-    handicap: Real = 0.0
+    handicap: Real = 2.0
     lone_share: Share = 1.0
+    handicap_for_lone: bool = False
+
+    def for_scale(self, scale: float) -> Match:
+        """Fit the bonuses, which are log odds, to scores that `scale` turns into log odds."""
+        return replace(self, added_bonus=self.added_bonus / scale, handicap=self.handicap / scale)
 
     def scorer(self, context: Context) -> MatchScorer:
         return MatchScorer(self, context)
@@ -72,9 +78,10 @@ class MatchScorer(TermScorer[Match]):
     def bonuses(self, anchors: Array, roles: Array) -> list[Bonus]:
         if not self._added:
             return []
+        has_handicap = (self.context.familiarity[anchors] > 0) | self.term.handicap_for_lone
         return [
             Bonus(*self._added.cells(anchors, roles), self.term.added_bonus),
-            Bonus(np.arange(len(anchors))[:, None], self._vague, self._handicaps),
+            Bonus(np.flatnonzero(has_handicap)[:, None], self._vague, self._handicaps),
         ]
 
     def weights(self, anchors: Array, roles: Array) -> Array:

@@ -60,7 +60,7 @@ def imported_model(
         raise InputError(f"these vectors give scores too {size} to work with. Scale them {way}.")
     layer = Vectors(vectors, blank=vectors.mean(axis=0, keepdims=True))
     match = Match(ones, Embedding([layer], neighbour_rule(settings.architecture)), decoder)
-    match = replace(match, added_bonus=match.added_bonus / scale)
+    match = match.for_scale(scale)
     summary = TrainSummary(imported_from=imported.origin, score_scale=scale)
     model = TrainedModel(graph, [match], settings.flat(), summary)
     if not settings.wave.wave:

@@ -79,7 +79,7 @@ def test_a_wave_alone(tmp_path):
     assert "vectors" not in check(stored("v2-wave-alone"), tmp_path)
 
 
-def test_the_handicap_that_earlier_formats_give_new_entities_in_every_query(tmp_path):
+def test_the_handicap_of_new_entities_in_every_query(tmp_path):
     f = check(with_newcomers(stored("v2-wave")), tmp_path, exact=False)
     assert ((f["rule_anchor"] == -1) & (f["rule_role"] == -1)).any()
 

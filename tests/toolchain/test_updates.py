@@ -1,5 +1,6 @@
 import os
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -209,3 +210,16 @@ def test_resuming_gives_a_wave_to_a_model_without_one(asked):
     assert model.wave.hops == asked.get("hops", earlier.settings["hops"])
     assert model.settings["wave"] and model.settings["epochs"] == 5
     assert kgc.update(model, add=[("new", "knows", "person0.0")])[1]["entities_added"] == 1
+
+
+def test_a_new_entity_of_one_fact_is_handicapped_as_an_answer(model):
+    """Without that, ten such entities cost the trained ones a tenth of their MRR on some graphs."""
+    scores = []
+    for each in (model, model.with_part(replace(model.match, handicap=0.0))):
+        updated, _ = kgc.update(each, add=[("new", "knows", "person0.0")])
+        asked = kgc.query(updated, subject="person1.1", relation="knows", top=0)["results"][0]
+        scores.append({answer["entity"]: answer["score"] for answer in asked["answers"]})
+    lost = {name: scores[1][name] - score for name, score in scores[0].items()}
+    handicap = 2 * np.log(updated.embedding.rule.usual) * model.match.weights[0]
+    assert lost.pop("new") == pytest.approx(handicap, abs=1e-3) and handicap > 0.1
+    assert not any(lost.values())

@@ -70,8 +70,7 @@ def from_torch(
         model = _with_wave(model, wave, settings, vectors, mix)
     scale = _scale(model, vectors)
     if model.match:
-        bonus = model.match.added_bonus / (scale * float(model.match.weights[0]))
-        model = model.with_part(replace(model.match, added_bonus=bonus))
+        model = model.with_part(model.match.for_scale(scale * float(model.match.weights[0])))
     summary = model.summary | TrainSummary(score_scale=scale)
     model = completed(replace(model, summary=summary), began, scale)
     if output:

@@ -72,6 +72,7 @@ def _model(model: Header, arrays: Arrays) -> Header:
             "decoder": decoder,
         }
         match |= {"added_bonus": 10.0, "handicap": 2.0, "lone_share": 0.3 if wave else 1.0}
+        match["handicap_for_lone"] = True
         terms.append(match | {"embedding": {"layers": layers, "rule": rule}})
     if wave:
         wave["filters"] = _by_hearer(array_of(wave["filters"], arrays))
