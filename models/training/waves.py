@@ -1,7 +1,8 @@
 """Training the wave, with the fact in question hidden and within a budget of synaptic events.
 
 With a `match_share`, the wave learns what the match leaves over: the match's scores set each
-entity's odds before the wave adds its own.
+entity's odds before the wave adds its own. The match has memorised the training facts, so an
+answer's *margin*, its log odds against its rivals, is first cut to what an unseen fact's would be.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from kgc.models.graph.answers import as_queries
 from kgc.models.graph.graph import Graph
 from kgc.models.nn.threads import short_spins
 from kgc.models.nn.wave import WaveModule
+from kgc.models.scoring.ranking import evenly
 from kgc.models.scoring.scorer import VectorScorer
 from kgc.models.settings.fields import WaveSettings
 from kgc.models.training.control import Control, Progress
@@ -25,6 +27,10 @@ from kgc.models.wave.spec import Wave
 BATCH = 64
 # The price of an event starts low and follows the budget. Above its range, channels die for good.
 FIRST_PRICE, PRICE_RANGE, PRICE_PACE = 5e-8, (5e-9, 5e-6), 0.05
+# Facts on which the margins of learned and of unseen answers are compared.
+MARGIN_SAMPLE = 512
+# How much a learned fact's margin says of the margin that it would have unseen.
+MARGIN_CORRELATION = 0.5
 # Values that the plain form may hold for one hop of a batch's part.
 PLAIN_VALUES = 2**28
 
@@ -72,6 +78,7 @@ class WaveTrainer:
         taught = _alone_in_pair(graph) if apart else np.ones(len(graph.train), bool)
         self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
         self.odds = _Odds(graph, match, settings.match_share, apart, place)
+        self.odds.compare_margins(self.facts[:MARGIN_SAMPLE])
         self.optimiser = RowAdam([self.module.parameters()], 1e-4)
 
     def run_step(self, step: int) -> None:
@@ -140,11 +147,30 @@ class _Odds:
         self.match = match if share else None
         self.known = graph.train_answers
         self.apart = apart
+        self.slope, self.intercept = 1.0, 0.0
         if self.match:
             arrays = self.match.vectors, self.match.weights.table, self.match.weights.reflexive
             self.tensors = [torch.tensor(array, device=place) for array in arrays]
 
+    def compare_margins(self, learned: np.ndarray) -> None:
+        """Fit the line that gives these facts' margins the mean of the validation facts'."""
+        if self.match and len(self.graph.valid):
+            unseen = evenly(as_queries(self.graph.valid, len(self.graph.relations)), MARGIN_SAMPLE)
+            before, after = (self._rivals(facts)[1] for facts in (learned, unseen))
+            self.slope = MARGIN_CORRELATION * float(after.std() / (before.std() + 1e-3))
+            self.intercept = float(after.mean() - self.slope * before.mean())
+
     def __call__(self, facts: np.ndarray) -> Tensor:
+        odds, margins = self._rivals(facts)
+        unseen = (self.slope * margins + self.intercept).clamp(-30, 30)
+        odds[np.arange(len(facts)), facts[:, 2]] = unseen.exp() if self.match else 1
+        return odds
+
+    def _rivals(self, facts: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Give the odds of each query's rivals, and the margin of its answer.
+
+        With a match, the odds add up to 1.
+        """
         anchors, roles, answers = facts.T
         queries = np.arange(len(facts))
         odds = self._by_match(facts)
@@ -152,8 +178,11 @@ class _Odds:
         odds[self.known.cells(anchors, roles)] = 0
         if self.apart:
             odds[self.known.neighbours(anchors)] = 0
-        odds[queries, answers] = own
-        return odds
+        odds[queries, answers] = 0
+        total = odds.sum(1).clamp(min=1e-20)
+        if self.match:
+            odds /= total[:, None]
+        return odds, (own / total).log().clamp(-30, 30)
 
     def _by_match(self, facts: np.ndarray) -> Tensor:
         if not self.match:
