@@ -101,7 +101,10 @@ class Graph:
     @cached_property
     def removed(self) -> np.ndarray:
         """The facts that some training had, to learn or to validate, and that are now gone."""
-        had = np.concatenate([self.removed_before, self.trained_facts, self.validation_facts])
+        pairs = (self.trained_facts, self.train[self.added :]), (self.validation_facts, self.valid)
+        # A list that is as long as it was has lost nothing.
+        shortened = [then for then, now in pairs if len(now) < len(then)]
+        had = np.concatenate([self.removed_before, *shortened])
         return had[~self.contains(self.known, had)]
 
     @property
