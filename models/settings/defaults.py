@@ -69,7 +69,7 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
         # The denser the graph, the sooner a wave has covered it.
         "hops": round(_between(density, (3, 12), 5, 3)),
         # From fewer facts, in all and by entity, the match learns too little to leave work to.
-        "match_share": 0.9 if density >= DENSE else 0.6 if triples >= MID_SIZED else 0.0,
+        "match_share": 0.9 if density >= DENSE else 0.75 if triples >= MID_SIZED else 0.0,
         "wave_events": events,
         "wave_steps": int(np.clip(effort * steps, 50, 10**6)),
     }

@@ -1,8 +1,9 @@
 """Training the wave, with the fact in question hidden and within a budget of synaptic events.
 
 With a `match_share`, the wave learns what the match leaves over: the match's scores set each
-entity's odds before the wave adds its own. The match has memorised the training facts, so an
-answer's *margin*, its log odds against its rivals, is first cut to what an unseen fact's would be.
+entity's odds before the wave adds its own. The match has memorised the training facts, so on a
+dense graph an answer's *margin*, its log odds against its rivals, is first cut to what an unseen
+fact's would be.
 """
 
 import numpy as np
@@ -16,6 +17,7 @@ from kgc.models.nn.threads import short_spins
 from kgc.models.nn.wave import WaveModule
 from kgc.models.scoring.ranking import evenly
 from kgc.models.scoring.scorer import VectorScorer
+from kgc.models.settings.defaults import DENSE
 from kgc.models.settings.fields import WaveSettings
 from kgc.models.training.control import Control, Progress
 from kgc.models.training.loop import falling_rate
@@ -78,7 +80,9 @@ class WaveTrainer:
         taught = _alone_in_pair(graph) if apart else np.ones(len(graph.train), bool)
         self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
         self.odds = _Odds(graph, match, settings.match_share, apart, place)
-        self.odds.compare_margins(self.facts[:MARGIN_SAMPLE])
+        # On WN18RR, which is sparse, the cut costs 0.012 of validation MRR.
+        if len(graph.train) >= DENSE * len(graph.entities):
+            self.odds.compare_margins(self.facts[:MARGIN_SAMPLE])
         self.optimiser = RowAdam([self.module.parameters()], 1e-4)
 
     def run_step(self, step: int) -> None:
