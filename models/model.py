@@ -78,6 +78,11 @@ class TrainedModel:
         return self.embedding.convolutions if self.embedding else 0
 
     @property
+    def mean_weights(self) -> dict[str, float]:
+        """Each term's mean weight by its tag, rounded for a summary."""
+        return {term.tag: round(float(term.weights.mean()), 3) for term in self.terms}
+
+    @property
     def has_early_updates(self) -> bool:
         """Whether release 0.1.0 updated it. The next update gives all added facts new gains."""
         return bool(self.graph.added and self.embedding and not self.embedding.rule.usual)

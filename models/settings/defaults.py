@@ -48,11 +48,14 @@ def choose_settings(graph: Graph, preset: str, chosen: Mapping[str, Any]) -> Set
     else:
         values = _default(graph, chosen) | kind.default
     effort = chosen.get("epochs", values["epochs"]) / values["epochs"]
-    # A dense graph's new entities come with enough trained neighbours for the convolution alone.
-    dense = len(graph.train) >= DENSE * len(graph.entities)
     asked_for = not chosen.keys().isdisjoint(vars(WaveSettings()))
-    values["optional_wave"] = dense and bool(kind.convolution) and not asked_for
+    # A dense graph's new entities come with enough trained neighbours for the convolution alone.
+    values["optional_wave"] = is_dense(graph) and bool(kind.convolution) and not asked_for
     return Settings.of(**_wave(graph, effort) | values | dict(chosen))
+
+
+def is_dense(graph: Graph) -> bool:
+    return len(graph.train) >= DENSE * len(graph.entities)
 
 
 def _wave(graph: Graph, effort: float) -> dict[str, Any]:
@@ -69,7 +72,7 @@ def _wave(graph: Graph, effort: float) -> dict[str, Any]:
         # The denser the graph, the sooner a wave has covered it.
         "hops": round(_between(density, (3, 12), 5, 3)),
         # From fewer facts, in all and by entity, the match learns too little to leave work to.
-        "match_share": 0.9 if density >= DENSE else 0.75 if triples >= MID_SIZED else 0.0,
+        "match_share": 0.9 if is_dense(graph) else 0.75 if triples >= MID_SIZED else 0.0,
         "wave_events": events,
         "wave_steps": int(np.clip(effort * steps, 50, 10**6)),
     }

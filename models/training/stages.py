@@ -153,7 +153,7 @@ def with_wave(
         summary["valid_mrr_match"] = summary["valid_mrr"]
     summary["valid_mrr"] = mrr or validation_mrr(model.scorer(vectors), graph)
     summary["wave_seconds"] = time.perf_counter() - began
-    summary["weights"] = {term.tag: round(float(term.weights.mean()), 3) for term in model.terms}
+    summary["weights"] = model.mean_weights
     if not model.wave:
         summary["wave_left_out_because"] = (
             "it gained nothing on the validation facts; --wave keeps it"

@@ -17,7 +17,7 @@ from kgc.models.nn.threads import short_spins
 from kgc.models.nn.wave import WaveModule
 from kgc.models.scoring.ranking import evenly
 from kgc.models.scoring.scorer import VectorScorer
-from kgc.models.settings.defaults import DENSE
+from kgc.models.settings.defaults import is_dense
 from kgc.models.settings.fields import WaveSettings
 from kgc.models.training.control import Control, Progress
 from kgc.models.training.loop import falling_rate
@@ -80,8 +80,8 @@ class WaveTrainer:
         taught = _alone_in_pair(graph) if apart else np.ones(len(graph.train), bool)
         self.facts = _draw_facts(graph, taught, BATCH * settings.wave_steps, seed)
         self.odds = _Odds(graph, match, settings.match_share, apart, place)
-        # On WN18RR, which is sparse, the cut costs 0.012 of validation MRR.
-        if len(graph.train) >= DENSE * len(graph.entities):
+        # The cut has shown a gain only on dense graphs.
+        if is_dense(graph):
             self.odds.compare_margins(self.facts[:MARGIN_SAMPLE])
         self.optimiser = RowAdam([self.module.parameters()], 1e-4)
 

@@ -93,8 +93,7 @@ def _with_wave(
         model, _ = fit_mix(model, wave.spec(), settings, vectors, _scale(model, vectors))
     else:
         model = plain_sum(model, wave.spec(), settings, vectors)
-    weights = {term.tag: round(float(term.weights.mean()), 3) for term in model.terms}
-    return replace(model, summary={"weights": weights})
+    return replace(model, summary={"weights": model.mean_weights})
 
 
 def _lowerable(role: str, module: Any, base: type) -> Any:
